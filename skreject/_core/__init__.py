@@ -1,0 +1,1 @@
+"""What every rejector shares. Nothing here is public under this path."""

@@ -1,0 +1,160 @@
+"""Reaching a rejector through the objects that hide its methods."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from skreject._core.inputs import check_columns
+from skreject._core.rejector import Rejector
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """What a rejector makes of some rows. :func:`decide` returns it.
+
+    Attributes
+    ----------
+    label : ndarray of shape (n_samples,)
+        The best guess. Always a real class, also for a rejected row.
+    accepted : ndarray of bool of shape (n_samples,)
+        Whether `predict` answers the row.
+    accept_proba : ndarray of shape (n_samples,)
+        The probability of answering: 0 or 1, except on a randomised tie.
+    confidence : ndarray of shape (n_samples,)
+        Higher is more willing to answer.
+    """
+
+    label: NDArray
+    accepted: NDArray
+    accept_proba: NDArray
+    confidence: NDArray
+
+
+def is_search(model: Any) -> bool:
+    """Tell whether the model is a search object. They share no public base."""
+    return all(name in vars(model) for name in ("estimator", "cv", "return_train_score"))
+
+
+def _inside(model: Any) -> Any:
+    """Return the model that this one hands its predictions to, or None."""
+    if isinstance(model, FrozenEstimator):
+        return model.estimator
+    if isinstance(model, Pipeline):
+        return model.steps[-1][1]
+    if hasattr(model, "__dict__") and is_search(model):
+        return getattr(model, "best_estimator_", model.estimator)
+    return None
+
+
+def final_estimator(model: Any) -> Any:
+    """Return the estimator at the end of any Pipelines, searches and freezes."""
+    while (inner := _inside(model)) is not None:
+        model = inner
+    return model
+
+
+def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
+    """Return the rejector inside a model, and X as it reaches that rejector.
+
+    Pipelines and search objects forward no custom method. Use this to call one,
+    such as `recalibrate` or `required_features`.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted rejector, inside any nesting of ``Pipeline``, search object and
+        ``FrozenEstimator``.
+    X : array-like of shape (n_samples, n_features)
+        Rows as `model` takes them.
+
+    Returns
+    -------
+    rejector : estimator
+        The outermost rejector itself, not a copy.
+    X : array-like
+        The rows after the transformers before it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.decomposition import PCA
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skreject import RejectOptionClassifier, unwrap
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = make_pipeline(PCA(2), RejectOptionClassifier(GaussianNB())).fit(X, y)
+    >>> rejector, reduced = unwrap(model, X)
+    >>> rejector.theta_, reduced.shape
+    (0.2, (150, 2))
+    """
+    final = final_estimator(model)
+    if not isinstance(final, Rejector):
+        raise TypeError(
+            f"{type(final).__name__} is not a rejector. The rejector must be "
+            "outermost, with only a Pipeline, a search object or a FrozenEstimator "
+            "round it: put calibration and ensembles inside it."
+        )
+    while model is not final:
+        if isinstance(model, Pipeline):
+            X = _transform(model, X)
+        elif is_search(model) and not hasattr(model, "best_estimator_"):
+            raise NotFittedError(
+                f"This {type(model).__name__} has no best_estimator_. Fit it, with "
+                "refit enabled."
+            )
+        model = _inside(model)
+    return final, X
+
+
+def _transform(pipeline: Pipeline, X: Any) -> Any:
+    for _, step in pipeline.steps[:-1]:
+        # Samplers, as in imbalanced-learn, act in `fit` only.
+        if step in (None, "passthrough") or hasattr(step, "fit_resample"):
+            continue
+        # A ColumnTransformer finds its columns by name, wherever they are.
+        if not hasattr(step, "transformers_"):
+            check_columns(step, X)
+        X = step.transform(X)
+    return X
+
+
+def decide(model: Any, X: Any) -> Decision:
+    """Return the label, the decision and the confidence of each row, in one pass.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted rejector, inside any nesting of ``Pipeline``, search object and
+        ``FrozenEstimator``.
+    X : array-like of shape (n_samples, n_features)
+        Rows as `model` takes them.
+
+    Returns
+    -------
+    decision : Decision
+        Arrays with one entry a row. They do not depend on `reject_label`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skreject import RejectOptionClassifier, decide
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = RejectOptionClassifier(GaussianNB(), cost=0.1).fit(X, y)
+    >>> decision = decide(model, X[[0, 50]])
+    >>> decision.label, decision.accepted
+    (array([0, 1]), array([ True, False]))
+    """
+    rejector, X = unwrap(model, X)
+    verdict = rejector._verdict(X)
+    return Decision(
+        label=rejector.classes_[verdict.code],
+        accepted=verdict.accepted,
+        accept_proba=verdict.accept_proba,
+        confidence=verdict.confidence.astype(np.float64),
+    )

@@ -1,0 +1,151 @@
+"""Checks of X, y and weights, and row access that leaves X as it is."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import _safe_indexing, assert_all_finite, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+
+def listing(values: Any, limit: int = 8) -> str:
+    """Write the first few values for a message."""
+    shown = [plain(value) for value in values[:limit]]
+    rest = f" and {len(values) - limit} more" if len(values) > limit else ""
+    return ", ".join(map(repr, shown)) + rest
+
+
+def plain(value: Any) -> Any:
+    """Turn a NumPy scalar into a Python one."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def is_missing(value: Any) -> bool:
+    """Tell whether a cell is None, NaN, NaT or pandas' NA."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # NA has no truth value.
+        return True
+    except ValueError:  # The cell holds an array.
+        return False
+
+
+def is_frame(X: Any) -> bool:
+    """Tell whether X is a data frame, of any library."""
+    return hasattr(X, "columns")
+
+
+def count_rows(X: Any) -> int:
+    """Count the rows of anything that a classifier may take."""
+    if len(getattr(X, "shape", ())) > 0:
+        return int(X.shape[0])
+    if hasattr(X, "__array__"):
+        return len(np.asarray(X))
+    if not isinstance(X, Sequence) or isinstance(X, str):
+        raise TypeError(
+            f"X must hold one entry a row, such as an array, a data frame or a "
+            f"list, got {type(X).__name__}."
+        )
+    return len(X)
+
+
+def take_rows(X: Any, rows: NDArray) -> Any:
+    """Select rows by position, keeping the kind of container."""
+    if sparse.issparse(X):
+        return X.tocsr()[rows]
+    if not hasattr(X, "__getitem__"):
+        X = np.asarray(X)
+    return _safe_indexing(X, rows)
+
+
+def as_labels(values: Any, name: str) -> NDArray:
+    """Return labels as a vector, without turning numbers among text into text."""
+    labels = np.asarray(values)
+    if labels.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        mixed = np.asarray(values, dtype=object)
+        if not all(isinstance(label, str) for label in mixed.flat):
+            labels = mixed
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(f"{name} must hold one label a row, got shape {labels.shape}.")
+    return labels
+
+
+def check_target(y: Any, n_rows: int) -> NDArray:
+    """Return the class labels given to `fit` as a vector."""
+    if y is None:
+        raise ValueError(
+            "This estimator requires y to be passed, but the target y is None."
+        )
+    y = np.asarray(y)
+    if y.dtype.kind == "O":
+        missing = [row for row, label in enumerate(y.flat) if is_missing(label)]
+        if missing:
+            raise ValueError(
+                f"y has no label (NaN or None) in rows {listing(missing)}. "
+                "Drop those rows or label them."
+            )
+    y = column_or_1d(y, warn=True)
+    assert_all_finite(y, input_name="y")
+    if len(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows but y has {len(y)} labels.")
+    if n_rows == 0:
+        raise ValueError("X has 0 samples. A fit needs rows of at least two classes.")
+    check_classification_targets(y)
+    return y
+
+
+def require_two_classes(classes: NDArray, where: str = "y") -> None:
+    """Refuse a training set that has nothing to tell apart."""
+    if len(classes) < 2:
+        raise ValueError(
+            f"{where} has only one class, {listing(classes)}. A fit needs at least two."
+        )
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> NDArray | None:
+    """Return finite, non-negative weights that are not all zero, or None."""
+    if sample_weight is None:
+        return None
+    try:
+        weights = np.asarray(sample_weight, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold numbers: {error}") from None
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must have shape ({n_rows},), got {weights.shape}."
+        )
+    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if bad.size:
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but rows {listing(bad)} "
+            f"have {listing(weights[bad])}."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. At least one must be positive.")
+    return weights
+
+
+def check_columns(estimator: Any, X: Any) -> None:
+    """Refuse a frame whose columns are not those of `fit`, and name them."""
+    if not is_frame(X) or not hasattr(estimator, "feature_names_in_"):
+        return
+    given, expected = list(X.columns), estimator.feature_names_in_.tolist()
+    if given == expected:
+        return
+    if len(given) == len(expected) and set(given) == set(expected):
+        moved = [a for a, b in zip(given, expected, strict=True) if a != b]
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            "Feature names must be in the same order as they were in fit.\n"
+            f"Out of place: {listing(moved)}. Pass X[list(model.feature_names_in_)]."
+        )
+    if all(isinstance(name, str) for name in given):
+        # scikit-learn's own error lists the missing and the unseen names.
+        validate_data(estimator, X, reset=False, skip_check_array=True)
