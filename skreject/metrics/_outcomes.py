@@ -1,0 +1,155 @@
+"""Predictions with rejections, in the one form that metrics and scorers measure."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import UndefinedMetricWarning
+
+from skreject._core.inputs import as_labels, check_weights, is_missing, listing, plain
+from skreject._core.loss import answer_loss, check_truth, find_errors, rejection_loss
+from skreject._core.marker import (
+    check_reject_label,
+    could_be_marker,
+    find_marker,
+    find_missing,
+    is_auto,
+    resolve_marker,
+)
+from skreject._core.params import check_real
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """True labels beside answers, each given with some probability.
+
+    `answers` means nothing where `accept_proba` is 0. An undefined measure is NaN.
+    """
+
+    y_true: NDArray
+    answers: NDArray
+    accept_proba: NDArray
+    weights: NDArray | None
+    classes: NDArray
+
+    @property
+    def answered(self) -> NDArray:
+        """The weight with which each row is answered."""
+        return self.accept_proba * (1.0 if self.weights is None else self.weights)
+
+    def loss(self, cost_matrix: Any = None) -> NDArray:
+        rows = self.accept_proba > 0
+        loss = np.zeros(len(rows))
+        loss[rows] = answer_loss(
+            self.y_true[rows], self.answers[rows], self.classes, cost_matrix
+        )
+        return loss
+
+    def coverage(self) -> float:
+        return self._mean(self.accept_proba)
+
+    def generalized_risk(self) -> float:
+        return self._mean(self.accept_proba * self.loss())
+
+    def selective_risk(self) -> float:
+        coverage = self.coverage()
+        return self.generalized_risk() / coverage if coverage > 0 else np.nan
+
+    def rejection_risk(self, cost: float, cost_matrix: Any = None) -> float:
+        cost = check_real("cost", cost, 0)
+        return self._mean(
+            rejection_loss(self.loss(cost_matrix), self.accept_proba, cost)
+        )
+
+    def selective_score(self, metric: Callable[..., Any], /, **kwargs: Any) -> Any:
+        answered = self.answered
+        rows = answered > 0
+        if not rows.any():
+            return np.nan
+        if self.weights is not None or (answered[rows] != 1).any():
+            kwargs["sample_weight"] = answered[rows]
+        y_true, answers = _narrow(self.y_true[rows]), _narrow(self.answers[rows])
+        return metric(y_true, answers, **kwargs)
+
+    def _mean(self, values: NDArray) -> float:
+        return float(np.average(values, weights=self.weights))
+
+
+def warn_undefined(name: str) -> None:
+    """Say why a measure on the accepted rows is NaN."""
+    warnings.warn(
+        f"{name} is undefined, because no row was accepted. Returning NaN.",
+        UndefinedMetricWarning,
+        stacklevel=3,
+    )
+
+
+def read_outcomes(
+    y_true: Any, y_pred: Any, reject_label: Any, labels: Any, sample_weight: Any
+) -> Outcomes:
+    """Split the output of `predict` into answers and rejections."""
+    check_reject_label(reject_label)
+    y_pred = as_labels(y_pred, "y_pred")
+    y_true = check_truth(y_true, len(y_pred))
+    classes = read_classes(y_true, labels)
+    marker = resolve_marker(reject_label, classes)
+    if find_marker(classes, marker).any() or find_marker(y_true, marker).any():
+        raise ValueError(
+            f"The marker {marker!r} is also a class, so rejections cannot be told from "
+            "answers. Pass the model's classes_ as labels, or another reject_label."
+        )
+    if marker is None or not is_missing(marker):
+        way_out = "If that marks a rejection, pass reject_label=float('nan')."
+        refuse_missing(find_missing(y_pred), way_out)
+    accepted = ~find_marker(y_pred, marker)
+    answers = y_pred[accepted]
+    wrong = find_errors(y_true[accepted], answers)
+    if is_auto(reject_label):
+        way_out = "Pass the model's classes_ as labels, or its marker as reject_label."
+        refuse_markers(answers[wrong], classes, way_out)
+    weights = check_weights(sample_weight, len(y_true))
+    return Outcomes(y_true, y_pred, accepted.astype(np.float64), weights, classes)
+
+
+def read_classes(y_true: NDArray, labels: Any) -> NDArray:
+    """Return `labels` in the order given, or else the sorted classes of `y_true`."""
+    if labels is not None:
+        classes = as_labels(labels, "labels")
+        if not 0 < len(set(classes.tolist())) == len(classes):
+            raise ValueError(f"labels must list each class once, got {labels!r}.")
+        return classes
+    if y_true.dtype.kind != "O":
+        return np.unique(y_true)
+    try:
+        return np.array(sorted(set(y_true)), dtype=object)
+    except TypeError:
+        raise ValueError(
+            f"y_true mixes text and numbers: {listing(list(set(y_true)))}. Are y_true "
+            "and y_pred the wrong way round?"
+        ) from None
+
+
+def refuse_markers(answers: NDArray, classes: NDArray, way_out: str) -> None:
+    """Raise if an answer is no class, and looks like some model's marker."""
+    values = set(answers) if answers.dtype.kind == "O" else set(np.unique(answers))
+    for value in values - set(classes.tolist()):
+        if could_be_marker(value, classes):
+            raise ValueError(
+                f"y_pred holds {plain(value)!r}, which is not among the classes "
+                f"{listing(classes)} and may mark a rejection. {way_out}"
+            )
+
+
+def refuse_missing(missing: NDArray, way_out: str) -> None:
+    """Raise if the mask shows a prediction that is NaN or None."""
+    if missing.any():
+        rows = listing(np.flatnonzero(missing))
+        raise ValueError(f"y_pred is NaN or None in rows {rows}. {way_out}")
+
+
+def _narrow(labels: NDArray) -> NDArray:
+    """Undo the widening to objects, which scikit-learn's metrics refuse."""
+    return np.array(labels.tolist()) if labels.dtype.kind == "O" else labels

@@ -1,0 +1,138 @@
+"""The errors made as rows are answered in order of confidence.
+
+Between two distinct confidences, tied rows are accepted at random. The
+generalized risk is then linear in the coverage, so every area has a closed form.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import xlogy
+
+from skreject._core.inputs import as_labels, check_weights, listing
+from skreject._core.loss import check_truth, find_errors
+from skreject._core.marker import find_missing
+from skreject._core.params import check_real
+from skreject.metrics._outcomes import read_classes, refuse_markers, refuse_missing
+
+# Rounding allowed when a risk is compared with its bound.
+_RISK_SLACK = 1e-12
+# Segments integrated at a time, so that the temporaries stay in the CPU's cache.
+_CHUNK = 2**15
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Coverage and generalized risk (`errors`) at falling thresholds."""
+
+    coverage: NDArray
+    errors: NDArray
+    thresholds: NDArray
+
+    def aurc(self) -> float:
+        # On a segment errors = e0 + slope * (c - c0), and we integrate errors / c.
+        area = float(self.errors[-1])
+        for start in range(0, len(self.coverage) - 1, _CHUNK):
+            coverage = self.coverage[start : start + _CHUNK + 1]
+            errors = self.errors[start : start + _CHUNK + 1]
+            step = np.maximum(np.diff(coverage), np.finfo(float).tiny)
+            intercept = errors[:-1] - np.diff(errors) / step * coverage[:-1]
+            area += float((intercept * np.log1p(step / coverage[:-1])).sum())
+        return area
+
+    def excess_aurc(self) -> float:
+        error = self.errors[-1]
+        return max(self.aurc() - float(error + xlogy(1 - error, 1 - error)), 0.0)
+
+    def augrc(self) -> float:
+        step = np.diff(self.coverage)
+        rest = step @ self.errors[1:] + step @ self.errors[:-1]
+        return float(self.coverage[0] * self.errors[0] + rest) / 2
+
+    def risk_at_coverage(self, coverage: float) -> float:
+        coverage = check_real("coverage", coverage, 0, 1, ends="(]")
+        if coverage <= self.coverage[0]:
+            return float(self.errors[0] / self.coverage[0])
+        return float(np.interp(coverage, self.coverage, self.errors)) / coverage
+
+    def coverage_at_risk(self, risk: float) -> float:
+        risk = check_real("risk", risk, 0, 1)
+        last = self.widest_point(risk)
+        if last is None:
+            return 0.0
+        if last == len(self.coverage) - 1:
+            return 1.0
+        segment = slice(last, last + 2)
+        excess = self.errors[segment] - risk * self.coverage[segment]
+        return float(np.interp(0.0, excess, self.coverage[segment]))
+
+    def widest_point(self, risk: float) -> int | None:
+        """Return the last point whose selective risk is at most `risk`, if any."""
+        within = np.flatnonzero(self.errors <= (risk + _RISK_SLACK) * self.coverage)
+        return int(within[-1]) if within.size else None
+
+
+def build_curve(
+    wrong: NDArray, confidence: NDArray, weights: NDArray | None = None
+) -> Curve:
+    """Accumulate rows and errors from the most confident row down."""
+    if weights is None:
+        # Sorting values is several times faster than sorting their indices.
+        ranked = np.sort(confidence)[::-1]
+        ends = _run_ends(ranked)
+        thresholds, rows = ranked[ends], np.flatnonzero(ends) + 1.0
+        place = np.searchsorted(thresholds[::-1], np.sort(confidence[wrong]))
+        errors = np.bincount(place, minlength=len(rows))[::-1].cumsum(dtype=np.float64)
+    else:
+        # The sign carries `wrong`, which saves one gather in a random order.
+        signed = np.where(wrong, -weights, weights)
+        if not weights.all():
+            confidence, signed = confidence[weights > 0], signed[weights > 0]
+        order = np.argsort(confidence)[::-1]
+        ranked, signed = confidence[order], signed[order]
+        ends = _run_ends(ranked)
+        thresholds, rows = ranked[ends], np.abs(signed).cumsum()[ends]
+        errors = np.maximum(-signed, 0.0).cumsum()[ends]
+    errors /= rows[-1]
+    rows /= rows[-1]
+    return Curve(rows, errors, thresholds)
+
+
+def _run_ends(ranked: NDArray) -> NDArray:
+    return np.append(ranked[1:] != ranked[:-1], True)
+
+
+def read_curve(
+    y_true: Any, y_pred: Any, confidence: Any, labels: Any, sample_weight: Any
+) -> Curve:
+    """Check the arguments of a curve metric, and build the curve."""
+    y_pred = as_labels(y_pred, "y_pred")
+    y_true = check_truth(y_true, len(y_pred))
+    confidence = _check_confidence(confidence, len(y_pred))
+    way_out = (
+        "A curve needs a real class for every row: pass skreject.decide(model, X)"
+        ".label, or list the classes in labels."
+    )
+    refuse_missing(find_missing(y_pred), way_out)
+    wrong = find_errors(y_true, y_pred)
+    if y_pred.dtype.kind not in "biuf" or y_pred.min() < 0:
+        refuse_markers(y_pred[wrong], read_classes(y_true, labels), way_out)
+    return build_curve(wrong, confidence, check_weights(sample_weight, len(y_true)))
+
+
+def _check_confidence(confidence: Any, n_rows: int) -> NDArray:
+    try:
+        confidence = np.asarray(confidence, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"confidence must hold numbers: {error}") from None
+    if confidence.shape != (n_rows,):
+        raise ValueError(
+            f"confidence must have shape ({n_rows},), got {confidence.shape}. For "
+            "class probabilities, pass that of the predicted class."
+        )
+    missing = np.flatnonzero(np.isnan(confidence))
+    if missing.size:
+        raise ValueError(f"confidence is NaN in rows {listing(missing)}. Drop them.")
+    return confidence

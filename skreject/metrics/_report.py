@@ -1,0 +1,153 @@
+"""A table of coverage and selective risk, overall and for parts of the data."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.stats import beta
+
+from skreject._core.inputs import as_labels
+from skreject._core.loss import encode
+from skreject._core.marker import find_missing
+from skreject._core.params import check_flag, check_integer, check_real
+from skreject.metrics._outcomes import read_outcomes
+
+
+def rejection_report(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    groups: ArrayLike | None = None,
+    confidence_level: float = 0.95,
+    digits: int = 3,
+    output_dict: bool = False,
+    reject_label: Any = "auto",
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> str | dict[str, Any]:
+    """Report coverage and selective risk overall, by true class and by group.
+
+    A good overall coverage can hide a class or a group that is mostly rejected.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n_samples,)
+        The true labels.
+    y_pred : array-like of shape (n_samples,)
+        The output of `predict`: classes, and the marker for rejected rows.
+    groups : array-like of shape (n_samples,), default=None
+        A column to break the figures down by. Missing values form the group None.
+    confidence_level : float, default=0.95
+        The level of each two-sided exact (Clopper-Pearson) interval.
+    digits : int, default=3
+        Decimals in the text.
+    output_dict : bool, default=False
+        Whether to return the figures instead of text.
+    reject_label : str, number or None, default="auto"
+        The marker. "auto" applies the estimators' rule to `labels`.
+    labels : array-like of shape (n_classes,), default=None
+        The model's classes. By default, those in `y_true`, sorted.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Whole weights count as repeated rows. With any other weights no exact
+        interval exists, and the intervals are NaN.
+
+    Returns
+    -------
+    report : str or dict
+        The dict is ``{"overall": line, "classes": {label: line}}``, with
+        ``"groups": {group: line}`` if asked for. A line has the keys "support",
+        "accepted", "errors", "coverage", "coverage_interval", "selective_risk"
+        and "selective_risk_interval". What is undefined is NaN, or "-" in text.
+
+    Examples
+    --------
+    >>> from skreject.metrics import rejection_report
+    >>> y_true, y_pred = ["a", "a", "b", "b"], ["a", "reject", "a", "b"]
+    >>> print(rejection_report(y_true, y_pred, digits=2))
+             support  coverage  95% interval  selective risk  95% interval
+    overall        4      0.75  [0.19, 0.99]            0.33  [0.01, 0.91]
+    <BLANKLINE>
+    class a        2      0.50  [0.01, 0.99]            0.00  [0.00, 0.97]
+    class b        2      1.00  [0.16, 1.00]            0.50  [0.01, 0.99]
+    """
+    level = check_real("confidence_level", confidence_level, 0, 1, ends="()")
+    check_integer("digits", digits, 0)
+    check_flag("output_dict", output_dict)
+    outcomes = read_outcomes(y_true, y_pred, reject_label, labels, sample_weight)
+    n_rows = len(outcomes.y_true)
+    weights = np.ones(n_rows) if outcomes.weights is None else outcomes.weights
+    counts = weights, outcomes.answered, outcomes.answered * outcomes.loss()
+    whole = bool((weights % 1 == 0).all())
+
+    def lines(names: list[Any], codes: NDArray) -> dict[Any, dict[str, Any]]:
+        sums = np.array([np.bincount(codes, count, len(names)) for count in counts]).T
+        pairs = zip(names, sums.tolist(), strict=True)
+        return {name: _line(totals, level, whole) for name, totals in pairs}
+
+    codes = encode(outcomes.y_true, outcomes.classes, "List every class in labels.")
+    report: dict[str, Any] = lines(["overall"], np.zeros_like(codes))
+    report["classes"] = lines(outcomes.classes.tolist(), codes)
+    if groups is not None:
+        report["groups"] = lines(*_encode_groups(groups, n_rows))
+    return report if output_dict else _as_text(report, level, digits)
+
+
+def _encode_groups(groups: ArrayLike, n_rows: int) -> tuple[list[Any], NDArray]:
+    values = as_labels(groups, "groups").astype(object)
+    if len(values) != n_rows:
+        raise ValueError(f"groups has {len(values)} entries for {n_rows} rows.")
+    missing = find_missing(values)
+    values[missing] = None
+    names = sorted(
+        set(values[~missing]), key=lambda name: (isinstance(name, str), name)
+    )
+    names += [None] * bool(missing.any())
+    return names, encode(values, np.array(names, dtype=object), "")
+
+
+def _line(totals: list[float], level: float, whole: bool) -> dict[str, Any]:
+    support, accepted, errors = map(int, totals) if whole else totals
+    line: dict[str, Any] = {"support": support, "accepted": accepted, "errors": errors}
+    rates = {"coverage": (accepted, support), "selective_risk": (errors, accepted)}
+    for name, (hits, trials) in rates.items():
+        line[name] = hits / trials if trials else np.nan
+        exact = whole and trials
+        line[f"{name}_interval"] = (
+            _clopper_pearson(hits, trials, level) if exact else (np.nan, np.nan)
+        )
+    return line
+
+
+def _clopper_pearson(hits: float, trials: float, level: float) -> tuple[float, float]:
+    tail = (1 - level) / 2
+    low = beta.ppf(tail, hits, trials - hits + 1) if hits else 0.0
+    high = beta.isf(tail, hits + 1, trials - hits) if hits < trials else 1.0
+    return float(low), float(high)
+
+
+def _as_text(report: dict[str, Any], level: float, digits: int) -> str:
+    def cells(title: str, line: dict[str, Any]) -> list[str]:
+        row = [title, f"{line['support']:.12g}"]
+        for name in ("coverage", "selective_risk"):
+            rate, (low, high) = line[name], line[f"{name}_interval"]
+            row.append("-" if np.isnan(rate) else f"{rate:.{digits}f}")
+            row.append(
+                "-" if np.isnan(low) else f"[{low:.{digits}f}, {high:.{digits}f}]"
+            )
+        return row
+
+    interval = f"{100 * level:g}% interval"
+    header = ["", "support", "coverage", interval, "selective risk", interval]
+    blocks = [[header, cells("overall", report["overall"])]]
+    for key, title in (("classes", "class"), ("groups", "group")):
+        if key in report:
+            blocks.append(
+                [cells(f"{title} {n}", line) for n, line in report[key].items()]
+            )
+    widths = [max(len(row[i]) for block in blocks for row in block) for i in range(6)]
+
+    def write(row: list[str]) -> str:
+        figures = map(str.rjust, row[1:], widths[1:])
+        return "  ".join([row[0].ljust(widths[0]), *figures])
+
+    return "\n\n".join("\n".join(map(write, block)) for block in blocks)

@@ -1,0 +1,148 @@
+"""Scorers that measure a rejector inside any Pipeline or search."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from skreject._core.decision import decide, unwrap
+from skreject._core.inputs import check_weights
+from skreject._core.loss import check_truth, find_errors
+from skreject._core.params import ParameterError, check_flag, check_option, check_real
+from skreject.metrics._outcomes import Outcomes
+from skreject.metrics._ranking import Curve, build_curve
+
+# Name: (sign that makes higher better, the method that measures it).
+_AT_THE_GATE: dict[str, tuple[int, Callable[..., float]]] = {
+    "rejection_risk": (-1, Outcomes.rejection_risk),
+    "selective_risk": (-1, Outcomes.selective_risk),
+    "generalized_risk": (-1, Outcomes.generalized_risk),
+    "coverage_score": (1, Outcomes.coverage),
+    "coverage": (1, Outcomes.coverage),
+}
+_OVER_THRESHOLDS: dict[str, tuple[int, Callable[..., float]]] = {
+    "aurc": (-1, Curve.aurc),
+    "excess_aurc": (-1, Curve.excess_aurc),
+    "augrc": (-1, Curve.augrc),
+    "risk_at_coverage": (-1, Curve.risk_at_coverage),
+    "coverage_at_risk": (1, Curve.coverage_at_risk),
+}
+_METRICS = _AT_THE_GATE | _OVER_THRESHOLDS
+
+
+class _RejectionScorer:
+    def __init__(self, metric: Any, sign: int, kwargs: dict[str, Any]) -> None:
+        self._metric = metric
+        self._sign = sign
+        self._kwargs = kwargs
+        self._weight_request: bool | str | None = True
+
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y_true: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
+        rejector, X = unwrap(estimator, X)
+        decision = decide(rejector, X)
+        y_true = check_truth(y_true, len(decision.label))
+        weights = check_weights(sample_weight, len(y_true))
+        outcomes = Outcomes(
+            y_true, decision.label, decision.accept_proba, weights, rejector.classes_
+        )
+        kwargs = self._kwargs
+        if callable(self._metric):
+            value = outcomes.selective_score(self._metric, **kwargs)
+        elif self._metric in _OVER_THRESHOLDS:
+            wrong = find_errors(y_true, decision.label)
+            curve = build_curve(wrong, decision.confidence, weights)
+            value = _OVER_THRESHOLDS[self._metric][1](curve, **kwargs)
+        else:
+            if self._metric == "rejection_risk" and "cost" not in kwargs:
+                own = {"cost": rejector.cost, "cost_matrix": rejector._loss_matrix()}
+                kwargs = own | kwargs
+            value = _AT_THE_GATE[self._metric][1](outcomes, **kwargs)
+        # NaN would win an argmax, and -inf loses every comparison.
+        return -np.inf if np.isnan(value) else self._sign * float(value)
+
+    def __repr__(self) -> str:
+        name = getattr(self._metric, "__name__", repr(self._metric))
+        options = "".join(f", {key}={value!r}" for key, value in self._kwargs.items())
+        return f"make_rejection_scorer({name}{options})"
+
+    def _accept_sample_weight(self) -> bool:
+        # With routing off, a search asks this of every scorer in a dict.
+        return True
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say whether, or under which name, routed weights reach this scorer."""
+        self._weight_request = sample_weight
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return the metadata that this scorer asks for."""
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=self._weight_request)
+        return request
+
+
+def make_rejection_scorer(
+    metric: str | Callable[..., Any] = "rejection_risk", **kwargs: Any
+) -> Callable[..., float]:
+    """Make a scorer for `GridSearchCV`, `cross_validate` and their kin.
+
+    The scorer reads :func:`~skreject.decide`, so it needs no marker, and a tied
+    row counts with its probability of being answered.
+
+    Parameters
+    ----------
+    metric : str or callable, default="rejection_risk"
+        A function of this module or its name: "rejection_risk", "selective_risk",
+        "generalized_risk", "coverage_score" (or "coverage"), "aurc",
+        "excess_aurc", "augrc", "risk_at_coverage" or "coverage_at_risk". Any
+        other ``metric(y_true, y_pred)`` is applied to the accepted rows, as by
+        :func:`selective_score`; pass ``greater_is_better=False`` for a loss.
+    **kwargs : dict
+        The metric's own arguments. Without `cost`, "rejection_risk" takes the
+        costs of each estimator, which is no way to compare costs.
+
+    Returns
+    -------
+    scorer : callable
+        ``scorer(estimator, X, y, sample_weight=None)``. Higher is better, so
+        risks are negated. An undefined value is ``-inf``, and never wins.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skreject import RejectOptionClassifier
+    >>> from skreject.metrics import make_rejection_scorer
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = RejectOptionClassifier(GaussianNB()).fit(X, y)
+    >>> round(make_rejection_scorer(cost=0.2)(model, X, y), 3)
+    -0.035
+    """
+    if callable(metric):
+        if not str(getattr(metric, "__module__", "")).startswith("skreject."):
+            greater_is_better = kwargs.pop("greater_is_better", True)
+            check_flag("greater_is_better", greater_is_better)
+            return _RejectionScorer(metric, 1 if greater_is_better else -1, kwargs)
+        metric = metric.__name__
+    check_option("metric", metric, _METRICS)
+    sign, method = _METRICS[metric]
+    # A search turns an error in a scorer into NaN, so mistakes are caught here.
+    optional = {"cost": 0.0} if metric == "rejection_risk" else {}
+    try:
+        signature(method).bind(None, **(optional | kwargs))
+    except TypeError as error:
+        raise ParameterError(f"Cannot score with {metric!r}: {error}.") from None
+    if metric in _OVER_THRESHOLDS:
+        method(build_curve(np.array([False]), np.zeros(1)), **kwargs)
+    elif "cost" in kwargs:
+        check_real("cost", kwargs["cost"], 0)
+    return _RejectionScorer(metric, sign, kwargs)
