@@ -1,0 +1,13 @@
+"""Rejectors that wrap any classifier."""
+
+from skreject.wrappers._chow import RejectOptionClassifier
+from skreject.wrappers._coverage import CoverageThresholdWrapper
+from skreject.wrappers._learned import LearnedConfidence
+from skreject.wrappers._risk import RiskThresholdWrapper
+
+__all__ = [
+    "CoverageThresholdWrapper",
+    "LearnedConfidence",
+    "RejectOptionClassifier",
+    "RiskThresholdWrapper",
+]

@@ -1,0 +1,232 @@
+"""What the three wrappers share."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import MetaEstimatorMixin, clone, is_regressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from skreject._core.inputs import (
+    check_columns,
+    check_target,
+    check_weights,
+    count_rows,
+    is_frame,
+    require_two_classes,
+)
+from skreject._core.marker import check_reject_label
+from skreject._core.params import refuse
+from skreject._core.rejector import Rejector
+from skreject.wrappers._confidence import (
+    NAMED_CONFIDENCES,
+    label_and_confidence,
+    require_scores,
+)
+from skreject.wrappers._learned import LearnedConfidence
+from skreject.wrappers._training import (
+    TrainingSet,
+    check_groups,
+    fit_clone,
+    routing_enabled,
+)
+
+
+def fit_pair(
+    fit: Callable[[TrainingSet], Any], confidence: Any, data: TrainingSet
+) -> tuple[Any, Any]:
+    """Fit a classifier and, if it is learned, the confidence that goes with it."""
+    classifier = fit(data)
+    if not hasattr(classifier, "classes_"):
+        expected = "a classifier, with classes_ once fitted"
+        raise refuse("estimator", expected, classifier)
+    require_scores(classifier, confidence)
+    if isinstance(confidence, LearnedConfidence):
+        confidence = clone(confidence)._fit(classifier, fit, data)
+    return classifier, confidence
+
+
+def _classifier_has(method: str) -> Callable[[Any], bool]:
+    return lambda wrapper: wrapper._offers(method)
+
+
+class Wrapper(MetaEstimatorMixin, Rejector):
+    """A rejector that puts a gate on another classifier's answers."""
+
+    estimator: Any
+    confidence: Any
+
+    def _check_shared_parameters(self) -> None:
+        estimator = self.estimator
+        usable = hasattr(estimator, "fit") and hasattr(estimator, "get_params")
+        if not usable or isinstance(estimator, type) or is_regressor(estimator):
+            raise refuse("estimator", "an instance of a classifier", estimator)
+        if self._frozen:
+            check_is_fitted(estimator.estimator)
+        confidence = self.confidence
+        if isinstance(confidence, LearnedConfidence):
+            confidence._check_parameters()
+        elif isinstance(confidence, type) or not (
+            callable(confidence)
+            or (isinstance(confidence, str) and confidence in NAMED_CONFIDENCES)
+        ):
+            expected = (
+                "'auto', 'margin', 'entropy', a callable or a LearnedConfidence()"
+            )
+            raise refuse("confidence", expected, confidence)
+        check_reject_label(self.reject_label)
+
+    @property
+    def _frozen(self) -> bool:
+        return isinstance(self.estimator, FrozenEstimator)
+
+    @property
+    def _learns_nothing(self) -> bool:
+        """Whether all rows are fresh to both the classifier and the confidence."""
+        return self._frozen and not isinstance(self.confidence, LearnedConfidence)
+
+    def _read(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        params: dict[str, Any],
+        *,
+        labels_optional: bool = False,
+    ) -> TrainingSet:
+        """Check the arguments of `fit`, leaving X to the classifier."""
+        n_rows = count_rows(X)
+        y = (
+            np.zeros(n_rows)
+            if y is None and labels_optional
+            else check_target(y, n_rows)
+        )
+        pairwise = get_tags(self.estimator).input_tags.pairwise and not self._frozen
+        if self._frozen:
+            check_columns(self.estimator, X)
+        else:
+            require_two_classes(np.unique(y))
+        if pairwise and np.shape(X) != (n_rows, n_rows):
+            raise ValueError(
+                f"A precomputed X must be square, got shape {np.shape(X)}."
+            )
+        if routing_enabled():
+            params = process_routing(self, "fit", **params).estimator.fit
+        weights = check_weights(sample_weight, n_rows)
+        return TrainingSet(
+            X, y, weights, check_groups(groups, n_rows), dict(params), pairwise
+        )
+
+    def _fit_classifier(
+        self,
+        data: TrainingSet,
+        rows: NDArray | None = None,
+        fit: Callable[[TrainingSet], Any] | None = None,
+    ) -> None:
+        """Set `estimator_`, the confidence and the attributes that describe X and y."""
+        self.estimator_, self.confidence_ = fit_pair(
+            fit or partial(fit_clone, self.estimator),
+            self.confidence,
+            data if rows is None else data.subset(rows),
+        )
+        classes = np.asarray(self.estimator_.classes_)
+        self._set_classes(classes, None if self._frozen else np.unique(data.y))
+        self._kernel_columns = rows if data.pairwise else None
+        if data.pairwise:
+            self.n_features_in_ = len(data.y)
+        elif hasattr(self.estimator_, "n_features_in_"):
+            self.n_features_in_ = self.estimator_.n_features_in_
+        if is_frame(data.X) and all(isinstance(name, str) for name in data.X.columns):
+            self.feature_names_in_ = np.array(list(data.X.columns), dtype=object)
+        elif hasattr(self.estimator_, "feature_names_in_"):
+            self.feature_names_in_ = self.estimator_.feature_names_in_
+
+    def _inputs(self, X: Any) -> Any:
+        """Drop the columns of a precomputed X that the classifier never saw."""
+        if self._kernel_columns is None:
+            return X
+        X = X if hasattr(X, "shape") else np.asarray(X)
+        if X.shape[1:] != (self.n_features_in_,):
+            raise ValueError(
+                f"A precomputed X needs a column for each of the {self.n_features_in_} "
+                f"training rows, got shape {X.shape}."
+            )
+        return _safe_indexing(X, self._kernel_columns, axis=1)
+
+    def _assess(self, X: Any) -> tuple[NDArray, NDArray]:
+        return label_and_confidence(self.estimator_, self._inputs(X), self.confidence_)
+
+    def _offers(self, method: str) -> bool:
+        return hasattr(getattr(self, "estimator_", self.estimator), method)
+
+    @available_if(_classifier_has("predict_proba"))
+    def predict_proba(self, X: Any) -> NDArray:
+        """Return the classifier's probabilities, also for rejected rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that the classifier takes.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+            A column for each of `classes_`.
+        """
+        self._check_input(X)
+        return self.estimator_.predict_proba(self._inputs(X))
+
+    @available_if(_classifier_has("decision_function"))
+    def decision_function(self, X: Any) -> NDArray:
+        """Return the classifier's decision values, also for rejected rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that the classifier takes.
+
+        Returns
+        -------
+        values : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            As the classifier returns them.
+        """
+        self._check_input(X)
+        return self.estimator_.decision_function(self._inputs(X))
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return what this wrapper asks for, and what it passes to the classifier.
+
+        Returns
+        -------
+        routing : MetadataRouter
+            For scikit-learn's metadata routing.
+        """
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        router = MetadataRouter(owner=self).add_self_request(self)
+        return router.add(estimator=self.estimator, method_mapping=mapping)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # Tags are read before `fit` has had its chance to name a bad estimator.
+        if hasattr(self.estimator, "__sklearn_tags__") and not isinstance(
+            self.estimator, type
+        ):
+            inner = get_tags(self.estimator)
+            tags.input_tags = inner.input_tags
+            # A frozen model's columns are its own training rows, not ours.
+            tags.input_tags.pairwise &= not self._frozen
+            if inner.classifier_tags is not None:
+                tags.classifier_tags.multi_class = inner.classifier_tags.multi_class
+                tags.classifier_tags.poor_score = inner.classifier_tags.poor_score
+        return tags

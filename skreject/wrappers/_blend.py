@@ -1,0 +1,122 @@
+"""The default model of `LearnedConfidence`."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit, logit
+from sklearn.ensemble import ExtraTreesClassifier
+
+from skreject.metrics._ranking import build_curve
+from skreject.wrappers._splits import deal_folds
+from skreject.wrappers._training import TrainingSet
+
+# With fewer errors, or fewer right answers, trees have nothing to go on.
+_MIN_CASES = 20
+# The trees must lower the log loss by this many standard errors.
+_MIN_EVIDENCE = 2.0
+# This bounds the trees' time and size, however many rows there are.
+_MAX_ROWS = 50_000
+
+
+class GuardedBlend:
+    """A logistic blend of a confidence, in column 0, with trees on all columns.
+
+    The slopes are positive, so without the trees it only recalibrates the
+    confidence and keeps its ranking. Trees have to earn their place out of fold.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+
+    def fit(self, data: TrainingSet) -> Self:
+        rng = np.random.default_rng(self.seed)
+        rows = (
+            np.arange(len(data.y))
+            if data.weights is None
+            else np.flatnonzero(data.weights)
+        )
+        if len(rows) > _MAX_ROWS:
+            rows = rng.choice(rows, _MAX_ROWS, replace=False)
+        data = data.subset(rows)
+        right = data.y
+        weights = np.ones(len(rows)) if data.weights is None else data.weights
+        weights = weights / weights.mean()
+        confidence = data.X[:, 0]
+        self.classes_ = np.array([False, True])
+        self.is_probability_ = bool(
+            confidence.min() >= 0 and confidence.max() <= 1 + 1e-6
+        )
+        self.scale_ = float(np.abs(confidence).mean()) or 1.0
+        self.trees_ = None
+        plain = self._log_odds(confidence)[:, None]
+        self.coef_, plain_loss = _fit_logistic(plain, right, weights)
+        erring = np.flatnonzero(~right) if data.groups is None else data.groups[~right]
+        if min(len(np.unique(erring)), right.sum()) < _MIN_CASES:
+            return self
+        votes = np.empty(len(rows))
+        for train, test in deal_folds(data, 5, rng):
+            votes[test] = _vote(self._grow(data.subset(train), 50), data.X[test])
+        both = np.column_stack([plain, votes])
+        coef, loss = _fit_logistic(both, right, weights)
+        gain = weights * (plain_loss - loss)
+        evident = gain.mean() > _MIN_EVIDENCE * gain.std() / np.sqrt(len(gain))
+        areas = [
+            build_curve(~right, s, weights).aurc()
+            for s in (both @ coef[1:], confidence)
+        ]
+        if evident and areas[0] < areas[1]:
+            self.coef_, self.trees_ = coef, self._grow(data, 150)
+        return self
+
+    def predict_proba(self, features: NDArray) -> NDArray:
+        score = self.coef_[0] + self.coef_[1] * self._log_odds(features[:, 0])
+        if self.trees_ is not None:
+            score += self.coef_[2] * _vote(self.trees_, features)
+        return np.column_stack([expit(-score), expit(score)])
+
+    def _log_odds(self, confidence: NDArray) -> NDArray:
+        if self.is_probability_:
+            return _soft_logit(confidence.clip(0, 1), 1e-4)
+        return np.arcsinh(confidence / self.scale_)
+
+    def _grow(self, data: TrainingSet, n_trees: int) -> Any:
+        trees = ExtraTreesClassifier(
+            n_trees,
+            min_samples_leaf=3,
+            max_features=0.3 if data.X.shape[1] < 100 else "sqrt",
+            random_state=self.seed,
+        )
+        return trees.fit(data.X, data.y, sample_weight=data.weights)
+
+
+def _soft_logit(proba: NDArray, margin: float) -> NDArray:
+    """A logit that stays finite at 0 and 1, and strictly increasing."""
+    return logit(margin + (1 - 2 * margin) * proba)
+
+
+def _vote(trees: Any, features: NDArray) -> NDArray:
+    return _soft_logit(trees.predict_proba(features)[:, 1], 5e-3)
+
+
+def _fit_logistic(
+    scores: NDArray, right: NDArray, weights: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Return an intercept and positive slopes, and each row's log loss.
+
+    `LogisticRegression` cannot bound the slopes. The penalty pulls towards the
+    first score as it is, which matters only when there are few errors.
+    """
+    design = np.column_stack([np.ones(len(scores)), scores])
+    signed = design * np.where(right, 1.0, -1.0)[:, None]
+    prior = np.eye(design.shape[1])[1]
+
+    def objective(coef: NDArray) -> tuple[float, NDArray]:
+        margin, shift = signed @ coef, coef - prior
+        value = weights @ np.logaddexp(0, -margin) + shift @ shift / 2
+        return value, shift - (weights * expit(-margin)) @ signed
+
+    bounds = [(None, None)] + [(1e-3, None)] * scores.shape[1]
+    coef = minimize(objective, prior, jac=True, bounds=bounds, method="L-BFGS-B").x
+    return coef, np.logaddexp(0, -signed @ coef)

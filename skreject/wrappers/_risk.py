@@ -1,0 +1,254 @@
+"""A gate with a guarantee on the error rate among its answers."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from skreject._core.inputs import (
+    check_target,
+    check_weights,
+    count_rows,
+    listing,
+    take_rows,
+)
+from skreject._core.loss import find_errors
+from skreject._core.params import check_cost, check_real, draw_seed
+from skreject._core.rejector import Verdict, atomic
+from skreject.wrappers._base import Wrapper
+from skreject.wrappers._certify import (
+    certified_threshold,
+    count_starts,
+    place_candidates,
+    placing_rows,
+    rows_needed,
+)
+from skreject.wrappers._splits import require_classes, shuffle_units
+from skreject.wrappers._training import TrainingSet, check_groups
+
+
+class RiskThresholdWrapper(Wrapper):
+    """Answer as many rows as a guarantee on the error rate allows.
+
+    **This wrapper must be outermost**, as in
+    ``RiskThresholdWrapper(GridSearchCV(Pipeline(...)))``. Any step fitted or
+    chosen outside it has seen the certifying rows, which voids the guarantee.
+
+    With probability `confidence_level` over the certifying rows, the true
+    selective risk is at most `max_risk`. That holds at any sample size and for
+    any classifier, if those rows are independent and drawn like the rows to come.
+    If nothing can be certified, it warns and rejects everything.
+
+    Parameters
+    ----------
+    estimator : classifier
+        It is cloned and fitted once, and never refitted. For a
+        ``FrozenEstimator`` all rows but about 5% certify, and they must not be
+        those that it was fitted on.
+    max_risk : float, default=0.05
+        The bound on the error rate among answered rows.
+    confidence_level : float, default=0.9
+        The probability that the bound holds.
+    cost : float, default=0.2
+        What a rejection costs, an error costing 1. Only `score` uses it.
+    confidence : str, callable or LearnedConfidence, default="auto"
+        As in :class:`CoverageThresholdWrapper`. A better ranking gives more
+        coverage; the guarantee holds for any.
+    cv : float, default=0.3
+        The share of rows, or of groups, that is held out to certify. With a frozen
+        model it applies only if the other rows are needed to learn the confidence.
+    reject_label : str, number or None, default="auto"
+        What `predict` returns for a rejected row. "auto" is "reject" for text
+        labels and -1 for others, or a free value if that is a class. None makes
+        `predict` answer every row.
+    random_state : int, RandomState or None, default=None
+        Seeds the hold-out. Trying several and keeping the best voids the guarantee.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The fitted classifier.
+    confidence_ : str, callable or LearnedConfidence
+        `confidence`, fitted if it is learned.
+    threshold_ : float
+        Rows at or above it are accepted. Infinite if nothing was certified.
+    coverage_ : float
+        The share of the certifying rows that is accepted.
+    certified_ : bool
+        Whether any threshold was certified.
+    classes_ : ndarray of shape (n_classes,)
+        The real classes.
+    reject_label_ : str, number or None
+        The marker of a rejection.
+    n_features_in_ : int
+        The number of columns, if the classifier records it.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from skreject import RiskThresholdWrapper
+    >>> X, y = make_classification(5000, random_state=1)
+    >>> model = RiskThresholdWrapper(LogisticRegression(), max_risk=0.1, random_state=0)
+    >>> model.fit(X, y).certified_
+    True
+    """
+
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        max_risk: float = 0.05,
+        confidence_level: float = 0.9,
+        cost: float = 0.2,
+        confidence: Any = "auto",
+        cv: float = 0.3,
+        reject_label: Any = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.max_risk = max_risk
+        self.confidence_level = confidence_level
+        self.cost = cost
+        self.confidence = confidence
+        self.cv = cv
+        self.reject_label = reject_label
+        self.random_state = random_state
+
+    @atomic
+    def fit(
+        self, X: Any, y: ArrayLike, *, groups: ArrayLike | None = None, **params: Any
+    ) -> Self:
+        """Fit the classifier on some rows, and certify a threshold on the others.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that the classifier takes.
+        y : array-like of shape (n_samples,)
+            The labels.
+        groups : array-like of shape (n_samples,), default=None
+            Whole groups are held out, and one random row of each certifies. The
+            guarantee is then for a random row of a new group.
+        **params : dict
+            Passed to the classifier's `fit`. Unequal `sample_weight` is refused,
+            because the test counts rows.
+
+        Returns
+        -------
+        self : RiskThresholdWrapper
+            The fitted estimator.
+        """
+        self._check_parameters()
+        self._seed = draw_seed(self.random_state)
+        _refuse_weights(params.pop("sample_weight", None), count_rows(X))
+        data = self._read(X, y, None, groups, params)
+        units = shuffle_units(data, np.random.default_rng(self._seed))
+        if self._learns_nothing:
+            placing, certifying = np.split(units, [placing_rows(len(units))])
+            self._fit_classifier(data)
+        else:
+            n_held = max(round(self.cv * len(units)), 1)
+            n_placing = placing_rows(min(n_held, len(units) - n_held))
+            certifying, placing, rest = np.split(units, [n_held, n_held + n_placing])
+            self._fit_classifier(data, self._training_rows(data, rest))
+        scores = self._assess(take_rows(X, placing))[1] if len(placing) else np.empty(0)
+        self._candidates = place_candidates(scores)
+        self._certify(take_rows(X, certifying), data.y[certifying])
+        return self
+
+    def certify(self, X: Any, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
+        """Reset the threshold on fresh labelled rows, all of which certify.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows like those to come, which no part of the model has seen.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        groups : array-like of shape (n_samples,), default=None
+            One random row of each group is used.
+
+        Returns
+        -------
+        self : RiskThresholdWrapper
+            The estimator, at its current `max_risk` and `confidence_level`. The
+            classifier is unchanged.
+        """
+        self._check_input(X)
+        self._check_parameters()
+        n_rows = count_rows(X)
+        data = TrainingSet(
+            X, check_target(y, n_rows), groups=check_groups(groups, n_rows)
+        )
+        rows = shuffle_units(data, np.random.default_rng(self._seed))
+        self._certify(take_rows(X, rows), data.y[rows])
+        return self
+
+    def _check_parameters(self) -> None:
+        self._check_shared_parameters()
+        check_real("max_risk", self.max_risk, 0, 1, ends="()")
+        check_real("confidence_level", self.confidence_level, 0, 1, ends="()")
+        check_cost(self.cost)
+        hint = "The guarantee needs one hold-out, so folds cannot be used."
+        check_real("cv", self.cv, 0, 1, ends="()", hint=hint)
+
+    def _training_rows(self, data: TrainingSet, units: NDArray) -> NDArray:
+        rows = np.sort(units)
+        if data.groups is not None:
+            rows = np.flatnonzero(np.isin(data.groups, data.groups[units]))
+        if not self._frozen:
+            require_classes(data.y, rows, "the rows left for training", at_least=2)
+            if len(unseen := np.setdiff1d(data.y, data.y[rows])):
+                warnings.warn(
+                    f"Every row of class {listing(unseen)} was held out, so it will "
+                    "never be predicted. Add rows of it, or lower cv.",
+                    stacklevel=4,
+                )
+        return rows
+
+    def _certify(self, X: Any, y: NDArray) -> None:
+        code, confidence = self._assess(X)
+        wrong = find_errors(y, self.classes_[code])
+        delta = 1.0 - self.confidence_level
+        self.threshold_ = certified_threshold(
+            self._candidates, confidence, wrong, self.max_risk, delta
+        )
+        self.certified_ = bool(self.threshold_ < np.inf)
+        self.coverage_ = float(self._passes(confidence).mean())
+        if not self.certified_:
+            starts = count_starts(len(y), self.max_risk, delta)
+            warnings.warn(
+                f"No threshold could be certified at max_risk={self.max_risk} and "
+                f"confidence_level={self.confidence_level}, so every row will be "
+                f"rejected. It takes at least {rows_needed(self.max_risk, delta / starts)} "
+                "accepted certifying rows without an error, and more for each error. "
+                f"There were {len(y)} certifying rows, {wrong.sum()} of them wrong. Add "
+                "rows, improve the classifier or its confidence, or relax either bound.",
+                stacklevel=3,
+            )
+
+    def _passes(self, confidence: NDArray) -> NDArray:
+        return confidence.astype(np.float64, copy=False) >= self.threshold_
+
+    def _gate(self, code: NDArray) -> float:
+        return self.threshold_
+
+    def _judge(self, X: Any) -> Verdict:
+        code, confidence = self._assess(X)
+        return Verdict(code, confidence, self._passes(confidence))
+
+
+def _refuse_weights(sample_weight: Any, n_rows: int) -> None:
+    weights = check_weights(sample_weight, n_rows)
+    if weights is not None and np.ptp(weights) > 0:
+        raise ValueError(
+            "RiskThresholdWrapper cannot take sample_weight: its guarantee counts "
+            "independent, unweighted rows. Fit the classifier with weights yourself, "
+            "freeze it, and certify on other rows."
+        )

@@ -1,0 +1,122 @@
+"""Hold-outs and folds that respect groups and name the class that is too rare."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.model_selection import StratifiedGroupKFold, check_cv
+
+from skreject._core.inputs import listing
+from skreject._core.params import check_integer, is_integer, refuse
+from skreject.wrappers._training import TrainingSet
+
+Split = tuple[NDArray, NDArray]
+
+
+def check_folds(
+    cv: Any, expected: str = "an integer, a splitter or a list of splits"
+) -> None:
+    """Require something that gives folds."""
+    if is_integer(cv):
+        check_integer("cv", cv, 2)
+    elif isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise refuse("cv", expected, cv)
+
+
+def make_folds(cv: Any, data: TrainingSet) -> list[Split]:
+    """Return the user's folds. An integer means stratified, and grouped if given."""
+    if is_integer(cv):
+        classes, counts = np.unique(data.y, return_counts=True)
+        if counts.max() < cv:
+            raise ValueError(
+                f"cv={cv} needs a class with {cv} rows, but the classes "
+                f"{listing(classes)} have {listing(counts)}. Lower cv or add rows."
+            )
+        if data.groups is not None:
+            if (n_groups := len(np.unique(data.groups))) < cv:
+                raise ValueError(
+                    f"cv={cv} needs {cv} groups, got {n_groups}. Lower cv."
+                )
+            cv = StratifiedGroupKFold(cv)
+    splits = check_cv(cv, data.y, classifier=True).split(data.X, data.y, data.groups)
+    rows = np.arange(len(data.y))
+    folds = [(rows[train], rows[test]) for train, test in splits if len(test)]
+    if not folds:
+        raise refuse(
+            "cv", "a source of splits", cv, "A generator can be used only once."
+        )
+    for train, _ in folds:
+        require_classes(data.y, train, "a training fold", at_least=2)
+    return folds
+
+
+def deal_folds(
+    data: TrainingSet, n_folds: int, rng: np.random.Generator
+) -> list[Split]:
+    """Return shuffled, stratified folds, however few rows a class has.
+
+    The only row of a class is never tested, so that every fold can learn it.
+    """
+    if data.groups is not None:
+        groups = np.unique(data.groups, return_inverse=True)[1]
+        fold = rng.permutation(groups.max() + 1)[groups] % n_folds
+    else:
+        _, codes, counts = np.unique(data.y, return_inverse=True, return_counts=True)
+        order = rng.permutation(len(codes))
+        order = order[np.argsort(codes[order], kind="stable")]
+        fold = np.empty(len(codes), dtype=np.intp)
+        fold[order] = np.arange(len(codes)) % n_folds
+        fold[counts[codes] == 1] = -1
+    tested = np.unique(fold[fold >= 0])
+    if not tested.size:
+        raise ValueError(
+            f"Each of the classes {listing(data.y)} has 1 sample, so none can be held "
+            "out. Add rows."
+        )
+    folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in tested]
+    for train, _ in folds:
+        require_classes(data.y, train, "a training fold", at_least=2)
+    return folds
+
+
+def hold_out(data: TrainingSet, share: float, rng: np.random.Generator) -> Split:
+    """Hold out about that share of each class, or of the groups if there are any."""
+    n_rows = len(data.y)
+    units = np.arange(n_rows) if data.groups is None else data.groups
+    usable = np.ones(n_rows, dtype=bool) if data.weights is None else data.weights > 0
+    strata = [usable]
+    if data.groups is None:
+        strata = [usable & (data.y == label) for label in np.unique(data.y)]
+    held = np.zeros(units.max() + 1, dtype=bool)
+    for stratum in strata:
+        members = rng.permutation(np.unique(units[stratum]))
+        count = max(round(share * len(members)), 1)
+        held[members[: min(count, len(members) - 1)]] = True
+    if not held.any():
+        what = "1 group" if data.groups is not None else "1 sample of each class"
+        raise ValueError(f"Nothing can be held out of {what}. Add rows.")
+    return np.flatnonzero(~held[units]), np.flatnonzero(held[units])
+
+
+def shuffle_units(data: TrainingSet, rng: np.random.Generator) -> NDArray:
+    """Return independent rows in a random order: all, or a random one of each group."""
+    rows = rng.permutation(len(data.y))
+    if data.groups is None:
+        return rows
+    # Shuffled again, since a large group tends to show its first row early.
+    return rng.permutation(rows[np.unique(data.groups[rows], return_index=True)[1]])
+
+
+def require_classes(
+    y: NDArray, rows: NDArray, where: str, *, at_least: int | None = None
+) -> None:
+    """Require all classes, or `at_least` so many, among the rows."""
+    classes, counts = np.unique(y, return_counts=True)
+    absent = ~np.isin(classes, np.unique(y[rows]))
+    if (~absent).sum() < (at_least or len(classes)):
+        raise ValueError(
+            f"Class {listing(classes[absent])} is missing from {where}: it has only "
+            f"{listing(counts[absent])} of the rows, or too few groups. Change cv, add "
+            "rows of that class, or merge it with another."
+        )
