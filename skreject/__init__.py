@@ -2,6 +2,7 @@
 
 from skreject import metrics
 from skreject._core.decision import Decision, decide, unwrap
+from skreject.svm import DoubleHingeSVM, KernelRejectionSVM
 from skreject.wrappers import (
     CoverageThresholdWrapper,
     LearnedConfidence,
@@ -14,6 +15,8 @@ __version__ = "0.1.0"
 __all__ = [
     "CoverageThresholdWrapper",
     "Decision",
+    "DoubleHingeSVM",
+    "KernelRejectionSVM",
     "LearnedConfidence",
     "RejectOptionClassifier",
     "RiskThresholdWrapper",

@@ -37,7 +37,9 @@ class Decision:
 
 def is_search(model: Any) -> bool:
     """Tell whether the model is a search object. They share no public base."""
-    return all(name in vars(model) for name in ("estimator", "cv", "return_train_score"))
+    return all(
+        name in vars(model) for name in ("estimator", "cv", "return_train_score")
+    )
 
 
 def _inside(model: Any) -> Any:

@@ -1,0 +1,103 @@
+"""Data sets, timing and tables for the benchmarks."""
+
+import argparse
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.datasets import fetch_openml
+
+OPENML_IDS = {
+    "adult": 1590,
+    "australian": 40981,
+    "banana": 1460,
+    "banknote": 1462,
+    "cod_rna": 351,
+    "german": 31,
+    "haberman": 43,
+    "heart_cleveland": 194,
+    "letter": 6,
+    "magic": 1120,
+    "pendigits": 32,
+    "phoneme": 1489,
+    "pima": 37,
+    "skin": 1502,
+    "spambase": 44,
+    "thyroid_ann": 40497,
+    "vehicle": 54,
+}
+MFEAT_VIEWS = {"fou": 14, "fac": 12, "kar": 16, "pix": 20, "zer": 22, "mor": 18}
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    """Start a command line that takes `--data`."""
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument(
+        "--data",
+        type=Path,
+        help="folder of NAME.csv.gz files with the label in a column 'target'; "
+        "without it, data comes from OpenML",
+    )
+    return arguments
+
+
+def load_frame(name: str, folder: Path | None) -> pd.DataFrame:
+    """Return a data set with its label in the column "target"."""
+    if folder is not None:
+        return pd.read_csv(folder / f"{name}.csv.gz")
+    if name == "mfeat":
+        views = {view: fetch_openml(data_id=id_) for view, id_ in MFEAT_VIEWS.items()}
+        parts = [
+            bunch.data.astype(float).add_prefix(f"{view}_")
+            for view, bunch in views.items()
+        ]
+        return pd.concat(parts, axis=1).assign(target=views["fou"].target.cat.codes)
+    bunch = fetch_openml(data_id=OPENML_IDS[name], as_frame="auto")
+    X = bunch.data.toarray() if hasattr(bunch.data, "toarray") else bunch.data
+    return pd.DataFrame(X).assign(target=np.asarray(bunch.target))
+
+
+def load(
+    name: str, folder: Path | None, *, keep_duplicates: bool = False
+) -> tuple[NDArray, NDArray]:
+    """Return shuffled numeric rows and labels coded from 0.
+
+    Duplicates are dropped by default, since they leak across a random split.
+    """
+    frame = load_frame(name, folder)
+    if not keep_duplicates:
+        frame = frame.drop_duplicates()
+    frame = frame.sample(frac=1, random_state=0)
+    y = np.unique(frame.pop("target"), return_inverse=True)[1]
+    X = pd.get_dummies(frame).astype(float)
+    return X.fillna(X.median()).to_numpy(), y
+
+
+def seconds(work: Callable[..., Any], *args: Any, repeat: int = 1) -> float:
+    """Return the median time of `work(*args)`."""
+    times = []
+    for _ in range(repeat):
+        start = time.perf_counter()
+        work(*args)
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def peak_megabytes() -> float:
+    """Return this process's peak resident memory. Linux only."""
+    # getrusage would report the peak of the parent that started this process.
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def show(*cells: Any, header: bool = False) -> None:
+    """Print a row of a Markdown table."""
+    if header:
+        print()
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    if header:
+        print("|" + "---|" * len(cells))

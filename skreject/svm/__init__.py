@@ -1,0 +1,6 @@
+"""Kernel machines that learn when to reject."""
+
+from skreject.svm._double_hinge import DoubleHingeSVM
+from skreject.svm._rejection import KernelRejectionSVM
+
+__all__ = ["DoubleHingeSVM", "KernelRejectionSVM"]

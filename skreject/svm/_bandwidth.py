@@ -1,0 +1,64 @@
+"""The named values of gamma. Weights count as repeated rows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.spatial.distance import pdist
+from sklearn.metrics.pairwise import euclidean_distances
+
+# The median is taken over the pairs of this many rows, which bounds its cost.
+MEDIAN_ROWS = 1000
+
+
+def resolve_gamma(gamma: float | str, X: Any, weights: NDArray) -> float:
+    """Return gamma as a number. Rows that do not vary give 1, as in `SVC`."""
+    if not isinstance(gamma, str):
+        return float(gamma)
+    if gamma == "auto":
+        return 1.0 / X.shape[1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        spread = (
+            X.shape[1] * _variance(X, weights)
+            if gamma == "scale"
+            else median_squared_distance(X, weights)
+        )
+    if not np.isfinite(spread):
+        raise ValueError(
+            "X is too large to square. Scale it, for example with MaxAbsScaler."
+        )
+    return 1.0 / spread if spread > np.finfo(float).tiny else 1.0
+
+
+def _variance(X: Any, weights: NDArray) -> float:
+    """The variance of all cells of X together."""
+    shares = weights / (weights.sum() * X.shape[1])
+    mean = (shares @ X).sum()
+    if not sparse.issparse(X):
+        centred = X - mean
+        return float(shares @ np.einsum("ij,ij->i", centred, centred))
+    stored = np.diff(X.indptr)
+    zeros = shares @ (X.shape[1] - stored)
+    return float(np.repeat(shares, stored) @ (X.data - mean) ** 2 + zeros * mean**2)
+
+
+def median_squared_distance(X: Any, weights: NDArray) -> float:
+    """Return the median over pairs of distinct rows, or 0 if all rows are equal."""
+    if X.shape[0] > MEDIAN_ROWS:
+        rows = np.random.default_rng(0).choice(X.shape[0], MEDIAN_ROWS, replace=False)
+        X, weights = X[rows], weights[rows]
+    pairs = np.triu_indices(X.shape[0], k=1)
+    if sparse.issparse(X):
+        distances = euclidean_distances(X, squared=True)[pairs]
+        distances[distances < 1e-12 * distances.max(initial=0)] = 0
+    else:
+        distances = pdist(X, "sqeuclidean")
+    apart = distances > 0
+    if not apart.any():
+        return 0.0
+    distances = distances[apart]
+    order = np.argsort(distances)
+    mass = (weights[pairs[0]] * weights[pairs[1]])[apart][order].cumsum()
+    middle = np.searchsorted(mass, mass[-1] * (0.5 + np.array([-1e-12, 1e-12])))
+    return float(distances[order[middle]].mean())

@@ -1,0 +1,253 @@
+"""Fitting and evaluating a kernel machine, whatever its loss."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, compute_class_weight
+from sklearn.utils.validation import validate_data
+
+from skreject._core import params
+from skreject._core.inputs import (
+    check_target,
+    check_weights,
+    listing,
+    require_two_classes,
+)
+from skreject._core.marker import check_reject_label
+from skreject._core.rejector import Rejector, atomic
+from skreject.svm import _reference
+from skreject.svm._bandwidth import resolve_gamma
+from skreject.svm._kernels import SCALE_ADVICE, Kernel, dense
+from skreject.svm._problem import Loss, Problem
+
+_KERNELS = ("rbf", "linear", "poly", "sigmoid", "precomputed")
+
+
+class KernelMachine(Rejector):
+    """The shared part of `KernelRejectionSVM` and `DoubleHingeSVM`."""
+
+    __metadata_request__fit = {"sample_weight": True}  # noqa: RUF012
+
+    #: How many of h and g the loss uses.
+    _n_functions: int
+
+    theta: float | None
+    C: float
+    kernel: Any
+    gamma: float | str
+    degree: int
+    coef0: float
+    fit_intercept: bool
+    class_weight: Any
+    solver: str
+    n_components: int | None
+    tol: float
+    max_iter: int
+    cache_size: float
+    n_jobs: int | None
+    verbose: int
+    random_state: Any
+
+    def _loss(self, theta: float) -> Loss:
+        raise NotImplementedError
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the machine: one problem for two classes, else one for each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows, best scaled. For ``kernel="precomputed"``, their kernel matrix.
+        y : array-like of shape (n_samples,)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Multiplies each row's loss, as if the row were repeated.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self.theta_ = params.check_hinge_level(self.cost, self.theta)
+        self._check_parameters()
+        loss, seed = self._loss(self.theta_), params.draw_seed(self.random_state)
+        X = self._read(X, np.float64, reset=True)
+        y = check_target(y, X.shape[0])
+        classes, codes = np.unique(y, return_inverse=True)
+        given = check_weights(sample_weight, len(y))
+        given = np.ones(len(y)) if given is None else given
+        weights = given * self._class_weights(classes, y, given)[codes]
+        rows = np.flatnonzero(weights)
+        where = "y" if len(rows) == len(y) else "y, without the rows of zero weight,"
+        require_two_classes(np.unique(y[rows]), where)
+        if self.solver == "cvxopt":
+            _reference.check_size(len(rows))
+        X, codes, weights = self._training_rows(X, rows), codes[rows], weights[rows]
+        positives = [1] if len(classes) == 2 else range(len(classes))
+        problems = {
+            f"class {classes[k]}": Problem(
+                loss, np.where(codes == k, 1.0, -1.0), weights
+            )
+            for k in positives
+        }
+        # Imported here, so that loading a model and predicting never import numba.
+        from skreject.svm._training import Options, train
+
+        options = Options(
+            offset=float(self.fit_intercept),
+            reference=self.solver == "cvxopt",
+            n_components=self.n_components,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            cache_bytes=self.cache_size * 2**20,
+            n_jobs=self.n_jobs,
+            verbose=bool(self.verbose),
+            # Users expect an exact SVM not to vary from fit to fit.
+            seed=0 if self.random_state is None and self.n_components is None else seed,
+        )
+        kernel = self._fit_kernel(X, given[rows])
+        solutions, support, self._functions, definite = train(
+            kernel, X, problems, self._n_functions, options
+        )
+        self.support_ = rows[support]
+        if self.kernel == "precomputed":
+            self._functions = replace(self._functions, basis=self.support_)
+        self.objective_ = sum(solution.objective for solution in solutions)
+        self.dual_gap_ = float(np.max([solution.gap for solution in solutions]))
+        self.n_iter_ = max(solution.n_iter for solution in solutions)
+        self._set_classes(classes)
+        self._warn_unless_optimal(definite)
+        return self
+
+    def _check_parameters(self) -> None:
+        params.check_positive("C", self.C)
+        if not callable(self.kernel):
+            params.check_option("kernel", self.kernel, _KERNELS)
+        if isinstance(self.gamma, str):
+            params.check_option("gamma", self.gamma, ("scale", "auto", "median"))
+        else:
+            params.check_positive("gamma", self.gamma)
+        params.check_integer("degree", self.degree, 0)
+        params.check_real("coef0", self.coef0)
+        params.check_flag("fit_intercept", self.fit_intercept)
+        if isinstance(self.class_weight, Mapping):
+            for label, weight in self.class_weight.items():
+                params.check_real(f"class_weight[{label!r}]", weight, 0)
+        elif not (self.class_weight is None or str(self.class_weight) == "balanced"):
+            raise params.refuse(
+                "class_weight", "None, 'balanced' or a dict", self.class_weight
+            )
+        params.check_option("solver", self.solver, ("auto", "cd", "cvxopt"))
+        if self.n_components is not None:
+            params.check_integer("n_components", self.n_components, 1)
+        params.check_positive("tol", self.tol)
+        params.check_integer("max_iter", self.max_iter, 1)
+        params.check_positive("cache_size", self.cache_size)
+        params.check_n_jobs(self.n_jobs)
+        params.check_verbose(self.verbose)
+        check_reject_label(self.reject_label)
+
+    def _read(self, X: Any, dtype: Any, *, reset: bool) -> Any:
+        accept_sparse = False if self.kernel == "precomputed" else "csr"
+        return validate_data(
+            self, X, reset=reset, accept_sparse=accept_sparse, dtype=dtype
+        )
+
+    def _class_weights(self, classes: NDArray, y: NDArray, weights: NDArray) -> NDArray:
+        class_weight = self.class_weight
+        if isinstance(class_weight, Mapping):
+            class_weight = dict(class_weight)
+        with np.errstate(divide="ignore"):  # A class may have no weight at all.
+            found = compute_class_weight(
+                class_weight, classes=classes, y=y, sample_weight=weights
+            )
+        return np.where(np.isfinite(found), found, 0.0)
+
+    def _training_rows(self, X: Any, rows: NDArray) -> Any:
+        """Keep the weighted rows, in the form that is fastest to work on."""
+        if self.kernel == "precomputed":
+            if X.shape[0] != X.shape[1]:
+                raise ValueError(
+                    f"A precomputed kernel must be square, got shape {X.shape}."
+                )
+            return X if len(rows) == len(X) else X[np.ix_(rows, rows)]
+        X = X if len(rows) == X.shape[0] else X[rows]
+        if not sparse.issparse(X):
+            return np.ascontiguousarray(X)
+        cells = X.shape[0] * X.shape[1]
+        small = cells <= 2**22 and X.shape[1] <= 256
+        if not callable(self.kernel) and (small or X.nnz >= cells / 4):
+            return np.ascontiguousarray(dense(X))
+        X = sparse.csr_array(X, copy=True)
+        X.sum_duplicates()
+        return X
+
+    def _fit_kernel(self, X: Any, weights: NDArray) -> Kernel:
+        uses_gamma = self.kernel in ("rbf", "poly", "sigmoid")
+        self.gamma_ = resolve_gamma(self.gamma, X, weights) if uses_gamma else None
+        gamma, degree = self.gamma_ or 1.0, int(self.degree)
+        return Kernel.for_rows(X, self.kernel, gamma, degree, float(self.coef0))
+
+    def _warn_unless_optimal(self, definite: bool) -> None:
+        if not np.isfinite([self.objective_, self.dual_gap_]).all():
+            raise ValueError(f"The kernel overflowed during the fit. {SCALE_ADVICE}")
+        if not definite:
+            message = (
+                "The kernel is indefinite, so the problem is not convex: the fit is at "
+                "best a local solution, and dual_gap_ certifies nothing. Prefer a "
+                "positive definite kernel, such as 'rbf'."
+            )
+        elif self.dual_gap_ > self.tol:
+            cause = "reached max_iter" if self.n_iter_ >= self.max_iter else "stalled"
+            message = (
+                f"The solver {cause} after {self.n_iter_} steps, at a relative gap of "
+                f"{self.dual_gap_:.2g} (tol={self.tol}). The model is usable but not "
+                f"optimal. {SCALE_ADVICE}"
+            )
+        else:
+            return
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+    def _evaluate(self, X: Any) -> list[NDArray]:
+        """Return h, and g if there is one, each with a column for each problem."""
+        X = self._read(X, [np.float64, np.float32], reset=False)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = self._functions(X, self.n_jobs)
+        if not np.isfinite(values).all():
+            rows = np.flatnonzero(~np.isfinite(values).all(axis=1))
+            raise ValueError(
+                f"The kernel overflows on rows {listing(rows)}. Scale them as in training."
+            )
+        return np.hsplit(values, self._n_functions)
+
+    def decision_function(self, X: Any) -> NDArray:
+        """Return the classifying function, also for rejected rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows. For ``kernel="precomputed"``, their kernel with all
+            training rows.
+
+        Returns
+        -------
+        values : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, positive for ``classes_[1]``. With more, a column
+            for each class.
+        """
+        self._check_input(X)
+        h = self._evaluate(X)[0]
+        return h[:, 0] if len(self.classes_) == 2 else h
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags

@@ -1,0 +1,150 @@
+"""Kernels with explicit features, linear or Nystroem, whose K is never formed."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils.extmath import row_norms
+
+from skreject.svm._compiled import project_rows, sweep_features
+from skreject.svm._expansion import Expansion
+from skreject.svm._fused import CompiledPairs
+from skreject.svm._kernels import Kernel, dense
+from skreject.svm._problem import Sweep
+from skreject.svm._threads import Run, run_serially, slices
+
+# Cells handled in one call, which bounds both temporaries and the wait for a Ctrl-C.
+_CHUNK_CELLS = 2**20
+
+
+class FeatureSpace:
+    """A `Space` with K = F F' + offset, where the offset is 0 or 1."""
+
+    definite = True
+
+    def __init__(self, F: Any, offset: float, run: Run) -> None:
+        self._F, self._offset, self._run = F, offset, run
+        n_rows, n_features = F.shape
+        self._diagonal = row_norms(F, squared=True).astype(np.float64) + offset
+        self.typical_value = (
+            float(self._diagonal.mean()) if self._diagonal.max() < 1e30 else np.inf
+        )
+        if sparse.issparse(F):
+            data, columns, starts = F.data, F.indices, F.indptr
+        else:
+            data, columns = F.reshape(-1), np.empty(0)
+            starts = n_features * np.arange(n_rows + 1)
+        with np.errstate(over="ignore"):
+            # One set of types, so that numba compiles once.
+            self._compact = (
+                np.require(data, np.float32, ["C", "W"]),
+                columns.astype(np.int32),
+                starts.astype(np.int64),
+                np.float32(offset),
+            )
+        self._chunk = max(_CHUNK_CELLS * n_rows // max(len(data), n_rows), 1)
+
+    def restrict(self, rows: NDArray, n_sweeps: int) -> Sweep:
+        def sweep(*arguments: NDArray) -> NDArray:
+            *fixed, order = arguments
+            moved = np.zeros((2, self._F.shape[1] + 1), np.float32)
+            for part in slices(len(order), self._chunk):
+                sweep_features(
+                    *fixed, order[part], self._compact, rows, self._diagonal, moved
+                )
+            return self._project(rows, moved)
+
+        return sweep
+
+    def _project(self, rows: NDArray, vectors: NDArray) -> NDArray:
+        out = np.empty((len(rows), 2))
+
+        def task(part: slice) -> None:
+            project_rows(self._compact, rows[part], vectors, out[part])
+
+        self._run(task, len(rows), self._chunk)
+        return out
+
+    def _weights(self, rows: NDArray, coef: NDArray) -> NDArray:
+        """Return the weight vectors of these rows' coef, with the offset's last."""
+        weights = np.zeros((self._F.shape[1] + 1, coef.shape[1]))
+        for part in slices(len(rows), self._chunk):
+            weights[:-1] += self._F[rows[part]].T @ coef[part]
+        weights[-1] = self._offset * coef.sum(axis=0)
+        return weights
+
+    def apply(self, targets: NDArray, sources: NDArray, coef: NDArray) -> NDArray:
+        vectors = np.ascontiguousarray(self._weights(sources, coef).T, np.float32)
+        return np.hstack(
+            [self._project(targets, vectors[two]) for two in slices(len(vectors), 2)]
+        )
+
+    def apply_exactly(self, targets: NDArray, coef: NDArray) -> NDArray:
+        _, functions = self._expand_linear(coef)
+        out = np.empty((len(targets), coef.shape[1]))
+
+        def task(part: slice) -> None:
+            out[part] = self._F[targets[part]] @ functions.coef + functions.intercept
+
+        self._run(task, len(out), self._chunk)
+        return out
+
+    def matrix(self) -> NDArray:
+        F = self._F.astype(np.float64)
+        return dense(F @ F.T) + self._offset
+
+    def _expand_linear(self, coef: NDArray) -> tuple[NDArray, Expansion]:
+        support = np.flatnonzero(coef.any(axis=1))
+        weights = self._weights(support, coef[support])
+        return support, Expansion(None, None, weights[:-1], weights[-1])
+
+    def expand(self, coef: NDArray) -> tuple[NDArray, Expansion]:
+        """Return the support vectors' rows, and the functions that `coef` defines."""
+        return self._expand_linear(coef)
+
+
+class NystroemSpace(FeatureSpace):
+    """The kernel, offset included, projected onto the span of some landmark rows.
+
+    scikit-learn's `Nystroem` would hold two double-precision copies of the features,
+    four times the memory, and expands distances without centring.
+    """
+
+    def __init__(
+        self, kernel: Kernel, X: Any, landmarks: NDArray, offset: float, run: Run
+    ) -> None:
+        pairs = CompiledPairs.among(kernel, X, np.float64)
+        K = (
+            pairs.fill(np.empty((len(landmarks),) * 2), landmarks, landmarks, run)
+            + offset
+        )
+        if not np.isfinite(K).all():
+            raise ValueError(
+                "The kernel overflows. Scale X, for example with StandardScaler."
+            )
+        spectrum, directions = np.linalg.eigh(K)
+        # Directions that the landmarks do not span would amplify rounding, and
+        # dropping the negative ones makes an indefinite kernel definite.
+        keep = spectrum > 1e-10 * np.abs(spectrum).max()
+        self._whiten = directions[:, keep] / np.sqrt(spectrum[keep])
+        self._kernel, self._landmarks = kernel, landmarks
+        self._basis = landmarks if kernel.function == "precomputed" else X[landmarks]
+        self._kernel_offset, shift = offset, offset * self._whiten.sum(axis=0)
+        F = np.empty((X.shape[0], keep.sum()), np.float32)
+
+        def task(part: slice) -> None:
+            rows = np.arange(part.start, part.stop)
+            with np.errstate(over="ignore"):
+                F[part] = (
+                    pairs.product(rows, landmarks, self._whiten, run_serially) + shift
+                )
+
+        run(task, len(F), max(_CHUNK_CELLS // len(landmarks), 1))
+        super().__init__(F, 0.0, run)
+
+    def expand(self, coef: NDArray) -> tuple[NDArray, Expansion]:
+        _, linear = self._expand_linear(coef)
+        coef = self._whiten @ linear.coef
+        intercept = self._kernel_offset * coef.sum(axis=0)
+        return self._landmarks, Expansion(self._kernel, self._basis, coef, intercept)

@@ -1,0 +1,203 @@
+"""Kernel values, a tile at a time. Nothing here needs numba."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.utils.extmath import row_norms
+
+from skreject.svm._threads import Run, slices
+
+SCALE_ADVICE = "Scaling X, for example with StandardScaler, or a lower C usually helps."
+
+# A tile of this shape stays in a core's own cache between the passes over it.
+_TILE_ROWS, _TILE_COLUMNS = 256, 256
+# Kernel values in one task of a thread: enough to pay for handing it over.
+_TASK_SIZE = 2**19
+# Expanding |x - z|^2 loses about eps * gamma * |x|^2 in the exponent.
+_SINGLE_REACH, _DOUBLE_REACH = 2e3, 1e6
+
+
+def dense(X: Any) -> NDArray:
+    """Return X as an array."""
+    return X.toarray() if sparse.issparse(X) else np.asarray(X)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One of `SVC`'s kernels, with what it takes to evaluate it accurately."""
+
+    function: str | Callable[..., Any]
+    gamma: float
+    degree: int
+    coef0: float
+    #: For "rbf" on dense rows, a point among them that distances are taken from.
+    centre: NDArray | None = None
+    #: For "rbf", the largest gamma * |x - centre|^2 in training.
+    reach: float = 0.0
+
+    @classmethod
+    def for_rows(
+        cls, X: Any, function: Any, gamma: float, degree: int, coef0: float
+    ) -> Self:
+        if function != "rbf":
+            return cls(function, gamma, degree, coef0)
+        centre = None
+        if not sparse.issparse(X):
+            centre = np.median(X[:: len(X) // 1000 + 1], axis=0)
+        norms = row_norms(X if centre is None else X - centre, squared=True)
+        reach = gamma * float(norms.max())
+        if not np.isfinite(reach) or (centre is None and reach > 1e3 * _DOUBLE_REACH):
+            raise ValueError(
+                f"gamma * |x|^2 reaches {reach:.3g}, too large for accurate distances. "
+                "Scale X, for example with StandardScaler, or lower gamma."
+            )
+        return cls(function, gamma, degree, coef0, centre, reach)
+
+    @property
+    def working_dtype(self) -> DTypeLike:
+        """The cheapest precision that is good enough for the solver's steps."""
+        return np.float32 if self.reach <= _SINGLE_REACH else np.float64
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether distances must be taken by subtraction, which is slower."""
+        return self.centre is not None and self.reach > _DOUBLE_REACH
+
+    def operand(self, X: Any, dtype: DTypeLike, *, left: bool) -> Any:
+        """Extend rows so that left @ right.T is the kernel's argument."""
+        if callable(self.function) or self.function == "precomputed" or self.is_direct:
+            return X
+        ones = np.ones((X.shape[0], 1))
+        if self.function == "rbf":
+            X = X if self.centre is None else X - self.centre
+            X = X * np.sqrt(2 * self.gamma * np.log2(np.e))
+            half = row_norms(X, squared=True)[:, None] / -2
+            parts = [X, half, ones] if left else [X, ones, half]
+        elif self.function == "linear":
+            parts = [X]
+        else:
+            parts = [X * np.sqrt(self.gamma), ones * self.coef0 if left else ones]
+        if sparse.issparse(X):
+            return sparse.hstack(parts, format="csr", dtype=dtype)
+        return np.ascontiguousarray(np.hstack(parts), dtype=dtype)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """The kernel between two sets of rows, given as operands.
+
+    For a precomputed kernel `left` is the matrix, and `right` lists its columns.
+    """
+
+    kernel: Kernel
+    left: Any
+    right: Any
+
+    @classmethod
+    def among(cls, kernel: Kernel, X: Any, dtype: DTypeLike) -> Self:
+        """Pair the training rows with themselves."""
+        basis = np.arange(X.shape[0]) if kernel.function == "precomputed" else X
+        right = kernel.operand(basis, dtype, left=False)
+        return cls(kernel, kernel.operand(X, dtype, left=True), right)
+
+    def _exp2(self, block: NDArray) -> None:
+        np.exp2(block, out=block)
+
+    def tile(self, rows: NDArray, columns: NDArray) -> NDArray:
+        """Return the kernel values of a few rows and columns."""
+        kernel = self.kernel
+        if kernel.function == "precomputed":
+            return self.left[np.ix_(rows, self.right[columns])]
+        left, right = _take(self.left, rows), _take(self.right, columns)
+        if callable(kernel.function):
+            return _call(kernel.function, left, right)
+        if kernel.is_direct:
+            return np.exp(-kernel.gamma * cdist(left, right, "sqeuclidean"))
+        block = np.ascontiguousarray(dense(left @ right.T))
+        if kernel.function == "rbf":
+            self._exp2(block)
+        elif kernel.function == "sigmoid":
+            np.tanh(block, out=block)
+        elif kernel.function == "poly":
+            return _power(block, kernel.degree)
+        return block
+
+    def fill(self, out: NDArray, rows: NDArray, columns: NDArray, run: Run) -> NDArray:
+        """Write the kernel values of any number of rows and columns into `out`."""
+
+        def store(band: slice, part: slice, tile: NDArray) -> None:
+            out[band, part] = tile
+
+        self._visit(store, rows, columns, run)
+        return out
+
+    def product(
+        self, rows: NDArray, columns: NDArray, coef: NDArray, run: Run
+    ) -> NDArray:
+        """Return ``K[rows, columns] @ coef`` without holding that block."""
+        out = np.zeros((len(rows), coef.shape[1]))
+
+        def add(band: slice, part: slice, tile: NDArray) -> None:
+            out[band] += tile @ coef[part]
+
+        self._visit(add, rows, columns, run)
+        return out
+
+    def _visit(
+        self,
+        use: Callable[[slice, slice, NDArray], None],
+        rows: NDArray,
+        columns: NDArray,
+        run: Run,
+    ) -> None:
+        """Hand each tile to `use`. No two threads share a band of rows."""
+        area = _TILE_ROWS * _TILE_COLUMNS
+        if sparse.issparse(self.left):  # Slicing these has a high fixed cost.
+            area *= 16
+        width = max(min(len(columns), area // min(max(len(rows), 1), _TILE_ROWS)), 1)
+        height = area // width
+        bands = max(_TASK_SIZE // (height * max(len(columns), 1)), 1)
+
+        def task(share: slice) -> None:
+            # Callers check their results for overflow, and name the cause.
+            with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+                for top in range(share.start, share.stop, height):
+                    band = slice(top, min(top + height, share.stop))
+                    for part in slices(len(columns), width):
+                        use(band, part, self.tile(rows[band], columns[part]))
+
+        run(task, len(rows), height * bands)
+
+
+def _take(X: Any, rows: NDArray) -> Any:
+    return X[rows] if sparse.issparse(X) else X.take(rows, axis=0)
+
+
+def _power(block: NDArray, degree: int) -> NDArray:
+    """Raise by squaring, since ** calls the far slower pow on each value."""
+    if degree == 0:
+        return np.ones_like(block)
+    result = block
+    for bit in bin(degree)[3:]:
+        result = result * result
+        if bit == "1":
+            result *= block
+    return result
+
+
+def _call(function: Callable[..., Any], left: Any, right: Any) -> NDArray:
+    block = dense(function(left, right)).astype(np.float64, copy=False)
+    expected = left.shape[0], right.shape[0]
+    if block.shape != expected:
+        raise ValueError(
+            f"kernel(A, B) must return a value for each pair of rows, shape {expected}, "
+            f"got {block.shape}."
+        )
+    if not np.isfinite(block).all():
+        raise ValueError("kernel(A, B) returned NaN or infinity. Check it, or scale X.")
+    return block
