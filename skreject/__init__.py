@@ -1,7 +1,8 @@
 """Let any scikit-learn classifier decline to answer."""
 
-from skreject import metrics
+from skreject import datasets, metrics
 from skreject._core.decision import Decision, decide, unwrap
+from skreject.explore import CachedOracle, ExploratoryLearner, PurchaseError
 from skreject.svm import DoubleHingeSVM, KernelRejectionSVM
 from skreject.wrappers import (
     CoverageThresholdWrapper,
@@ -13,13 +14,17 @@ from skreject.wrappers import (
 __version__ = "0.1.0"
 
 __all__ = [
+    "CachedOracle",
     "CoverageThresholdWrapper",
     "Decision",
     "DoubleHingeSVM",
+    "ExploratoryLearner",
     "KernelRejectionSVM",
     "LearnedConfidence",
+    "PurchaseError",
     "RejectOptionClassifier",
     "RiskThresholdWrapper",
+    "datasets",
     "decide",
     "metrics",
     "unwrap",

@@ -102,6 +102,10 @@ class Rejector(ClassifierMixin, BaseEstimator):
         self._check_input(X)
         return self._judge(X)
 
+    def _outcome(self, X: Any) -> Verdict:
+        """Return a verdict of which `predict` needs only `code` and `accepted`."""
+        return self._verdict(X)
+
     def predict(self, X: Any) -> NDArray:
         """Predict a class for each row, or `reject_label_` for a rejected row.
 
@@ -118,13 +122,13 @@ class Rejector(ClassifierMixin, BaseEstimator):
         """
         self._check_fitted()
         if self.reject_label_ is None:
-            return self.classes_[self._verdict(X).code]
+            return self.classes_[self._outcome(X).code]
         if self._outputs is None:
             raise ValueError(
                 f"reject_label={self.reject_label_!r} is also a class, so a rejection "
                 "would read as an answer. Refit with another value, or with 'auto'."
             )
-        verdict = self._verdict(X)
+        verdict = self._outcome(X)
         # Arithmetic, since np.where is slow on a mask that it cannot predict.
         last = len(self.classes_)
         return self._outputs.take(last + (verdict.code - last) * verdict.accepted)

@@ -20,12 +20,13 @@ from skreject._core.inputs import (
     require_two_classes,
 )
 from skreject._core.marker import check_reject_label
-from skreject._core.rejector import Rejector, atomic
+from skreject._core.rejector import Rejector, Verdict, atomic
 from skreject.svm import _reference
 from skreject.svm._bandwidth import resolve_gamma
 from skreject.svm._kernels import SCALE_ADVICE, Kernel, dense
 from skreject.svm._problem import Loss, Problem
 
+_FLOATS = [np.float64, np.float32]
 _KERNELS = ("rbf", "linear", "poly", "sigmoid", "precomputed")
 
 
@@ -55,6 +56,10 @@ class KernelMachine(Rejector):
     random_state: Any
 
     def _loss(self, theta: float) -> Loss:
+        raise NotImplementedError
+
+    def _label(self, *functions: NDArray) -> tuple[NDArray, NDArray]:
+        """Return codes and confidences, from a column of each function a problem."""
         raise NotImplementedError
 
     @atomic
@@ -215,17 +220,44 @@ class KernelMachine(Rejector):
             return
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
-    def _evaluate(self, X: Any) -> list[NDArray]:
-        """Return h, and g if there is one, each with a column for each problem."""
-        X = self._read(X, [np.float64, np.float32], reset=False)
-        with np.errstate(over="ignore", invalid="ignore"):
-            values = self._functions(X, self.n_jobs)
-        if not np.isfinite(values).all():
-            rows = np.flatnonzero(~np.isfinite(values).all(axis=1))
-            raise ValueError(
-                f"The kernel overflows on rows {listing(rows)}. Scale them as in training."
+    def _evaluate(self, X: Any) -> NDArray:
+        """Return every h, then every g."""
+        values = self._functions(self._read(X, _FLOATS, reset=False), self.n_jobs)
+        _require_finite(values)
+        return values
+
+    def _judge(self, X: Any) -> Verdict:
+        return self._apply_gate(self._evaluate(X))
+
+    def _apply_gate(self, values: NDArray) -> Verdict:
+        code, confidence = self._label(*np.hsplit(values, self._n_functions))
+        return Verdict(code, confidence, confidence > self._gate(code))
+
+    def _outcome(self, X: Any) -> Verdict:
+        """Settle most rows in single precision, and redo the close calls in double."""
+        self._check_input(X)
+        X = self._read(X, _FLOATS, reset=False)
+        error = self._functions.single_precision_error(X.shape[0])
+        values = self._functions(
+            X, self.n_jobs, np.float64 if error is None else np.float32
+        )
+        if error is not None:
+            code, confidence, accepted, _ = self._apply_gate(values)
+            h = np.hsplit(values, self._n_functions)[0]
+            top = np.sort(np.hstack([-h, h]) if h.shape[1] == 1 else h, axis=1)
+            clear_gate = np.abs(confidence - self._gate(code)) > error
+            clear_label = top[:, -1] - top[:, -2] > 2 * error
+            if self.reject_label_ is not None:
+                # Rejected whichever class comes first, so the label is not shown.
+                clear_label |= ~accepted & (
+                    (h.shape[1] == 1) | (top[:, -1] < self._gate(code) - error)
+                )
+            close = np.flatnonzero(
+                ~(clear_gate & clear_label & np.isfinite(values).all(axis=1))
             )
-        return np.hsplit(values, self._n_functions)
+            values[close] = self._functions(X[close], self.n_jobs)
+        _require_finite(values)
+        return self._apply_gate(values)
 
     def decision_function(self, X: Any) -> NDArray:
         """Return the classifying function, also for rejected rows.
@@ -243,7 +275,7 @@ class KernelMachine(Rejector):
             for each class.
         """
         self._check_input(X)
-        h = self._evaluate(X)[0]
+        h = np.hsplit(self._evaluate(X), self._n_functions)[0]
         return h[:, 0] if len(self.classes_) == 2 else h
 
     def __sklearn_tags__(self) -> Tags:
@@ -251,3 +283,11 @@ class KernelMachine(Rejector):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
+
+
+def _require_finite(values: NDArray) -> None:
+    if not np.isfinite(values).all():
+        rows = listing(np.flatnonzero(~np.isfinite(values).all(axis=1)))
+        raise ValueError(
+            f"The kernel overflows on rows {rows}. Scale them as in training."
+        )

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.rejector import Verdict
 from skreject.svm._base import KernelMachine
 from skreject.svm._problem import Loss
 
@@ -152,9 +151,8 @@ class DoubleHingeSVM(KernelMachine):
     def _gate(self, code: NDArray) -> float:
         return 0.5
 
-    def _judge(self, X: Any) -> Verdict:
-        (f,) = self._evaluate(X)
+    def _label(self, *functions: NDArray) -> tuple[NDArray, NDArray]:
+        (f,) = functions
         if len(self.classes_) == 2:
             f = np.hstack([-f, f])
-        code, confidence = f.argmax(axis=1), f.max(axis=1)
-        return Verdict(code, confidence, confidence > self._gate(code))
+        return f.argmax(axis=1), f.max(axis=1)

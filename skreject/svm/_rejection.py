@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._core.params import check_positive
-from skreject._core.rejector import Verdict
 from skreject.svm._base import KernelMachine
 from skreject.svm._problem import Loss
 
@@ -166,11 +165,9 @@ class KernelRejectionSVM(KernelMachine):
     def _gate(self, code: NDArray) -> float:
         return 0.0
 
-    def _judge(self, X: Any) -> Verdict:
-        h, g = self._evaluate(X)
+    def _label(self, *functions: NDArray) -> tuple[NDArray, NDArray]:
+        h, g = functions
         if len(self.classes_) == 2:
-            code, confidence = (h[:, 0] > 0).astype(np.intp), g[:, 0]
-        else:
-            code = h.argmax(axis=1)
-            confidence = np.minimum(h, g)[np.arange(len(code)), code]
-        return Verdict(code, confidence, confidence > self._gate(code))
+            return (h[:, 0] > 0).astype(np.intp), g[:, 0]
+        code = h.argmax(axis=1)
+        return code, np.minimum(h, g)[np.arange(len(code)), code]

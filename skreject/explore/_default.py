@@ -1,0 +1,103 @@
+"""The default layer: a scaled kernel machine that picks its own C."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import validate_data
+
+from skreject.explore._layers import Trial, cross_fit
+from skreject.svm import KernelRejectionSVM
+from skreject.svm._bandwidth import resolve_gamma
+from skreject.wrappers._training import TrainingSet
+
+_C_GRID = (1.0, 3.0, 10.0)
+_QUICK_GRID = (3.0,)
+_SHARP = 1.0
+_FOLDS = 5
+# Up to so many rows, the inner folds share one kernel matrix.
+_PRECOMPUTED_ROWS = 2000
+
+
+class BlockScaler(TransformerMixin, BaseEstimator):
+    """Standardise columns, then give each block of them the same total variance.
+
+    Otherwise a candidate of one column would vanish beside a hundred observed ones.
+    """
+
+    def __init__(self, blocks: list[int]) -> None:
+        self.blocks = blocks
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        X = self._read(X, reset=True)
+        scaler = StandardScaler(with_mean=False).fit(X)
+        # StandardScaler leaves a constant column at a variance near 0, not 1.
+        varies = scaler.var_ > 0.5 * scaler.scale_**2
+        block = np.repeat(np.arange(len(self.blocks)), self.blocks)
+        widths = np.bincount(block, varies).clip(min=1)
+        self.factor_ = varies / (scaler.scale_ * np.sqrt(widths[block]))
+        self.centre_ = None if sparse.issparse(X) else scaler.mean_
+        return self
+
+    def transform(self, X: Any) -> Any:
+        X = self._read(X, reset=False)
+        if self.centre_ is None:
+            return X @ sparse.diags_array(self.factor_)
+        return (
+            (X.toarray() if sparse.issparse(X) else X) - self.centre_
+        ) * self.factor_
+
+    def _read(self, X: Any, *, reset: bool) -> NDArray:
+        try:
+            return validate_data(
+                self, X, reset=reset, accept_sparse="csr", dtype=np.float64
+            )
+        except ValueError as error:
+            raise ValueError(
+                "The default layer needs finite numbers in the observed columns. For "
+                f"others, pass a Pipeline with preprocessing as estimator. {error}"
+            ) from error
+
+
+@dataclass(frozen=True)
+class DefaultLayer:
+    """Layers that need no tuning. It offers what `GivenLayer` does."""
+
+    cost: float
+    theta: float
+    seed: int
+
+    def tune(
+        self, data: TrainingSet, blocks: list[int], *, quick: bool = False
+    ) -> tuple[Any, Trial]:
+        # Scaling sees no labels, so the folds may share it.
+        X = BlockScaler(blocks).fit_transform(data.X)
+        gamma = _SHARP * resolve_gamma("median", X, np.ones(len(data.y)))
+        svm = KernelRejectionSVM(
+            cost=self.cost, theta=self.theta, gamma=gamma, random_state=self.seed
+        )
+        probe, data = clone(svm).set_params(tol=1e-2), replace(data, X=X)
+        if len(data.y) <= _PRECOMPUTED_ROWS:
+            probe.set_params(kernel="precomputed")
+            data = replace(data, X=rbf_kernel(X, gamma=gamma), pairwise=True)
+        trials = {
+            C: cross_fit(probe.set_params(C=C), data, _FOLDS, self.seed)
+            for C in (_QUICK_GRID if quick else _C_GRID)
+        }
+        C = min(trials, key=lambda C: _criterion(trials[C], self.theta))
+        return Pipeline(
+            [("scale", BlockScaler(blocks)), ("svm", svm.set_params(C=C))]
+        ), trials[C]
+
+    def untuned(self, data: TrainingSet, blocks: list[int]) -> Any:
+        return self.tune(data, blocks)[0]
+
+
+def _criterion(trial: Trial, theta: float) -> float:
+    return float(trial.loss(theta).mean())

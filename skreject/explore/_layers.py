@@ -1,0 +1,153 @@
+"""Fitting one layer, and judging it on rows that it was not fitted on."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import get_tags
+
+from skreject._core.decision import final_estimator, unwrap
+from skreject._core.loss import encode, rejection_loss
+from skreject._core.params import refuse
+from skreject._core.rejector import Rejector, Verdict
+from skreject.metrics._ranking import build_curve
+from skreject.wrappers._splits import deal_folds
+from skreject.wrappers._ties import tie_tolerance
+from skreject.wrappers._training import TrainingSet, fit_clone
+
+
+def judge(
+    layer: Any, X: Any, classes: NDArray, threshold: float | None = None
+) -> Verdict:
+    """Return a layer's verdict, with its confidence measured from its gate.
+
+    A `threshold` on the layer's confidence replaces its own gate.
+    """
+    rejector, X = unwrap(layer, X)
+    code, confidence, accepted, chance = rejector._verdict(X)
+    confidence = confidence.astype(np.float64)
+    if threshold is None:
+        # A gate that accepts all or nothing is infinite, which would hide the ranking.
+        gate = np.nan_to_num(rejector._gate(code), posinf=0.0, neginf=0.0)
+    else:
+        gate, accepted, chance = np.float64(threshold), confidence >= threshold, None
+    return Verdict(
+        encode(rejector.classes_, classes, "")[code],
+        confidence - gate,
+        accepted,
+        chance,
+    )
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How a rejector did on some rows. An untested row counts as rejected."""
+
+    wrong: NDArray
+    confidence: NDArray
+    accept_proba: NDArray
+
+    @classmethod
+    def empty(cls, n_rows: int) -> "Trial":
+        return cls(
+            np.ones(n_rows, dtype=bool), np.full(n_rows, -np.inf), np.zeros(n_rows)
+        )
+
+    def enter(self, rows: NDArray | slice, model: Any, X: Any, y: NDArray) -> None:
+        """Test a fitted model on some rows."""
+        rejector, X = unwrap(model, X)
+        verdict = rejector._verdict(X)
+        self.wrong[rows] = rejector.classes_[verdict.code] != y
+        self.confidence[rows] = verdict.confidence
+        self.accept_proba[rows] = verdict.accept_proba
+
+    def loss(self, cost: float) -> NDArray:
+        return rejection_loss(self.wrong, self.accept_proba, cost)
+
+    def accurate_threshold(self, accuracy: float) -> float:
+        """Return the threshold of the widest coverage that is this accurate."""
+        tested = np.isfinite(self.confidence)
+        curve = build_curve(self.wrong[tested], self.confidence[tested])
+        point, margin = (
+            curve.widest_point(1 - accuracy),
+            tie_tolerance(self.confidence.astype(np.float32)),
+        )
+        if point is None:
+            return float(curve.thresholds[0] + margin)
+        return float(curve.thresholds[point] - margin)
+
+    def best_loss(self, cost: float, among: NDArray) -> NDArray:
+        """Return each row's loss at the threshold that suits the rows `among` best."""
+        curve = build_curve(self.wrong[among], self.confidence[among])
+        saving = cost * curve.coverage - curve.errors
+        threshold = curve.thresholds[saving.argmax()] if saving.max() > 0 else np.inf
+        return rejection_loss(self.wrong, self.confidence >= threshold, cost)
+
+
+def cross_fit(estimator: Any, data: TrainingSet, n_folds: int, seed: int) -> Trial:
+    """Test the estimator out of fold."""
+    trial = Trial.empty(len(data.y))
+    for train, test in deal_folds(data, n_folds, np.random.default_rng(seed)):
+        model = fit_clone(estimator, data.subset(train))
+        trial.enter(test, model, data.inputs(test, train), data.y[test])
+    return trial
+
+
+@dataclass(frozen=True)
+class GivenLayer:
+    """Layers that are copies of the user's estimator."""
+
+    estimator: Any
+    seed: int
+
+    def tune(
+        self, data: TrainingSet, blocks: list[int], *, quick: bool = False
+    ) -> tuple[Any, Trial]:
+        """Return the estimator to fit on these rows, and how it does out of fold."""
+        with warnings.catch_warnings():
+            # What matters is said again by the fit that is kept.
+            warnings.simplefilter("ignore", UserWarning)
+            return self.estimator, cross_fit(self.estimator, data, 5, self.seed)
+
+    def untuned(self, data: TrainingSet, blocks: list[int]) -> Any:
+        """Return the estimator to fit where no out-of-fold figure is needed."""
+        return self.estimator
+
+
+def prepare_template(estimator: Any, theta: float | None, seed: int) -> Any:
+    """Return a copy of the user's layer, seeded, and at the learner's theta if set."""
+    if isinstance(estimator, type) or not isinstance(
+        final_estimator(estimator), Rejector
+    ):
+        hint = "Wrap a plain classifier in RejectOptionClassifier."
+        raise refuse(
+            "estimator", "a rejector, alone or ending a Pipeline", estimator, hint
+        )
+    template = clone(estimator)
+    parts = [template, *template.get_params().values()]
+    if any(isinstance(part, FrozenEstimator) for part in parts):
+        hint = "Each layer is fitted anew, on its own columns."
+        raise refuse("estimator", "free of frozen models", estimator, hint)
+    if get_tags(template).input_tags.pairwise:
+        raise refuse(
+            "estimator", "one that reads columns, not a precomputed kernel", estimator
+        )
+    params = template.get_params()
+    unseeded = [
+        n
+        for n, v in params.items()
+        if n.split("__")[-1] == "random_state" and v is None
+    ]
+    template.set_params(**dict.fromkeys(unseeded, seed))
+    if theta is not None:
+        tunable = [p for p in parts if isinstance(p, Rejector) and hasattr(p, "theta")]
+        for rejector in tunable:
+            rejector.set_params(theta=theta)
+        if not tunable:
+            name = type(final_estimator(template)).__name__
+            warnings.warn(f"theta has no effect, since {name} has none.", stacklevel=5)
+    return template

@@ -1,0 +1,132 @@
+"""Which columns of X are observed, which are for sale, and which holds the ids."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skreject._core.inputs import is_frame, listing, plain
+from skreject._core.params import is_integer, refuse
+from skreject.explore._values import check_prices
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Positions in X, and what is known of each candidate by its name."""
+
+    observed: list[int]
+    id_position: int | None
+    #: In the order given. The values below follow it.
+    names: list[Any]
+    prices: list[float]
+    #: What each candidate's columns are called in a frame.
+    labels: list[list[str]]
+    #: Where each candidate's columns are in X, or None if an oracle has them.
+    positions: list[list[int]] | None
+
+
+def as_table(X: Any) -> Any:
+    """Return X as a named frame, a CSR matrix or an array, without reading a cell."""
+    if is_frame(X) and all(isinstance(name, str) for name in X.columns):
+        return X
+    if not sparse.issparse(X):
+        # As objects, so that text in one cell does not turn all the others into text.
+        X = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    if X.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D array or a frame, got shape {X.shape}. Reshape your data."
+        )
+    return X.tocsr() if sparse.issparse(X) else X
+
+
+def read_layout(
+    X: Any, candidates: Any, prices: Any, id_column: Any, *, in_X: bool
+) -> Layout:
+    """Check the learner's description of its columns against X."""
+    headers = list(X.columns) if is_frame(X) else []
+    n_columns = X.shape[1]
+    if n_columns == 0:
+        raise ValueError(
+            f"Found array with 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
+        )
+
+    def locate(column: Any, parameter: str) -> int:
+        if isinstance(column, str) and column in headers:
+            return headers.index(column)
+        if is_integer(column) and -n_columns <= column < n_columns:
+            return int(column) % n_columns
+        known = (
+            f"the columns {listing(headers)}"
+            if headers
+            else f"{n_columns} feature(s), without names"
+        )
+        raise ValueError(f"{parameter} names the column {column!r}, but X has {known}.")
+
+    columns = _parse(candidates)
+    id_position = None if id_column is None else locate(id_column, "id_column")
+    positions = None
+    if in_X:
+        positions = [
+            [locate(c, "candidates") for c in group] for group in columns.values()
+        ]
+        labels = [
+            [headers[p] if headers else str(p) for p in group] for group in positions
+        ]
+        withheld = {p for group in positions for p in group}
+    else:
+        labels = [
+            [c if isinstance(c, str) else f"{name}_{c}" for c in group]
+            for name, group in columns.items()
+        ]
+        for_sale = {label for group in labels for label in group}
+        withheld = {p for p, header in enumerate(headers) if header in for_sale}
+    names, counts = np.unique(
+        [label for group in labels for label in group], return_counts=True
+    )
+    if (counts > 1).any():
+        raise ValueError(
+            f"candidates lists the column {listing(names[counts > 1])} more than once. "
+            "Each column belongs to one candidate."
+        )
+    if id_position in withheld:
+        raise ValueError(
+            f"id_column={id_column!r} is also in candidates. Remove it there."
+        )
+    observed = [p for p in range(n_columns) if p not in withheld and p != id_position]
+    if not observed:
+        raise ValueError(
+            f"X has {n_columns} feature(s), and all are in candidates or id_column. The "
+            "first layer needs at least one observed column."
+        )
+    price_of = check_prices(prices)
+    if unknown := [name for name in price_of if name not in columns]:
+        raise ValueError(
+            f"prices lists {listing(unknown)}, but the candidates are {listing(list(columns))}."
+        )
+    each_price = [price_of.get(name, 1.0) for name in columns]
+    return Layout(observed, id_position, list(columns), each_price, labels, positions)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | set | frozenset)
+
+
+def _parse(candidates: Any) -> dict[Any, list[Any]]:
+    expected = "a dict from each name to its columns, or a list of columns"
+    if isinstance(candidates, Mapping):
+        pairs = [(n, list(c) if _is_list(c) else [c]) for n, c in candidates.items()]
+    elif _is_list(candidates):
+        pairs = [(column, [column]) for column in candidates]
+    else:
+        raise refuse("candidates", expected, candidates)
+    entries = [entry for name, group in pairs for entry in (name, *group)]
+    usable = all(isinstance(entry, str) or is_integer(entry) for entry in entries)
+    if not (pairs and usable and all(group for _, group in pairs)):
+        hint = "Names and columns are strings or integers, and none may be empty."
+        raise refuse("candidates", expected, candidates, hint)
+    parsed = {plain(name): [plain(column) for column in group] for name, group in pairs}
+    if len(parsed) < len(pairs):
+        raise refuse("candidates", "a list without repeats", candidates)
+    return parsed

@@ -1,0 +1,470 @@
+"""The cascade that buys features."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from fractions import Fraction
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import MetaEstimatorMixin
+from sklearn.utils import Bunch, Tags, _safe_indexing, get_tags
+from sklearn.utils.validation import validate_data
+from tqdm import tqdm
+
+from skreject._core import params
+from skreject._core.inputs import (
+    check_columns,
+    check_target,
+    is_frame,
+    require_two_classes,
+)
+from skreject._core.marker import check_reject_label
+from skreject._core.rejector import Rejector, Verdict, atomic
+from skreject.explore._budget import Ledger, Schedule, purchase_order
+from skreject.explore._default import DefaultLayer
+from skreject.explore._layers import GivenLayer, Trial, judge, prepare_template
+from skreject.explore._layout import as_table, read_layout
+from skreject.explore._search import HISTORY_COLUMNS, Search
+from skreject.explore._source import Source
+from skreject.explore._store import CachedOracle
+from skreject.explore._values import as_money
+from skreject.wrappers._training import fit_clone
+
+
+class ExploratoryLearner(MetaEstimatorMixin, Rejector):
+    """A cascade that buys features on a budget, to expose a hidden class.
+
+    After Zhao, Zhang and Zhou (2021). A class that nobody knows of may hide under
+    the known labels, because the observed columns cannot show it. The first layer
+    answers the rows that those columns settle. The budget goes to find the
+    candidate feature that best settles the others, and the next layer buys it for
+    them alone. What the last layer rejects is the suspected hidden class, along
+    with rows of known classes that stay ambiguous.
+
+    Parameters
+    ----------
+    estimator : rejector, default=None
+        The template of each layer: a rejector of this package, alone or ending a
+        Pipeline. It gets the observed columns, then the bought ones. The default
+        is a scaled :class:`KernelRejectionSVM` that picks its C by inner CV.
+    candidates : dict or list
+        Each candidate's name and its columns. A list means one candidate a column.
+        Without an oracle they are names or positions in X. With one they only name
+        what it returns. Their values are numbers.
+    budget : float, default=None
+        The most that one `fit` spends, in the units of `prices`. Cross-validation
+        multiplies it and prediction buys outside it; :class:`CachedOracle` can cap
+        the total.
+    budget_ratio : float, default=0.2
+        Without a `budget`, this share of the price of everything for every row.
+    prices : dict, default=None
+        Each candidate's price for one row, 1 if it is not listed.
+    oracle : callable, default=None
+        ``oracle(name, ids)`` returns one row of values for each id. With None the
+        values are in X, and only the cells that are paid for are read.
+    id_column : str or int, default=None
+        The column of X that holds the ids for the oracle. It is never a feature.
+    strategy : {"median_elimination", "uniform"}, default="median_elimination"
+        Drop the worse half of the candidates in each round, or try all of them on
+        the same number of rows.
+    selection : {"cv", "train"}, default="cv"
+        "cv" ranks by out-of-fold risk, keeps part of the budget to train the winner
+        and leaves out a layer that does not help. "train" is the paper's procedure.
+    max_layers : int, default=2
+        The most layers. Each further one sees all earlier columns and one more
+        candidate, out of the same budget.
+    accept_accuracy : float or None, default=0.95
+        The first layer's gate is the widest with this out-of-fold accuracy. None
+        keeps the layer's own gate.
+    cost : float, default=0.3
+        What a rejection really costs, an error costing 1. It ranks the candidates,
+        and `score` uses it.
+    theta : float, default=None
+        The level that the layers run at. With None the default layer runs at
+        `cost`, and a given `estimator` keeps its own.
+    reject_label : str, number or None, default="auto"
+        What `predict` returns for a rejected row. "auto" is "reject" for text
+        labels and -1 for others, or a free value if that is a class. None makes
+        `predict` answer every row.
+    n_jobs : int, default=None
+        The number of candidates rated at once, through joblib. The oracle is only
+        ever called by the process that runs `fit`.
+    verbose : int, default=0
+        If not 0, show a progress bar with the spend.
+    random_state : int, RandomState or None, default=None
+        Seeds the rows bought, the folds, and any layer that has no seed. With an
+        oracle None acts as 0, so that a repeated fit asks for the same cells.
+
+    Attributes
+    ----------
+    selected_ : list
+        The names of the candidates that were kept, in layer order.
+    layers_ : list of estimators
+        The fitted layers. There is one more than `selected_` has names.
+    threshold_ : float or None
+        The gate on the first layer's confidence, or None if it keeps its own.
+    budget_ : float
+        The budget of this fit.
+    spent_ : float
+        What this fit spent, never above `budget_`.
+    history_ : dict of ndarray
+        An entry for each candidate in each round: "round" (from 1), "layer" (the
+        position in `layers_` competed for), "candidate", "rows" (bought so far),
+        "spend" (in that round), "risk" and "kept".
+    classes_ : ndarray of shape (n_classes,)
+        The known classes.
+    reject_label_ : str, number or None
+        The marker of a rejection.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if X had any.
+
+    Examples
+    --------
+    >>> from skreject import ExploratoryLearner
+    >>> from skreject.datasets import make_hidden_class
+    >>> data = make_hidden_class(900, random_state=0)
+    >>> model = ExploratoryLearner(candidates=data.candidates, random_state=0)
+    >>> model = model.fit(data.data[:600], data.target[:600])
+    >>> data.angles[model.selected_[0]] >= 50, model.spent_ <= model.budget_
+    (True, True)
+    >>> print(f"{(model.predict(data.data[600:]) == data.true_target[600:]).mean():.1f}")
+    0.9
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        candidates: Any,
+        budget: float | None = None,
+        budget_ratio: float = 0.2,
+        prices: Mapping[Any, float] | None = None,
+        oracle: Callable[[Any, NDArray], ArrayLike] | None = None,
+        id_column: str | int | None = None,
+        strategy: str = "median_elimination",
+        selection: str = "cv",
+        max_layers: int = 2,
+        accept_accuracy: float | None = 0.95,
+        cost: float = 0.3,
+        theta: float | None = None,
+        reject_label: Any = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.candidates = candidates
+        self.budget = budget
+        self.budget_ratio = budget_ratio
+        self.prices = prices
+        self.oracle = oracle
+        self.id_column = id_column
+        self.strategy = strategy
+        self.selection = selection
+        self.max_layers = max_layers
+        self.accept_accuracy = accept_accuracy
+        self.cost = cost
+        self.theta = theta
+        self.reject_label = reject_label
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Fit the first layer, explore the candidates, and fit the further layers.
+
+        Parameters
+        ----------
+        X : {array-like, frame, sparse matrix} of shape (n_samples, n_features)
+            The observed columns, with either the candidates' columns or the ids.
+        y : array-like of shape (n_samples,)
+            The known labels.
+
+        Returns
+        -------
+        self : ExploratoryLearner
+            The fitted estimator.
+        """
+        self._check_parameters()
+        repeatable = self.random_state is None and self.oracle is not None
+        seed = params.draw_seed(0 if repeatable else self.random_state)
+        maker = self._layer_maker(seed)
+        X = as_table(X)
+        self._layout = layout = read_layout(
+            X, self.candidates, self.prices, self.id_column, in_X=self.oracle is None
+        )
+        self._warn_if_prices_differ()
+        validate_data(self, X, skip_check_array=True)
+        y = check_target(y, X.shape[0])
+        classes = np.unique(y)
+        require_two_classes(classes)
+        source = Source(X, layout, self.oracle)
+        order, fewest = purchase_order(y, np.random.default_rng(seed))
+        ledger = Ledger(layout.prices, source.keys[order])
+        budget, explores = self._plan_budget(ledger, len(y), fewest)
+        with tqdm(
+            total=float(budget),
+            desc="spent",
+            unit="",
+            unit_scale=True,
+            disable=not self.verbose,
+        ) as bar:
+            out_of_fold = self.selection == "cv"
+            search = Search(
+                source,
+                y,
+                order,
+                ledger,
+                maker,
+                self.cost,
+                out_of_fold,
+                self.n_jobs,
+                bar,
+            )
+            trial, reaching = self._fit_first_layer(search)
+            if explores:
+                self._add_layers(search, trial, reaching, budget, fewest)
+        self._selected = search.selected
+        self.selected_ = [layout.names[candidate] for candidate in search.selected]
+        self.budget_, self.spent_ = float(budget), float(ledger.spent)
+        self.history_ = {
+            column: np.array([entry[column] for entry in search.history], dtype=dtype)
+            for column, dtype in HISTORY_COLUMNS.items()
+        }
+        self._set_classes(classes)
+        return self
+
+    def _check_parameters(self) -> None:
+        if self.budget is not None:
+            params.check_real("budget", self.budget, 0)
+        params.check_real("budget_ratio", self.budget_ratio, 0, 1)
+        if self.oracle is not None:
+            if not callable(self.oracle):
+                raise params.refuse(
+                    "oracle", "None or a function oracle(name, ids)", self.oracle
+                )
+            if self.id_column is None:
+                hint = "A frame's index does not survive serving, so ids travel in X."
+                raise params.refuse("id_column", "set with an oracle", None, hint)
+        params.check_option(
+            "strategy", self.strategy, ("median_elimination", "uniform")
+        )
+        params.check_option("selection", self.selection, ("cv", "train"))
+        params.check_integer("max_layers", self.max_layers, 1)
+        if self.accept_accuracy is not None:
+            params.check_real("accept_accuracy", self.accept_accuracy, 0, 1, ends="(]")
+        params.check_cost(self.cost)
+        check_reject_label(self.reject_label)
+        params.check_n_jobs(self.n_jobs)
+        params.check_verbose(self.verbose)
+
+    def _layer_maker(self, seed: int) -> GivenLayer | DefaultLayer:
+        if self.estimator is None:
+            return DefaultLayer(
+                self.cost, params.check_hinge_level(self.cost, self.theta), seed
+            )
+        if self.theta is not None:
+            params.check_real("theta", self.theta, 0)
+        return GivenLayer(prepare_template(self.estimator, self.theta, seed), seed)
+
+    def _warn_if_prices_differ(self) -> None:
+        oracle, layout = self.oracle, self._layout
+        if isinstance(oracle, CachedOracle) and oracle.max_spend is not None:
+            theirs = [oracle.prices.get(name, 1.0) for name in layout.names]
+            if theirs != layout.prices:
+                warnings.warn(
+                    "The learner and its CachedOracle have different prices, so budget "
+                    "and max_spend are in different units. Give both the same prices.",
+                    stacklevel=4,
+                )
+
+    def _plan_budget(
+        self, ledger: Ledger, n_rows: int, fewest: int
+    ) -> tuple[Fraction, bool]:
+        """Return the budget, and whether there will be any exploring."""
+        budget = as_money(self.budget_ratio) * sum(ledger.prices) * n_rows
+        if self.budget is not None:
+            budget = as_money(self.budget)
+        everyone = list(range(len(ledger.prices)))
+        least = Schedule(
+            self.strategy, self.selection, ledger, everyone, fewest
+        ).least_budget
+        if self.max_layers == 1 or budget >= least:
+            return budget, self.max_layers > 1
+        problem = (
+            f"too small for one round, which tries each candidate on {fewest} rows. "
+            f"The least budget is {float(least):.15g}."
+        )
+        if self.budget is not None:
+            raise ValueError(f"budget={self.budget} is {problem}")
+        warnings.warn(
+            f"budget_ratio={self.budget_ratio} gives a budget of {float(budget):g}, "
+            f"{problem} Nothing is bought, and there is one layer.",
+            stacklevel=4,
+        )
+        return budget, False
+
+    def _fit_first_layer(self, search: Search) -> tuple[Trial, NDArray]:
+        """Return its out-of-fold trial, and a mask of the rows that it passes on."""
+        data, blocks = search.training_set([], len(search.y))
+        estimator, trial = search.maker.tune(data, blocks)
+        self.layers_ = [fit_clone(estimator, data)]
+        if self.accept_accuracy is None:
+            self.threshold_ = None
+            return trial, trial.accept_proba < 1
+        self.threshold_ = trial.accurate_threshold(self.accept_accuracy)
+        return trial, trial.confidence < self.threshold_
+
+    def _add_layers(
+        self,
+        search: Search,
+        trial: Trial | None,
+        reaching: NDArray,
+        budget: Fraction,
+        fewest: int,
+    ) -> None:
+        left = list(range(len(self._layout.names)))
+        for stages in range(min(self.max_layers - 1, len(left)), 0, -1):
+            schedule = Schedule(
+                self.strategy, self.selection, search.ledger, left, fewest
+            )
+            money = budget - search.ledger.spent
+            if money < schedule.least_budget or (
+                search.out_of_fold and not reaching.any()
+            ):
+                break
+            winner = search.choose(
+                schedule, left, max(money / stages, schedule.least_budget), fewest
+            )
+            fitted = search.fit_layer(winner, trial, reaching)
+            if fitted is None:
+                break
+            layer, trial = fitted
+            self.layers_.append(layer)
+            search.selected.append(winner)
+            left.remove(winner)
+            if trial is not None:
+                reaching = reaching[: len(trial.wrong)] & (trial.accept_proba < 1)
+        if not search.selected:
+            why = "lowered the out-of-fold risk of the rows that the first layer rejects. Try a larger budget or other candidates"
+            if not reaching.any():
+                why = "can help, since the first layer rejects no row. Raise accept_accuracy to ask for more"
+            warnings.warn(f"There is one layer: no candidate {why}.", stacklevel=4)
+
+    def _check_input(self, X: Any) -> None:
+        self._check_fitted()
+
+    def _source(self, X: Any, *, may_buy: bool = True) -> Source:
+        self._check_fitted()
+        X, layout, extra = as_table(X), self._layout, None
+        if is_frame(X) and layout.positions is None:
+            # Values that were fetched beforehand, to serve without the oracle.
+            for_sale = {label for labels in layout.labels for label in labels}
+            own = set(getattr(self, "feature_names_in_", ()))
+            keep = [name for name in X.columns if name in own or name not in for_sale]
+            X, extra = _safe_indexing(X, keep, axis=1), X
+        check_columns(self, X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        if not hasattr(self, "feature_names_in_") and is_frame(X):
+            X = np.asarray(X)
+        return Source(X, layout, self.oracle if may_buy else None, extra)
+
+    def _ask_layer(self, source: Source, depth: int, rows: NDArray) -> Verdict:
+        X = source.inputs(self._selected[:depth], rows)
+        threshold = self.threshold_ if depth == 0 else None
+        return judge(self.layers_[depth], X, self.classes_, threshold)
+
+    def _descend(
+        self, source: Source, n_layers: int
+    ) -> Iterator[tuple[NDArray, Verdict]]:
+        """Yield the rows that reach each of the first layers, with its verdict."""
+        rows = np.arange(source.n_rows)
+        for depth in range(n_layers):
+            verdict = self._ask_layer(source, depth, rows)
+            yield rows, verdict
+            rows = rows[~verdict.accepted]
+            if not rows.size:
+                return
+
+    def _judge(self, X: Any) -> Verdict:
+        source = self._source(X)
+        code, accepted = np.empty(source.n_rows, np.intp), np.empty(source.n_rows, bool)
+        confidence, chance = np.empty((2, source.n_rows))
+        for depth, (rows, verdict) in enumerate(
+            self._descend(source, len(self.layers_))
+        ):
+            code[rows], confidence[rows], accepted[rows] = verdict[:3]
+            # A coin tossed in an earlier layer has decided where the row went.
+            last = depth == len(self._selected)
+            chance[rows] = verdict.accept_proba if last else verdict.accepted
+        return Verdict(code, confidence, accepted, chance)
+
+    def _gate(self, code: NDArray) -> float:
+        return 0.0
+
+    def required_features(self, X: Any) -> NDArray:
+        """Return the candidate to buy next for each row. This buys nothing.
+
+        Fill in those cells and ask again, until every entry is None; two layers
+        need one pass. Then `predict` has all that it needs.
+
+        Parameters
+        ----------
+        X : {array-like, frame, sparse matrix} of shape (n_samples, n_features)
+            The rows, with NaN in the candidates' cells that are not known.
+
+        Returns
+        -------
+        names : ndarray of object of shape (n_samples,)
+            A candidate's name, or None for a row that needs nothing more.
+        """
+        source = self._source(X, may_buy=False)
+        names = np.full(source.n_rows, None, dtype=object)
+        rows = np.arange(source.n_rows)
+        for depth, candidate in enumerate(self._selected):
+            if rows.size:
+                rows = rows[~self._ask_layer(source, depth, rows).accepted]
+                at_hand = source.is_at_hand(candidate, rows)
+                names[rows[~at_hand]] = self._layout.names[candidate]
+                rows = rows[at_hand]
+        return names
+
+    def trace(self, X: Any) -> Bunch:
+        """Return the layer that decides each row, and what predicting it costs.
+
+        The last layer's candidate is not needed for this, and is not bought.
+
+        Parameters
+        ----------
+        X : {array-like, frame, sparse matrix} of shape (n_samples, n_features)
+            The rows, as for `predict`.
+
+        Returns
+        -------
+        trace : Bunch
+            A dict of columns. "layer" is a position in `layers_`, and "spend" is
+            the price of the candidates that this layer sees.
+        """
+        source = self._source(X)
+        layer = np.zeros(source.n_rows, dtype=np.intp)
+        for rows, verdict in self._descend(source, len(self._selected)):
+            layer[rows[~verdict.accepted]] += 1
+        prices = np.cumsum([0.0, *(self._layout.prices[c] for c in self._selected)])
+        return Bunch(layer=layer, spend=prices[layer])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        if hasattr(self.estimator, "__sklearn_tags__") and not isinstance(
+            self.estimator, type
+        ):
+            inner = get_tags(self.estimator).input_tags
+            tags.input_tags.sparse, tags.input_tags.allow_nan = (
+                inner.sparse,
+                inner.allow_nan,
+            )
+        return tags

@@ -1,0 +1,163 @@
+"""Spending the budget: which candidate each further layer gets."""
+
+import math
+import warnings
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.parallel import Parallel, delayed
+
+from skreject.explore._budget import Ledger, Schedule
+from skreject.explore._default import DefaultLayer
+from skreject.explore._layers import GivenLayer, Trial
+from skreject.explore._source import Source
+from skreject.wrappers._training import TrainingSet, fit_clone
+
+# A layer is kept if it lowers the risk by more than so many standard errors.
+_MIN_EVIDENCE = 1.0
+HISTORY_COLUMNS = {
+    "round": int,
+    "layer": int,
+    "candidate": object,
+    "rows": int,
+    "spend": float,
+    "risk": float,
+    "kept": bool,
+}
+
+
+@dataclass
+class Search:
+    """The state of one fit's exploration. Candidates are numbered as in the layout."""
+
+    source: Source
+    y: NDArray
+    order: NDArray
+    ledger: Ledger
+    maker: GivenLayer | DefaultLayer
+    cost: float
+    out_of_fold: bool
+    n_jobs: int | None
+    #: A tqdm bar that counts money.
+    bar: Any
+    selected: list[int] = field(default_factory=list)
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+    def training_set(
+        self, candidates: list[int], n_rows: int
+    ) -> tuple[TrainingSet, list[int]]:
+        """Return the first rows of the order, and the widths of their blocks."""
+        rows, layout = self.order[:n_rows], self.source.layout
+        blocks = [len(layout.observed), *(len(layout.labels[c]) for c in candidates)]
+        return TrainingSet(self.source.inputs(candidates, rows), self.y[rows]), blocks
+
+    def choose(
+        self, schedule: Schedule, active: list[int], budget: Fraction, fewest: int
+    ) -> int:
+        """Run the rounds for one layer, and return the winner."""
+        ledger, cap = self.ledger, self.ledger.spent + budget
+        # A further layer learns from rows that have all the earlier layers' columns.
+        limit = min((ledger.rows[c] for c in self.selected), default=len(self.order))
+        allowance = schedule.round_budget(budget, limit)
+        for _ in range(schedule.n_rounds):
+            money = min(allowance, cap - ledger.spent)
+            n_rows = max(ledger.affordable(active, money, limit), fewest)
+            entries = self._buy(active, n_rows)
+            sets = [self.training_set([*self.selected, c], n_rows) for c in active]
+            risks = Parallel(n_jobs=self.n_jobs)(
+                delayed(_rate)(
+                    self.maker, *both, self.cost, self.out_of_fold, entry["candidate"]
+                )
+                for both, entry in zip(sets, entries, strict=True)
+            )
+            # Of equal risks, the cheaper candidate is better.
+            ranking = np.lexsort(
+                ([float(ledger.prices[c]) for c in active], np.round(risks, 12))
+            )
+            kept = sorted(
+                ranking[: math.ceil(len(active) / 2) if schedule.halves else 1]
+            )
+            for place, entry in enumerate(entries):
+                entry.update(risk=risks[place], kept=place in kept)
+            active = [active[place] for place in kept]
+        (winner,) = active
+        if schedule.tops_up:
+            n_rows = ledger.affordable(active, cap - ledger.spent, limit)
+            if n_rows > ledger.rows[winner]:
+                self._buy(active, n_rows)
+        return winner
+
+    def _buy(self, candidates: list[int], n_rows: int) -> list[dict[str, Any]]:
+        """Enter one round in the ledger and the history."""
+        number = self.history[-1]["round"] + 1 if self.history else 1
+        entries = []
+        for candidate in candidates:
+            spend = float(self.ledger.record(candidate, n_rows))
+            name, layer = self.source.layout.names[candidate], len(self.selected) + 1
+            values = number, layer, name, n_rows, spend, np.nan, True
+            entries.append(dict(zip(HISTORY_COLUMNS, values, strict=True)))
+            self.bar.update(spend)
+        self.history += entries
+        return entries
+
+    def fit_layer(
+        self, winner: int, previous: Trial | None, reaching: NDArray
+    ) -> tuple[Any, Trial | None] | None:
+        """Fit the winner's layer, or return None if it does not help out of fold.
+
+        `previous` is the trial of the layer before, and `reaching` marks the rows that
+        no layer has accepted. Both follow the order.
+        """
+        n_rows = min(self.ledger.rows[c] for c in [*self.selected, winner])
+        data, blocks = self.training_set([*self.selected, winner], n_rows)
+        if not self.out_of_fold or previous is None:
+            return fit_clone(self.maker.untuned(data, blocks), data), None
+        estimator, trial = self.maker.tune(data, blocks)
+        name = self.source.layout.names[winner]
+        entry = next(e for e in reversed(self.history) if e["candidate"] == name)
+        if np.isnan(entry["risk"]):
+            entry["risk"] = trial.loss(self.cost).mean()
+        # To beat: the layer before, at its best gate. Merely opening that gate needs no purchase.
+        gain = previous.best_loss(self.cost, reaching)[:n_rows] - trial.loss(self.cost)
+        gain = gain[reaching[:n_rows]]
+        if not (
+            len(gain) > 1
+            and gain.mean() > _MIN_EVIDENCE * gain.std() / np.sqrt(len(gain))
+        ):
+            entry["kept"] = False
+            return None
+        return fit_clone(estimator, data), trial
+
+
+def _rate(
+    maker: GivenLayer | DefaultLayer,
+    data: TrainingSet,
+    blocks: list[int],
+    cost: float,
+    out_of_fold: bool,
+    name: Any,
+) -> float:
+    """Return a candidate's rejection risk on the rows bought so far."""
+    try:
+        if out_of_fold:
+            _, trial = maker.tune(data, blocks, quick=True)
+        else:
+            trial = Trial.empty(len(data.y))
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", UserWarning)
+                trial.enter(
+                    slice(None),
+                    fit_clone(maker.untuned(data, blocks), data),
+                    data.X,
+                    data.y,
+                )
+    except ValueError as error:
+        raise ValueError(
+            f"The layer could not be fitted with candidate {name!r} on the "
+            f"{len(data.y)} rows bought so far. It must take the added columns, and may "
+            f"need a larger budget. {error}"
+        ) from error
+    return float(trial.loss(cost).mean())
