@@ -1,0 +1,98 @@
+"""Small data and transparent classifiers that many tests share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+
+from skreject import (
+    CoverageThresholdWrapper,
+    DoubleHingeSVM,
+    ExploratoryLearner,
+    KernelRejectionSVM,
+    RejectOptionClassifier,
+    RiskThresholdWrapper,
+)
+
+ROOT = Path(__file__).parents[1]
+
+
+def overlapping(n_rows=300, n_classes=2, seed=0):
+    """Gaussian classes that overlap. The last of four columns tells them apart best."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.arange(n_rows) % n_classes)
+    return rng.normal(size=(n_rows, 4)) + np.outer(y, [1.5, -1.0, 0.0, 2.0]), y
+
+
+def wrappers(classifier, **params):
+    return [
+        RejectOptionClassifier(classifier, **params),
+        CoverageThresholdWrapper(classifier, random_state=0, **params),
+        RiskThresholdWrapper(classifier, max_risk=0.2, random_state=0, **params),
+    ]
+
+
+def every_rejector():
+    layer = RejectOptionClassifier(LogisticRegression(), cost=0.1)
+    return [
+        *wrappers(LogisticRegression()),
+        KernelRejectionSVM(random_state=0),
+        DoubleHingeSVM(random_state=0),
+        ExploratoryLearner(
+            layer, candidates=[-1], budget_ratio=1, selection="train", random_state=0
+        ),
+    ]
+
+
+def name(value):
+    return type(value).__name__
+
+
+class Echo(ClassifierMixin, BaseEstimator):
+    """Reads the probability of the second class from the first column."""
+
+    def fit(self, X, y, sample_weight=None):
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict_proba(self, X):
+        p = np.asarray(X)[:, 0]
+        return np.column_stack([1 - p, p])
+
+    def predict(self, X):
+        return self.classes_[(np.asarray(X)[:, 0] > 0.5).astype(int)]
+
+
+def frozen_echo(classes=(0, 1)):
+    return FrozenEstimator(Echo().fit(None, classes))
+
+
+def column(*values):
+    return np.array(values, dtype=float).reshape(-1, 1)
+
+
+def assert_same_decision(first, second, atol=1e-9):
+    assert_array_equal(first.label, second.label)
+    assert_array_equal(first.accepted, second.accepted)
+    assert_allclose(first.accept_proba, second.accept_proba, atol=atol)
+    assert_allclose(first.confidence, second.confidence, atol=atol)
+
+
+def run_python(code, *arguments, env=None, check=True):
+    """Run code in a new process, which can import these tests."""
+    result = subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        cwd=ROOT,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert not check or result.returncode == 0, result.stderr
+    return result

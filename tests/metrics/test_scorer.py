@@ -1,0 +1,97 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score, zero_one_loss
+from sklearn.model_selection import GridSearchCV
+
+from skreject import RejectOptionClassifier, decide, metrics
+from skreject.metrics import make_rejection_scorer
+from tests.helpers import overlapping
+
+X, y = overlapping()
+WEIGHTS = np.where(y, 5.0, 1.0) * np.random.default_rng(0).random(len(y))
+
+
+def chow(**params):
+    return RejectOptionClassifier(LogisticRegression(), **params)
+
+
+@pytest.mark.parametrize(
+    ("function", "sign", "options"),
+    [
+        (metrics.rejection_risk, -1, {"cost": 0.3}),
+        (metrics.rejection_risk, -1, {"cost": 0.3, "cost_matrix": [[0, 4], [1, 0]]}),
+        (metrics.selective_risk, -1, {}),
+        (metrics.generalized_risk, -1, {}),
+        (metrics.coverage_score, 1, {}),
+        (metrics.aurc, -1, {}),
+        (metrics.excess_aurc, -1, {}),
+        (metrics.augrc, -1, {}),
+        (metrics.risk_at_coverage, -1, {"coverage": 0.9}),
+        (metrics.coverage_at_risk, 1, {"risk": 0.01}),
+    ],
+)
+def test_a_scorer_is_its_metric(function, sign, options):
+    model = chow(reject_label="?").fit(X, y)
+    decision = decide(model, X)
+    arguments = [np.where(decision.accepted, decision.label, -1)]
+    if function.__module__.endswith("_curves"):
+        arguments = [decision.label, decision.confidence]
+    expected = sign * function(y, *arguments, sample_weight=WEIGHTS, **options)
+    for metric in function, function.__name__:
+        scorer = pickle.loads(pickle.dumps(make_rejection_scorer(metric, **options)))
+        assert scorer(model, X, y, sample_weight=WEIGHTS) == pytest.approx(expected)
+
+
+def test_any_metric_on_the_accepted_rows():
+    model = chow().fit(X, y)
+    risk = metrics.selective_risk(y, model.predict(X))
+    assert make_rejection_scorer(accuracy_score)(model, X, y) == pytest.approx(1 - risk)
+    loss = make_rejection_scorer(zero_one_loss, greater_is_better=False)
+    assert loss(model, X, y) == pytest.approx(-risk)
+
+
+def test_without_a_cost_it_follows_the_estimator():
+    model = chow(cost=0.4, cost_matrix=[[0, 4], [1, 0]]).fit(X, y)
+    assert make_rejection_scorer()(model, X, y) == pytest.approx(model.score(X, y) - 1)
+
+
+@pytest.mark.filterwarnings("ignore:One or more of the test scores", "ignore:invalid value")
+def test_rejecting_everything_never_wins():
+    search = GridSearchCV(chow(), {"theta": [0.0, 0.3]}, scoring=make_rejection_scorer("selective_risk"))
+    assert search.fit(X, y).best_params_ == {"theta": 0.3}
+    assert search.cv_results_["mean_test_score"].argmax() == 1
+
+
+def test_a_search_over_cost_needs_a_fixed_yardstick():
+    grid = {"cost": [0.001, 0.2]}
+    assert GridSearchCV(chow(), grid).fit(X, y).best_params_ == {"cost": 0.001}
+    fixed = GridSearchCV(chow(), grid, scoring=make_rejection_scorer(cost=0.2))
+    assert fixed.fit(X, y).best_params_ == {"cost": 0.2}
+
+
+def test_weights_reach_a_dict_of_scorers(routing):
+    train, test = np.arange(150), np.arange(150, 300)
+    scoring = {"risk": make_rejection_scorer(cost=0.2), "aurc": make_rejection_scorer("aurc")}
+    search = GridSearchCV(chow(), {"theta": [0.2]}, scoring=scoring, refit=False, cv=[(train, test)])
+    search.fit(X, y, sample_weight=WEIGHTS)
+    model = chow().fit(X[train], y[train], WEIGHTS[train])
+    expected = model.score(X[test], y[test], WEIGHTS[test]) - 1
+    assert search.cv_results_["mean_test_risk"] == pytest.approx([expected])
+
+
+@pytest.mark.parametrize(
+    ("metric", "options", "message"),
+    [
+        ("accuracy", {}, "metric must be one of"),
+        ("aurc", {"cost": 0.2}, "cost"),
+        ("risk_at_coverage", {}, "coverage"),
+        ("risk_at_coverage", {"coverage": 80}, "coverage must be"),
+        ("rejection_risk", {"cost": -1}, "cost must be"),
+    ],
+)
+def test_mistakes_are_caught_before_the_search(metric, options, message):
+    with pytest.raises(ValueError, match=message):
+        make_rejection_scorer(metric, **options)

@@ -1,0 +1,59 @@
+"""scikit-learn's own checks, with and without a marker."""
+
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
+
+from skreject import (
+    CoverageThresholdWrapper,
+    DoubleHingeSVM,
+    ExploratoryLearner,
+    KernelRejectionSVM,
+    RejectOptionClassifier,
+    RiskThresholdWrapper,
+)
+from tests.helpers import name
+
+# The checks fit on a handful of random rows, which the estimators rightly warn about.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+ESTIMATORS = [
+    RejectOptionClassifier(LogisticRegression()),
+    CoverageThresholdWrapper(LogisticRegression()),
+    RiskThresholdWrapper(LogisticRegression()),
+    KernelRejectionSVM(),
+    DoubleHingeSVM(),
+    ExploratoryLearner(candidates=[-1]),
+]
+
+
+def expected_failures(estimator):
+    failures = {}
+    if isinstance(estimator, KernelRejectionSVM | DoubleHingeSVM):
+        reason = "As for SVC: the two fits agree within tol, not to 1e-7."
+        failures["check_sample_weight_equivalence_on_dense_data"] = reason
+        failures["check_sample_weight_equivalence_on_sparse_data"] = reason
+    if estimator.reject_label is not None:
+        reason = "It needs predict to return only classes."
+        failures["check_classifiers_train"] = reason
+        if isinstance(estimator, CoverageThresholdWrapper | RiskThresholdWrapper):
+            failures["check_classifiers_classes"] = reason
+    return failures
+
+
+@parametrize_with_checks(
+    [clone(e).set_params(reject_label=m) for e in ESTIMATORS for m in (None, "auto")],
+    expected_failed_checks=expected_failures,
+    xfail_strict=False,
+)
+def test_check(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=name)
+def test_column_names(estimator):
+    check_dataframe_column_names_consistency(name(estimator), clone(estimator))

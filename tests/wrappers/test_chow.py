@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, LinearSVC
+
+from skreject import KernelRejectionSVM, RejectOptionClassifier, decide, metrics
+from tests.helpers import Echo, column, frozen_echo, overlapping
+
+X, y = overlapping()
+
+
+def chow(**params):
+    return RejectOptionClassifier(frozen_echo(), **params).fit(column(0.5))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("p", "cost"), [(0.82, 0.18), (0.7, 0.3), (0.3, 0.3)])
+def test_equality_accepts_despite_rounding(p, cost, dtype):
+    closer_to_half = p - np.sign(p - 0.5) * 1e-5
+    accepted = chow(cost=cost).accept_proba(column(p, closer_to_half).astype(dtype))
+    assert accepted.tolist() == [1, 0]
+
+
+def test_a_cost_matrix_sets_the_label_the_gate_and_the_score():
+    matrix = [[0, 1], [10, 0]]
+    assert chow(cost=0.5, cost_matrix=matrix).predict(column(0.1, 0.04, 0.6)).tolist() == [-1, 0, 1]
+    model = chow(cost=2, cost_matrix=matrix)
+    assert model.predict(column(0.1)) == 1
+    assert model.score_samples(column(0.1)) == pytest.approx(1 - 0.9)
+    assert model.score(column(0.01, 0.01), [1, 0]) == pytest.approx(1 - 5)
+
+
+def test_several_classes_against_brute_force():
+    X3, y3 = overlapping(n_classes=3)
+    matrix = np.array([[0, 1, 3], [2, 0, 1], [6, 1, 0]])
+    model = RejectOptionClassifier(LogisticRegression(), cost=0.3, cost_matrix=matrix).fit(X3, y3)
+    for proba, predicted in zip(model.predict_proba(X3), model.predict(X3), strict=True):
+        losses = {k: proba @ matrix[:, k] for k in range(3)} | {-1: 0.3}
+        assert predicted == min(losses, key=losses.get)
+
+
+@given(st.floats(0, 1), st.floats(0, 1))
+def test_coverage_is_monotone_in_theta(first, second):
+    p = column(*np.linspace(0, 1, 41))
+    low, high = (chow(theta=theta).accept_proba(p) for theta in sorted([first, second]))
+    assert (low <= high).all()
+
+
+def test_calibrated_probabilities_keep_the_risk_below_the_cost():
+    rng = np.random.default_rng(0)
+    p = rng.random(50_000)
+    truth = (rng.random(len(p)) < p).astype(int)
+    assert metrics.selective_risk(truth, chow().predict(p[:, None])) == pytest.approx(0.1, abs=0.005)
+
+
+def test_a_tie_between_classes_is_not_decided_by_rounding():
+    assert chow(theta=0.5).predict(column(0.5 - 1e-16, 0.5, 0.5 + 2e-16)).tolist() == [0, 0, 0]
+
+
+def test_predict_calls_the_model_once():
+    calls = []
+
+    class Counting(Echo):
+        def __getattribute__(self, name):
+            if name.startswith("predict"):
+                calls.append(name)
+            return super().__getattribute__(name)
+
+    model = RejectOptionClassifier(Counting()).fit(column(0, 1), [0, 1])
+    calls.clear()
+    model.predict(column(0.1))
+    assert calls == ["predict_proba"]
+
+
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
+def test_calibration_is_scikit_learns(method):
+    model = RejectOptionClassifier(LinearSVC(), calibration=method, cv=3)
+    assert hasattr(model, "predict_proba")
+    expected = CalibratedClassifierCV(LinearSVC(), method=method, cv=3).fit(X, y)
+    assert_allclose(model.fit(X, y).predict_proba(X), expected.predict_proba(X))
+
+
+def test_calibration_of_a_frozen_model():
+    frozen = FrozenEstimator(LinearSVC().fit(X[:150], y[:150]))
+    model = RejectOptionClassifier(frozen, calibration="sigmoid").fit(X[150:], y[150:])
+    expected = CalibratedClassifierCV(frozen).fit(X[150:], y[150:])
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X))
+    with pytest.raises(ValueError, match="exactly the model's classes"):
+        model.fit(X, y + 1)
+
+
+def test_weights_reach_a_calibrated_pipeline():
+    weights = np.where(y, 9.0, 1.0)
+    scaled = StandardScaler().fit(X)
+    pipeline = make_pipeline(FrozenEstimator(scaled), LogisticRegression())
+    model = RejectOptionClassifier(pipeline, calibration="sigmoid").fit(X, y, weights)
+    expected = CalibratedClassifierCV(LogisticRegression()).fit(scaled.transform(X), y, weights)
+    assert_allclose(model.predict_proba(X), expected.predict_proba(scaled.transform(X)))
+
+
+def test_a_calibrated_rejector_loses_its_own_gate():
+    model = RejectOptionClassifier(KernelRejectionSVM(), theta=0.5, calibration="sigmoid")
+    assert decide(model.fit(X, y), X).accepted.all()
+
+
+def test_a_callable_rates_the_classifiers_own_label():
+    model = chow(confidence=lambda classifier, X: np.array([0.9, 0.1]))
+    assert_array_equal(model.predict(column(0.6, 0.99)), [1, -1])
+    with pytest.raises(ValueError, match="to be a probability, got 7"):
+        chow(confidence=lambda classifier, X: [7]).predict(column(0.6))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "params", "message"),
+    [
+        (LinearSVC(), {}, "LinearSVC lacks. Set calibration"),
+        (LogisticRegression(), {"confidence": "margin"}, "needs a probability"),
+        (LogisticRegression(), {"cost_matrix": np.ones((3, 3))}, "each of the 2 classes"),
+        (LogisticRegression(), {"cost_matrix": np.ones((2, 2)), "confidence": max}, "'auto' with a cost_matrix"),
+        (LogisticRegression(), {"cost": 20}, "divided by the cost of an error"),
+        (LogisticRegression, {}, "an instance of a classifier"),
+        (SVC(kernel="precomputed"), {"calibration": "sigmoid"}, "precomputed"),
+    ],
+)
+def test_settings_that_cannot_work(estimator, params, message):
+    with pytest.raises(ValueError, match=message):
+        RejectOptionClassifier(estimator, **params).fit(X @ X.T, y)
+
+
+def test_calibration_names_a_class_that_is_too_rare():
+    labels = np.where(np.arange(len(y)) < 3, 7, y)
+    with pytest.raises(ValueError, match="class 7 has 3"):
+        RejectOptionClassifier(LinearSVC(), calibration="sigmoid").fit(X, labels)

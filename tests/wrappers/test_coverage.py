@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.decomposition import PCA
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold, ShuffleSplit
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+from skreject import CoverageThresholdWrapper, decide
+from tests.helpers import Echo, column, frozen_echo, overlapping
+
+X, y = overlapping(8000, n_classes=3)
+X_NEW, _ = overlapping(8000, n_classes=3, seed=1)
+SHALLOW = DecisionTreeClassifier(max_depth=3, random_state=0)
+
+
+def echo(**params):
+    return CoverageThresholdWrapper(frozen_echo(), random_state=0, **params)
+
+
+@pytest.mark.parametrize(
+    "classifier",
+    [SHALLOW, KNeighborsClassifier(), DecisionTreeClassifier(), DummyClassifier(), LinearSVC()],
+    ids=repr,
+)
+def test_the_target_is_met_on_new_rows(classifier):
+    model = CoverageThresholdWrapper(classifier, random_state=0).fit(X, y)
+    assert (model.predict(X_NEW) != -1).mean() == pytest.approx(0.8, abs=0.025)
+
+
+@pytest.mark.parametrize("cv", [3, KFold(4), ShuffleSplit(2, test_size=0.5, random_state=0)], ids=str)
+def test_folds_refit_on_all_rows(cv):
+    model = CoverageThresholdWrapper(LogisticRegression(), cv=cv).fit(X, y)
+    assert_allclose(model.estimator_.coef_, LogisticRegression().fit(X, y).coef_)
+    assert model.accept_proba(X_NEW).mean() == pytest.approx(0.8, abs=0.02)
+
+
+def test_a_refit_with_other_score_levels_is_reported():
+    class Drifting(Echo):
+        def fit(self, X, y):
+            self.level_ = 0.6 + len(y) / 10_000
+            return super().fit(X, y)
+
+        def predict_proba(self, X):
+            return np.tile([1 - self.level_, self.level_], (len(X), 1))
+
+    rows = 0.6 + 0.3 * np.random.default_rng(0).random((400, 1))
+    with pytest.warns(UserWarning, match=r"will cover about 1\.00"):
+        CoverageThresholdWrapper(Drifting(), cv=2).fit(rows, np.arange(400) % 2)
+
+
+def test_weights_set_the_share():
+    rows = column(0.6, 0.7, 0.8, 0.9)
+    model = echo(coverage=0.3).fit(rows, sample_weight=[7, 1, 1, 1])
+    assert model.accept_proba(rows).tolist() == [0, 1, 1, 1]
+
+
+@given(st.lists(st.tuples(st.integers(0, 10), st.integers(1, 4)), min_size=1), st.floats(0.01, 1))
+def test_coverage_is_exact_and_weights_are_repeats(cells, coverage):
+    levels, weights = map(np.array, zip(*cells, strict=True))
+    rows = column(*levels / 10)
+    model = echo(coverage=coverage, tie_break="random")
+    chance = model.fit(rows, sample_weight=weights).accept_proba(rows)
+    assert np.average(chance, weights=weights) == pytest.approx(coverage)
+    assert_allclose(model.fit(np.repeat(rows, weights, axis=0)).accept_proba(rows), chance)
+
+
+def test_full_coverage_accepts_rows_below_any_seen():
+    assert echo(coverage=1).fit(column(0.9, 0.8)).predict(column(0.51)) == 1
+
+
+@pytest.mark.parametrize(("tie_break", "reached"), [("accept", 1), ("reject", 0)])
+def test_unsplit_ties_warn(tie_break, reached):
+    model = CoverageThresholdWrapper(DummyClassifier(), tie_break=tie_break)
+    with pytest.warns(UserWarning, match=f"coverage of {reached}.00, not 0.8"):
+        model.fit(X, y)
+    assert model.accept_proba(X_NEW).mean() == reached
+
+
+def test_only_fresh_coins_split_identical_rows():
+    rows = np.full((400, 1), 0.9)
+    with pytest.warns(UserWarning, match="identical. tie_break='random'"):
+        echo(coverage=0.5).fit(rows)
+    model = echo(coverage=0.5, tie_break="random").fit(rows)
+    assert 120 < sum(model.predict(rows[:1])[0] == 1 for _ in range(400)) < 280
+
+
+@pytest.mark.parametrize(("dtype", "allowed"), [(np.float64, 0), (np.float32, 3)])
+def test_a_transformers_rounding_does_not_reach_the_coin(dtype, allowed):
+    # The repeated columns leave components that are nothing but rounding error.
+    repeats = 2 if dtype == np.float64 else 1
+    train, new = np.tile(X, repeats).astype(dtype), np.tile(X_NEW[:300], repeats).astype(dtype)
+    wrapper = CoverageThresholdWrapper(DummyClassifier(), random_state=0)
+    model = make_pipeline(PCA(), wrapper).fit(train, y)
+    one_by_one = [model.predict(row[None])[0] for row in new]
+    assert (model.predict(new) != one_by_one).sum() <= allowed
+
+
+def test_pca_then_a_tied_tree():
+    model = make_pipeline(PCA(3), CoverageThresholdWrapper(SHALLOW, random_state=0)).fit(X, y)
+    chance = decide(model, X_NEW).accept_proba
+    tied = X_NEW[(chance > 0) & (chance < 1)][:150]
+    assert len(set(model.predict(tied))) > 1
+    assert_array_equal([model.predict(row[None])[0] for row in tied], model.predict(tied))
+
+
+def test_per_class():
+    model = CoverageThresholdWrapper(LogisticRegression(), coverage=0.6, per_class=True, cv=3)
+    decision = decide(model.fit(X, y), X_NEW)
+    assert model.threshold_.shape == model.tie_proba_.shape == (3,)
+    for label in range(3):
+        assert decision.accepted[decision.label == label].mean() == pytest.approx(0.6, abs=0.04)
+
+
+def test_a_class_never_predicted_gets_the_overall_threshold():
+    model = echo(coverage=0.5, per_class=True).fit(column(0.6, 0.7, 0.8, 0.9))
+    assert_allclose(model.threshold_, [0.8, 0.8])
+
+
+def test_recalibrate_follows_a_shift_without_labels():
+    model = CoverageThresholdWrapper(LogisticRegression(), random_state=0).fit(X, y)
+    classifier, shifted = model.estimator_, X_NEW / 3
+    assert abs(model.accept_proba(shifted).mean() - 0.8) > 0.05
+    assert model.recalibrate(shifted).accept_proba(shifted).mean() == pytest.approx(0.8)
+    assert model.estimator_ is classifier

@@ -1,0 +1,127 @@
+"""Weights, groups and precomputed kernels reach the right places."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import SVC
+
+from skreject import (
+    CoverageThresholdWrapper,
+    LearnedConfidence,
+    RejectOptionClassifier,
+    RiskThresholdWrapper,
+    decide,
+)
+from tests.helpers import Echo, assert_same_decision, overlapping
+
+X, y = overlapping()
+GROUPS = np.arange(len(y)) // 3
+# What a Spy reads: a probability, the row's group, and its weight.
+TAGGED = np.column_stack([0.1 + 0.8 * y + X[:, 2] / 50, GROUPS, 1 + np.arange(len(y))])
+
+
+class Spy(Echo):
+    """Records whether it is asked about a group that it was fitted on."""
+
+    leaks = None
+
+    def __init__(self, option=0):
+        self.option = option
+
+    def fit(self, X, y, sample_weight=None):
+        self.groups_ = set(X[:, 1])
+        self.weighted_ = np.array_equal(sample_weight, X[:, 2])
+        return super().fit(X, y)
+
+    def predict_proba(self, X):
+        asked = set(X[:, 1])
+        Spy.leaks.append(bool(asked & self.groups_) and asked != self.groups_)
+        return super().predict_proba(X)
+
+
+@pytest.fixture(autouse=True)
+def leaks():
+    Spy.leaks = []
+    return Spy.leaks
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        CoverageThresholdWrapper(Spy(), cv=0.3),
+        CoverageThresholdWrapper(Spy(), cv=3),
+        CoverageThresholdWrapper(Spy(), cv=GroupKFold(3)),
+        RejectOptionClassifier(Spy(), calibration="sigmoid", cv=GroupKFold(3)),
+        RejectOptionClassifier(Spy(), calibration="sigmoid"),
+        RejectOptionClassifier(Spy(), confidence=LearnedConfidence()),
+        RiskThresholdWrapper(Spy(), max_risk=0.3),
+        RejectOptionClassifier(GridSearchCV(Spy(), {"option": [0]}, cv=GroupKFold(3), scoring="roc_auc")),
+    ],
+    ids=range(8),
+)
+def test_no_group_is_on_both_sides(model, routing, leaks):
+    model.fit(TAGGED, y, groups=GROUPS)
+    assert leaks
+    assert not any(leaks)
+
+
+def test_the_spy_does_see_a_leak(leaks):
+    CoverageThresholdWrapper(Spy()).fit(TAGGED, y)
+    assert any(leaks)
+
+
+@pytest.mark.parametrize("routing", [True], indirect=True)
+def test_a_search_passes_groups_on_with_routing(routing, leaks):
+    search = GridSearchCV(CoverageThresholdWrapper(Spy()), {"coverage": [0.8]}, cv=GroupKFold(2))
+    search.fit(TAGGED, y, groups=GROUPS)
+    assert not any(leaks)
+
+
+@pytest.mark.parametrize("cv", [0.3, 3])
+@pytest.mark.parametrize("piped", [False, True])
+def test_each_weight_stays_with_its_row(cv, piped, routing):
+    spy = Spy().set_fit_request(sample_weight=True) if routing and piped else Spy()
+    inner = make_pipeline(FunctionTransformer(), spy) if piped else spy
+    model = CoverageThresholdWrapper(inner, cv=cv).fit(TAGGED, y, TAGGED[:, 2])
+    assert (model.estimator_[-1] if piped else model.estimator_).weighted_
+
+
+def test_weights_reach_calibration(routing):
+    model = RejectOptionClassifier(Spy(), calibration="sigmoid").fit(TAGGED, y, TAGGED[:, 2])
+    assert all(pair.estimator.weighted_ for pair in model.estimator_.calibrated_classifiers_)
+
+
+def test_other_arguments_are_sliced_and_passed_on(routing):
+    spy = Spy().set_fit_request(sample_weight="importance") if routing else Spy()
+    argument = {"importance" if routing else "spy__sample_weight": TAGGED[:, 2]}
+    model = RiskThresholdWrapper(make_pipeline(spy), max_risk=0.3).fit(TAGGED, y, **argument)
+    assert model.estimator_[-1].weighted_
+
+
+def test_whole_weights_are_repeated_rows():
+    counts = np.arange(len(y)) % 3
+    model = RejectOptionClassifier(LogisticRegression(tol=1e-10))
+    weighted = model.fit(X, y, counts).score_samples(X)
+    repeated = model.fit(X.repeat(counts, axis=0), y.repeat(counts)).score_samples(X)
+    assert_allclose(weighted, repeated, atol=1e-6)
+
+
+def test_weights_that_cannot_be_used_are_reported(routing):
+    with pytest.warns(UserWarning, match="KNeighborsClassifier takes no sample_weight"):
+        RejectOptionClassifier(KNeighborsClassifier()).fit(X, y, TAGGED[:, 2])
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "params"),
+    [(CoverageThresholdWrapper, {}), (CoverageThresholdWrapper, {"cv": 3}), (RiskThresholdWrapper, {"max_risk": 0.15})],
+)
+def test_a_precomputed_kernel_is_sliced_on_both_axes(wrapper, params):
+    new = overlapping(50, seed=1)[0]
+    plain = wrapper(SVC(kernel="linear"), random_state=0, **params).fit(X, y)
+    given = wrapper(SVC(kernel="precomputed"), random_state=0, **params).fit(X @ X.T, y)
+    assert_same_decision(decide(given, new @ X.T), decide(plain, new), atol=1e-6)
