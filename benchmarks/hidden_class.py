@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from _common import MFEAT_VIEWS, load, load_frame, parser, show
+from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from skreject import ExploratoryLearner
@@ -46,6 +47,7 @@ def tasks(name: str, folder: Path | None, draws: range) -> Iterator[Task]:
 
 def measure(task: Task, **settings: Any) -> list[float]:
     """Return accuracy, the hidden class's precision and recall, and the fit time."""
+    warnings.filterwarnings("ignore", "There is one layer")
     X, y, truth, candidates = task
     model = ExploratoryLearner(candidates=candidates, random_state=0, **settings)
     start = time.perf_counter()
@@ -67,7 +69,6 @@ def main() -> None:
     arguments.add_argument("--draws", type=int, default=8)
     arguments.add_argument("--sets", nargs="+", default=["mfeat", "pendigits"])
     options = arguments.parse_args()
-    warnings.filterwarnings("ignore", "There is one layer")
     methods: dict[str, dict[str, Any]] = {
         "default": {},
         "uniform allocation": {"strategy": "uniform"},
@@ -75,31 +76,24 @@ def main() -> None:
     }
     for name in options.sets:
         every = list(tasks(name, options.data, range(options.draws)))
-        measure(every[0])  # Compiles.
-        show(
-            name,
-            "budget",
-            "accuracy",
-            "precision",
-            "recall",
-            "mean s",
-            "max s",
-            header=True,
-        )
-        runs = [("one layer", 0.0, {"max_layers": 1})]
+        show(name, "budget ratio", "accuracy", "precision", "recall", header=True)
+        runs = [
+            ("one layer", 0.0, {"max_layers": 1}),
+            ("one layer, own gate", 0.0, {"max_layers": 1, "accept_accuracy": None}),
+        ]
         runs += [(m, r, s) for m, s in methods.items() for r in (0.1, 0.2, 0.3)]
         for method, ratio, settings in runs:
-            table = np.array(
-                [measure(t, budget_ratio=ratio, **settings) for t in every]
+            table = Parallel(-1)(
+                delayed(measure)(t, budget_ratio=ratio, **settings) for t in every
             )
-            means = [f"{value:.3f}" for value in table.mean(axis=0)[:3]]
             show(
-                method,
-                ratio,
-                *means,
-                f"{table[:, 3].mean():.1f}",
-                f"{table[:, 3].max():.1f}",
+                method, ratio, *(f"{value:.3f}" for value in np.mean(table, axis=0)[:3])
             )
+        # Timed alone, after a first fit that loads the compiled code.
+        times = [measure(task)[3] for task in every[:13]][1:]
+        print(
+            f"\nA default fit takes {np.mean(times):.1f} s, at most {max(times):.1f} s."
+        )
 
 
 if __name__ == "__main__":

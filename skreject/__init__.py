@@ -1,6 +1,6 @@
 """Let any scikit-learn classifier decline to answer."""
 
-from skreject import datasets, metrics
+from skreject import datasets, metrics, plot
 from skreject._core.decision import Decision, decide, unwrap
 from skreject.explore import CachedOracle, ExploratoryLearner, PurchaseError
 from skreject.svm import DoubleHingeSVM, KernelRejectionSVM
@@ -27,5 +27,6 @@ __all__ = [
     "datasets",
     "decide",
     "metrics",
+    "plot",
     "unwrap",
 ]

@@ -27,7 +27,9 @@ COLUMNS = ["age", "pulse", "noise", "lab"]
 CONTAINERS = {
     "list": lambda X: X.tolist(),
     "fortran": np.asfortranarray,
-    "pandas": lambda X: pd.DataFrame(X, columns=COLUMNS, index=np.arange(len(X))[::-1] // 2),
+    "pandas": lambda X: pd.DataFrame(
+        X, columns=COLUMNS, index=np.arange(len(X))[::-1] // 2
+    ),
     "polars": lambda X: pl.DataFrame(X, schema=COLUMNS, orient="row"),
     "csr": sparse.csr_array,
     "coo": sparse.coo_matrix,
@@ -69,7 +71,9 @@ def test_methods_agree(fitted):
     assert_array_equal(fitted.accept_proba(X_NEW), decision.accept_proba)
     loss = np.where(predicted == -1, fitted.cost, predicted != y_NEW)
     weights = np.arange(len(y_NEW))
-    assert fitted.score(X_NEW, y_NEW, weights) == pytest.approx(1 - np.average(loss, weights=weights))
+    assert fitted.score(X_NEW, y_NEW, weights) == pytest.approx(
+        1 - np.average(loss, weights=weights)
+    )
 
 
 def test_no_marker_changes_only_predict(fitted, model):
@@ -81,7 +85,9 @@ def test_no_marker_changes_only_predict(fitted, model):
 @settings(max_examples=15)
 @given(rows=st.lists(st.integers(0, len(X_NEW) - 1), min_size=1, max_size=20))
 def test_a_row_does_not_depend_on_its_batch(fitted, rows):
-    assert_same_decision(decide(fitted, X_NEW[rows]), rows_of(decide(fitted, X_NEW), rows))
+    assert_same_decision(
+        decide(fitted, X_NEW[rows]), rows_of(decide(fitted, X_NEW), rows)
+    )
     assert fitted.predict(X_NEW[rows]).dtype == fitted.predict(X_NEW).dtype
 
 
@@ -110,7 +116,8 @@ def test_the_marker_is_distinct_from_any_labels(fitted, model, kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "marker"), [("text", "REVIEW"), ("text", -1), ("signs", "?"), ("bool", np.nan)]
+    ("kind", "marker"),
+    [("text", "REVIEW"), ("text", -1), ("signs", "?"), ("bool", np.nan)],
 )
 def test_a_given_marker_comes_out_whole(fitted, model, kind, marker):
     predicted = model.set_params(reject_label=marker).fit(X, LABELS[kind]).predict(X)
@@ -133,7 +140,9 @@ def test_cross_val_predict_may_recode_the_labels(model):
     assert set(cross_val_predict(model, X, 2 * y - 1, cv=2)) <= {-1, 0, 1}
     for method in "predict_proba", "decision_function":
         if hasattr(model, method):
-            assert len(cross_val_predict(model, X, 2 * y - 1, cv=2, method=method)) == len(y)
+            assert len(
+                cross_val_predict(model, X, 2 * y - 1, cv=2, method=method)
+            ) == len(y)
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
@@ -165,8 +174,13 @@ def test_a_rare_class_fits(model, n_rare):
 def test_in_a_pipeline_in_a_search(model, routing):
     pipeline = make_pipeline(StandardScaler(), model)
     grid = {f"{name(model).lower()}__cost": [0.1, 0.3]}
-    scoring = {"risk": metrics.make_rejection_scorer(cost=0.2), "aurc": metrics.make_rejection_scorer("aurc")}
-    search = GridSearchCV(pipeline, grid, cv=2, scoring=scoring, refit="risk", error_score="raise")
+    scoring = {
+        "risk": metrics.make_rejection_scorer(cost=0.2),
+        "aurc": metrics.make_rejection_scorer("aurc"),
+    }
+    search = GridSearchCV(
+        pipeline, grid, cv=2, scoring=scoring, refit="risk", error_score="raise"
+    )
     decision = decide(search.fit(X, y), X_NEW)
     assert_array_equal(search.predict(X_NEW) != -1, decision.accepted)
     assert_allclose(search.score_samples(X_NEW), decision.confidence)
@@ -206,7 +220,9 @@ def test_a_refit_forgets_the_old_columns(model):
 def test_every_parameter_is_checked(model, bad):
     legal = {"reject_label": (float, str), "coef0": (float,)}
     for parameter in model.get_params(deep=False):
-        if isinstance(bad, legal.get(parameter, ())) and (parameter != "coef0" or bad == bad):
+        if isinstance(bad, legal.get(parameter, ())) and (
+            parameter != "coef0" or bad == bad
+        ):
             continue
         with pytest.raises((ValueError, TypeError), match=rf"\b{parameter}\b"):
             clone(model).set_params(**{parameter: bad}).fit(X, y)
@@ -215,5 +231,7 @@ def test_every_parameter_is_checked(model, bad):
 def test_threads_may_predict_at_once(fitted):
     batches = [np.tile(X_NEW, (size, 1)) for size in (1, 100, 2, 100)] * 3
     with ThreadPoolExecutor(4) as pool:
-        for batch, predicted in zip(batches, pool.map(fitted.predict, batches), strict=True):
+        for batch, predicted in zip(
+            batches, pool.map(fitted.predict, batches), strict=True
+        ):
             assert_array_equal(predicted, np.resize(fitted.predict(X_NEW), len(batch)))

@@ -13,7 +13,9 @@ WEIGHTS = {"sample_weight": np.concatenate([MASS * (1 - P), MASS * P])}
 
 def test_answering_everything():
     model = RejectOptionClassifier(frozen_echo(), reject_label=None).fit(X, y)
-    assert metrics.selective_risk(y, model.predict(X), **WEIGHTS) == pytest.approx(0.255)
+    assert metrics.selective_risk(y, model.predict(X), **WEIGHTS) == pytest.approx(
+        0.255
+    )
 
 
 def test_chows_rule():
@@ -22,7 +24,9 @@ def test_chows_rule():
     assert metrics.coverage_score(*arguments, **WEIGHTS) == pytest.approx(0.3)
     assert metrics.generalized_risk(*arguments, **WEIGHTS) == pytest.approx(0.015)
     assert metrics.selective_risk(*arguments, **WEIGHTS) == pytest.approx(0.05)
-    assert metrics.rejection_risk(*arguments, cost=0.2, **WEIGHTS) == pytest.approx(0.155)
+    assert metrics.rejection_risk(*arguments, cost=0.2, **WEIGHTS) == pytest.approx(
+        0.155
+    )
     assert model.score(X, y, **WEIGHTS) == pytest.approx(1 - 0.155)
 
 
@@ -41,5 +45,9 @@ def test_curve():
     arguments = y, decision.label, decision.confidence
     assert metrics.aurc(*arguments, **WEIGHTS) == pytest.approx(0.139735, abs=5e-7)
     assert metrics.augrc(*arguments, **WEIGHTS) == pytest.approx(0.09075)
-    assert metrics.risk_at_coverage(*arguments, coverage=0.5, **WEIGHTS) == pytest.approx(0.15)
-    assert metrics.coverage_at_risk(*arguments, risk=0.15, **WEIGHTS) == pytest.approx(0.5)
+    assert metrics.risk_at_coverage(
+        *arguments, coverage=0.5, **WEIGHTS
+    ) == pytest.approx(0.15)
+    assert metrics.coverage_at_risk(*arguments, risk=0.15, **WEIGHTS) == pytest.approx(
+        0.5
+    )

@@ -14,7 +14,7 @@ def make_hidden_class(
     n_samples: int = 600,
     *,
     hidden_fraction: float = 1 / 3,
-    separation: float = 5.0,
+    separation: float = 4.0,
     height: float = 6.0,
     noise: float = 1.0,
     as_frame: bool = False,
@@ -34,7 +34,7 @@ def make_hidden_class(
         The number of rows.
     hidden_fraction : float, default=1/3
         The share of rows in the hidden class.
-    separation : float, default=5.0
+    separation : float, default=4.0
         The distance between the centres of the known classes.
     height : float, default=6.0
         How far the hidden class is raised.

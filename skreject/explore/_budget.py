@@ -16,7 +16,7 @@ from skreject.explore._values import as_money
 # So many rows of each class come first, which gives every fold two of them.
 _ROWS_A_CLASS = 3
 # With out-of-fold ranking, this share is kept back to train the winner.
-_WINNER_SHARE = Fraction(1, 2)
+_WINNER_SHARE = Fraction(2, 3)
 
 
 def purchase_order(y: NDArray, rng: np.random.Generator) -> tuple[NDArray, int]:
@@ -49,14 +49,28 @@ class Ledger:
         )
         return sum(bills, Fraction(0))
 
-    def affordable(self, candidates: list[int], money: Fraction, limit: int) -> int:
-        """Return the most rows, up to `limit`, that the money brings them all to."""
-        return (
-            bisect_right(
-                range(limit + 1), money, key=lambda n: self.cost(candidates, n)
-            )
-            - 1
-        )
+    def affordable(
+        self,
+        candidates: list[int],
+        money: Fraction,
+        limit: int,
+        *,
+        finish: bool = False,
+    ) -> int:
+        """Return the most rows, up to `limit`, that the money brings them all to.
+
+        With `finish`, enough must be left to bring any one of them on to `limit`.
+        """
+
+        def bill(n_rows: int) -> Fraction:
+            rest = [
+                self.cost([c], limit) - self.cost([c], n_rows)
+                for c in candidates
+                if finish
+            ]
+            return self.cost(candidates, n_rows) + max(rest, default=0)
+
+        return bisect_right(range(limit + 1), money, key=bill) - 1
 
     def record(self, candidate: int, n_rows: int) -> Fraction:
         """Bring a candidate up to so many rows, and return the price."""

@@ -12,14 +12,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import validate_data
 
-from skreject.explore._layers import Trial, cross_fit
+from skreject.explore._layers import Trial, cross_fit, is_clear_gain
 from skreject.svm import KernelRejectionSVM
 from skreject.svm._bandwidth import resolve_gamma
 from skreject.wrappers._training import TrainingSet
 
-_C_GRID = (1.0, 3.0, 10.0)
-_QUICK_GRID = (3.0,)
-_SHARP = 1.0
+# C starts here, and climbs down or up only while that clearly helps out of fold.
+_START_C, _LADDERS = 3.0, ((10.0, 30.0, 100.0), (1.0,))
+# Twice the median heuristic: a hidden class is a smaller structure than the data.
+_SHARPNESS = 2.0
 _FOLDS = 5
 # Up to so many rows, the inner folds share one kernel matrix.
 _PRECOMPUTED_ROWS = 2000
@@ -78,26 +79,40 @@ class DefaultLayer:
     ) -> tuple[Any, Trial]:
         # Scaling sees no labels, so the folds may share it.
         X = BlockScaler(blocks).fit_transform(data.X)
-        gamma = _SHARP * resolve_gamma("median", X, np.ones(len(data.y)))
-        svm = KernelRejectionSVM(
-            cost=self.cost, theta=self.theta, gamma=gamma, random_state=self.seed
-        )
+        svm = self._svm(X)
         probe, data = clone(svm).set_params(tol=1e-2), replace(data, X=X)
         if len(data.y) <= _PRECOMPUTED_ROWS:
             probe.set_params(kernel="precomputed")
-            data = replace(data, X=rbf_kernel(X, gamma=gamma), pairwise=True)
-        trials = {
-            C: cross_fit(probe.set_params(C=C), data, _FOLDS, self.seed)
-            for C in (_QUICK_GRID if quick else _C_GRID)
-        }
-        C = min(trials, key=lambda C: _criterion(trials[C], self.theta))
-        return Pipeline(
-            [("scale", BlockScaler(blocks)), ("svm", svm.set_params(C=C))]
-        ), trials[C]
+            data = replace(data, X=rbf_kernel(X, gamma=svm.gamma), pairwise=True)
+
+        def attempt(C: float) -> Trial:
+            return cross_fit(probe.set_params(C=C), data, _FOLDS, self.seed)
+
+        best_C, best = _START_C, attempt(_START_C)
+        for ladder in () if quick else _LADDERS:
+            for C in ladder:
+                trial = attempt(C)
+                if not is_clear_gain(best.loss(self.theta) - trial.loss(self.theta)):
+                    break
+                best_C, best = C, trial
+            if best_C != _START_C:
+                break
+        return _scaled(svm.set_params(C=best_C), blocks), best
 
     def untuned(self, data: TrainingSet, blocks: list[int]) -> Any:
-        return self.tune(data, blocks)[0]
+        svm = self._svm(BlockScaler(blocks).fit_transform(data.X))
+        return _scaled(svm, blocks)
+
+    def _svm(self, X: Any) -> KernelRejectionSVM:
+        gamma = _SHARPNESS * resolve_gamma("median", X, np.ones(X.shape[0]))
+        return KernelRejectionSVM(
+            cost=self.cost,
+            theta=self.theta,
+            C=_START_C,
+            gamma=gamma,
+            random_state=self.seed,
+        )
 
 
-def _criterion(trial: Trial, theta: float) -> float:
-    return float(trial.loss(theta).mean())
+def _scaled(svm: KernelRejectionSVM, blocks: list[int]) -> Pipeline:
+    return Pipeline([("scale", BlockScaler(blocks)), ("svm", svm)])

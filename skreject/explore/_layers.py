@@ -80,12 +80,10 @@ class Trial:
             return float(curve.thresholds[0] + margin)
         return float(curve.thresholds[point] - margin)
 
-    def best_loss(self, cost: float, among: NDArray) -> NDArray:
-        """Return each row's loss at the threshold that suits the rows `among` best."""
-        curve = build_curve(self.wrong[among], self.confidence[among])
-        saving = cost * curve.coverage - curve.errors
-        threshold = curve.thresholds[saving.argmax()] if saving.max() > 0 else np.inf
-        return rejection_loss(self.wrong, self.confidence >= threshold, cost)
+
+def is_clear_gain(gain: NDArray) -> bool:
+    """Tell whether the rows' mean gain is more than its standard error."""
+    return len(gain) > 1 and bool(gain.mean() > gain.std() / np.sqrt(len(gain)) + 1e-12)
 
 
 def cross_fit(estimator: Any, data: TrainingSet, n_folds: int, seed: int) -> Trial:

@@ -34,6 +34,8 @@ def as_table(X: Any) -> Any:
     if not sparse.issparse(X):
         # As objects, so that text in one cell does not turn all the others into text.
         X = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported. Split it into two real columns.")
     if X.ndim != 2:
         raise ValueError(
             f"Expected a 2D array or a frame, got shape {X.shape}. Reshape your data."

@@ -23,7 +23,7 @@ from skreject._core.marker import check_reject_label
 from skreject._core.rejector import Rejector, Verdict, atomic
 from skreject.explore._budget import Ledger, Schedule, purchase_order
 from skreject.explore._default import DefaultLayer
-from skreject.explore._layers import GivenLayer, Trial, judge, prepare_template
+from skreject.explore._layers import GivenLayer, judge, prepare_template
 from skreject.explore._layout import as_table, read_layout
 from skreject.explore._search import HISTORY_COLUMNS, Search
 from skreject.explore._source import Source
@@ -225,9 +225,9 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
                 self.n_jobs,
                 bar,
             )
-            trial, reaching = self._fit_first_layer(search)
+            reaching = self._fit_first_layer(search)
             if explores:
-                self._add_layers(search, trial, reaching, budget, fewest)
+                self._add_layers(search, reaching, budget, fewest)
         self._selected = search.selected
         self.selected_ = [layout.names[candidate] for candidate in search.selected]
         self.budget_, self.spent_ = float(budget), float(ledger.spent)
@@ -308,21 +308,20 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         )
         return budget, False
 
-    def _fit_first_layer(self, search: Search) -> tuple[Trial, NDArray]:
-        """Return its out-of-fold trial, and a mask of the rows that it passes on."""
+    def _fit_first_layer(self, search: Search) -> NDArray:
+        """Fit it, and return a mask of the rows that it passes on out of fold."""
         data, blocks = search.training_set([], len(search.y))
         estimator, trial = search.maker.tune(data, blocks)
         self.layers_ = [fit_clone(estimator, data)]
         if self.accept_accuracy is None:
             self.threshold_ = None
-            return trial, trial.accept_proba < 1
+            return trial.accept_proba < 1
         self.threshold_ = trial.accurate_threshold(self.accept_accuracy)
-        return trial, trial.confidence < self.threshold_
+        return trial.confidence < self.threshold_
 
     def _add_layers(
         self,
         search: Search,
-        trial: Trial | None,
         reaching: NDArray,
         budget: Fraction,
         fewest: int,
@@ -340,15 +339,13 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
             winner = search.choose(
                 schedule, left, max(money / stages, schedule.least_budget), fewest
             )
-            fitted = search.fit_layer(winner, trial, reaching)
+            fitted = search.fit_layer(winner, reaching)
             if fitted is None:
                 break
-            layer, trial = fitted
+            layer, reaching = fitted
             self.layers_.append(layer)
             search.selected.append(winner)
             left.remove(winner)
-            if trial is not None:
-                reaching = reaching[: len(trial.wrong)] & (trial.accept_proba < 1)
         if not search.selected:
             why = "lowered the out-of-fold risk of the rows that the first layer rejects. Try a larger budget or other candidates"
             if not reaching.any():

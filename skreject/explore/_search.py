@@ -12,12 +12,10 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skreject.explore._budget import Ledger, Schedule
 from skreject.explore._default import DefaultLayer
-from skreject.explore._layers import GivenLayer, Trial
+from skreject.explore._layers import GivenLayer, Trial, is_clear_gain
 from skreject.explore._source import Source
 from skreject.wrappers._training import TrainingSet, fit_clone
 
-# A layer is kept if it lowers the risk by more than so many standard errors.
-_MIN_EVIDENCE = 1.0
 HISTORY_COLUMNS = {
     "round": int,
     "layer": int,
@@ -62,9 +60,16 @@ class Search:
         # A further layer learns from rows that have all the earlier layers' columns.
         limit = min((ledger.rows[c] for c in self.selected), default=len(self.order))
         allowance = schedule.round_budget(budget, limit)
-        for _ in range(schedule.n_rounds):
-            money = min(allowance, cap - ledger.spent)
-            n_rows = max(ledger.affordable(active, money, limit), fewest)
+        for rounds_left in range(schedule.n_rounds, 0, -1):
+            money = cap - ledger.spent
+            n_rows = max(
+                ledger.affordable(active, min(allowance, money), limit), fewest
+            )
+            if schedule.tops_up and rounds_left == 1:
+                # What the winner could not use goes to telling the last two apart.
+                n_rows = max(
+                    n_rows, ledger.affordable(active, money, limit, finish=True)
+                )
             entries = self._buy(active, n_rows)
             sets = [self.training_set([*self.selected, c], n_rows) for c in active]
             risks = Parallel(n_jobs=self.n_jobs)(
@@ -103,33 +108,31 @@ class Search:
         self.history += entries
         return entries
 
-    def fit_layer(
-        self, winner: int, previous: Trial | None, reaching: NDArray
-    ) -> tuple[Any, Trial | None] | None:
+    def fit_layer(self, winner: int, reaching: NDArray) -> tuple[Any, NDArray] | None:
         """Fit the winner's layer, or return None if it does not help out of fold.
 
-        `previous` is the trial of the layer before, and `reaching` marks the rows that
-        no layer has accepted. Both follow the order.
+        `reaching` marks, along the order, the rows that no layer has accepted. It is
+        returned with the layer, as it stands after that layer.
         """
         n_rows = min(self.ledger.rows[c] for c in [*self.selected, winner])
         data, blocks = self.training_set([*self.selected, winner], n_rows)
-        if not self.out_of_fold or previous is None:
-            return fit_clone(self.maker.untuned(data, blocks), data), None
+        if not self.out_of_fold:
+            return fit_clone(self.maker.untuned(data, blocks), data), reaching
         estimator, trial = self.maker.tune(data, blocks)
+        loss, reaching = trial.loss(self.cost), reaching[:n_rows]
         name = self.source.layout.names[winner]
         entry = next(e for e in reversed(self.history) if e["candidate"] == name)
         if np.isnan(entry["risk"]):
-            entry["risk"] = trial.loss(self.cost).mean()
-        # To beat: the layer before, at its best gate. Merely opening that gate needs no purchase.
-        gain = previous.best_loss(self.cost, reaching)[:n_rows] - trial.loss(self.cost)
-        gain = gain[reaching[:n_rows]]
-        if not (
-            len(gain) > 1
-            and gain.mean() > _MIN_EVIDENCE * gain.std() / np.sqrt(len(gain))
-        ):
-            entry["kept"] = False
+            entry["risk"] = loss.mean()
+        # Any further layer may gain by answering rows that a strict gate passed on. The
+        # purchase must add to that, so it also has to beat the same layer without it.
+        entry["kept"] = is_clear_gain(self.cost - loss[reaching])
+        if entry["kept"]:
+            _, without = self.maker.tune(*self.training_set(self.selected, n_rows))
+            entry["kept"] = is_clear_gain((without.loss(self.cost) - loss)[reaching])
+        if not entry["kept"]:
             return None
-        return fit_clone(estimator, data), trial
+        return fit_clone(estimator, data), reaching & (trial.accept_proba < 1)
 
 
 def _rate(

@@ -86,6 +86,8 @@ def ask(
             f"The oracle failed for candidate {name!r}, ids {listing(ids)}: {error!r}. "
             "With a CachedOracle, a new run pays only for what is still missing."
         ) from error
+    if hasattr(answer, "loc") and _is_reordering(answer.index, ids):
+        answer = answer.reindex(ids)
     values, unusable = as_numbers(answer)
     values[unusable] = np.nan
     shape = values.shape
@@ -111,3 +113,13 @@ def require_numbers(values: NDArray, name: Any, ids: NDArray) -> NDArray:
             f"{listing(ids[bad])}. It must give finite numbers: impute or encode there."
         )
     return values
+
+
+def _is_reordering(index: Any, ids: NDArray) -> bool:
+    """Tell whether a pandas answer is labelled with the ids, as after a database query.
+
+    An index that counts from 0 says nothing about the rows, even if the ids do too.
+    """
+    labels = index.tolist()
+    counts = labels == list(range(len(labels)))
+    return not counts and len(labels) == len(ids) and set(labels) == set(ids.tolist())

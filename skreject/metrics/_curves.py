@@ -47,7 +47,7 @@ def risk_coverage_curve(
     ([0.25, 0.5, 1.0], [0.0, 0.0, 0.25])
     """
     curve = read_curve(y_true, y_pred, confidence, labels, sample_weight)
-    return curve.coverage, curve.errors / curve.coverage, curve.thresholds
+    return curve.coverage, curve.risk, curve.thresholds
 
 
 def aurc(

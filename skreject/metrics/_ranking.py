@@ -31,6 +31,10 @@ class Curve:
     errors: NDArray
     thresholds: NDArray
 
+    @property
+    def risk(self) -> NDArray:
+        return self.errors / self.coverage
+
     def aurc(self) -> float:
         # On a segment errors = e0 + slope * (c - c0), and we integrate errors / c.
         area = float(self.errors[-1])
@@ -53,9 +57,17 @@ class Curve:
 
     def risk_at_coverage(self, coverage: float) -> float:
         coverage = check_real("coverage", coverage, 0, 1, ends="(]")
-        if coverage <= self.coverage[0]:
-            return float(self.errors[0] / self.coverage[0])
-        return float(np.interp(coverage, self.coverage, self.errors)) / coverage
+        return float(self.risk_along(np.array(coverage)))
+
+    def risk_along(self, coverage: NDArray) -> NDArray:
+        """Return the selective risk at any coverages. It is level up to the first point."""
+        coverage = np.maximum(coverage, self.coverage[0])
+        return np.interp(coverage, self.coverage, self.errors) / coverage
+
+    def best_risk_along(self, coverage: NDArray) -> NDArray:
+        """Return the selective risk if the same errors were ranked last."""
+        coverage = np.maximum(coverage, 1e-9)
+        return np.maximum(coverage - (1 - self.errors[-1]), 0) / coverage
 
     def coverage_at_risk(self, risk: float) -> float:
         risk = check_real("risk", risk, 0, 1)

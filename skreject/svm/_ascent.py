@@ -35,6 +35,8 @@ _MAX_SWEEPS = 16
 _SPARE_SHARE, _SPARE_ROWS = 0.25, 64
 # A row with this much slack and no coef has no loss, whatever the rounding.
 _SAFE_SLACK = 0.02
+# Below this gap, single precision's errors would pile up faster than it falls.
+_ROUNDING_GAP = 1e-4
 # The gap may stand still for this many outer steps before the solver gives up.
 _PATIENCE = 200
 
@@ -73,7 +75,7 @@ def solve(
         if gap < 0.95 * record:
             record, record_step = gap, step
         last = step in (max_iter, 2 * record_step + _PATIENCE) or np.isnan(gap)
-        if gap <= tol or last:
+        if gap <= tol or last or (gap < _ROUNDING_GAP and step % 4 == 0):
             state.refresh()
             objective, gap = state.measure()
         report(gap)

@@ -18,7 +18,9 @@ CHOW = RejectOptionClassifier(LogisticRegression(), reject_label=None)
 
 
 def test_unwrap_applies_every_transformer_in_order():
-    inner = Pipeline([("skip", "passthrough"), ("exp", FunctionTransformer(np.tanh)), ("chow", CHOW)])
+    inner = Pipeline(
+        [("skip", "passthrough"), ("exp", FunctionTransformer(np.tanh)), ("chow", CHOW)]
+    )
     search = GridSearchCV(inner, {"chow__theta": [0.1]}, cv=2)
     model = make_pipeline(FunctionTransformer(np.negative), search).fit(X, y)
     rejector, reached = unwrap(FrozenEstimator(model), X)

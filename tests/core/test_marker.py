@@ -22,7 +22,8 @@ def test_the_automatic_marker(classes, marker):
 
 
 @given(
-    st.sets(st.integers(-4, 3), min_size=2) | st.sets(st.sampled_from(["a", "reject", "reject_"]), min_size=2),
+    st.sets(st.integers(-4, 3), min_size=2)
+    | st.sets(st.sampled_from(["a", "reject", "reject_"]), min_size=2),
     st.data(),
 )
 def test_a_marker_is_recognised_from_any_subset_of_its_classes(classes, data):
@@ -36,4 +37,8 @@ def test_a_marker_is_recognised_from_any_subset_of_its_classes(classes, data):
 @pytest.mark.parametrize("marker", [-1, 0.5, 2**70, "x"])
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.uint64, np.float32, object])
 def test_no_value_is_altered_to_fit_a_dtype(dtype, marker):
-    assert append_marker(np.array([0, 1], dtype=dtype), marker).tolist() == [0, 1, marker]
+    assert append_marker(np.array([0, 1], dtype=dtype), marker).tolist() == [
+        0,
+        1,
+        marker,
+    ]

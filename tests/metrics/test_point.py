@@ -14,7 +14,9 @@ ROWS = st.lists(
 )
 
 
-@given(ROWS, st.sampled_from([(0, 1, 2, -1), ("z", "a", "m", "reject"), (-1, 5, 3, -2)]))
+@given(
+    ROWS, st.sampled_from([(0, 1, 2, -1), ("z", "a", "m", "reject"), (-1, 5, 3, -2)])
+)
 def test_against_counting_repeated_rows(rows, names):
     repeated = [(true, said) for true, said, count in rows for _ in range(count)]
     answered = sum(said != -1 for _, said in repeated)
@@ -22,15 +24,23 @@ def test_against_counting_repeated_rows(rows, names):
     arguments = [names[row[0]] for row in rows], [names[row[1]] for row in rows]
     options = {"labels": names[:3], "sample_weight": [row[2] for row in rows]}
     total = len(repeated)
-    assert metrics.coverage_score(*arguments, **options) == pytest.approx(answered / total)
-    assert metrics.generalized_risk(*arguments, **options) == pytest.approx(errors / total)
+    assert metrics.coverage_score(*arguments, **options) == pytest.approx(
+        answered / total
+    )
+    assert metrics.generalized_risk(*arguments, **options) == pytest.approx(
+        errors / total
+    )
     assert metrics.rejection_risk(*arguments, cost=0.3, **options) == pytest.approx(
         (errors + 0.3 * (total - answered)) / total
     )
     counts = [[repeated.count((t, s)) for s in (0, 1, 2, -1)] for t in range(3)]
-    assert_array_equal(metrics.rejection_confusion_matrix(*arguments, **options), counts)
+    assert_array_equal(
+        metrics.rejection_confusion_matrix(*arguments, **options), counts
+    )
     if answered:
-        assert metrics.selective_risk(*arguments, **options) == pytest.approx(errors / answered)
+        assert metrics.selective_risk(*arguments, **options) == pytest.approx(
+            errors / answered
+        )
         accuracy = metrics.selective_score(*arguments, metric=accuracy_score, **options)
         assert accuracy == pytest.approx(1 - errors / answered)
 
@@ -42,23 +52,40 @@ def test_confusion_matrix():
 
 def test_a_class_that_is_only_predicted_is_an_error_and_is_counted():
     assert metrics.selective_risk([0, 0], [0, 7]) == 0.5
-    assert metrics.rejection_confusion_matrix([0, 0], [0, 7]).tolist() == [[1, 1, 0], [0, 0, 0]]
+    assert metrics.rejection_confusion_matrix([0, 0], [0, 7]).tolist() == [
+        [1, 1, 0],
+        [0, 0, 0],
+    ]
 
 
 def test_zero_coverage_is_undefined_not_perfect():
     with pytest.warns(UndefinedMetricWarning):
         assert np.isnan(metrics.selective_risk([0, 1], [-1, -1]))
     with pytest.warns(UndefinedMetricWarning):
-        assert np.isnan(metrics.selective_score([0, 1], [0, -1], metric=f1_score, sample_weight=[0, 1]))
+        assert np.isnan(
+            metrics.selective_score(
+                [0, 1], [0, -1], metric=f1_score, sample_weight=[0, 1]
+            )
+        )
 
 
 def test_cost_matrix_is_true_by_predicted():
     arguments = ["ill", "well", "ill"], ["well", "ill", "reject"]
     matrix = [[0, 10], [1, 0]]
     weights = [1, 0, 1]
-    assert metrics.rejection_risk(*arguments, cost=2, cost_matrix=matrix, sample_weight=weights) == 6
+    assert (
+        metrics.rejection_risk(
+            *arguments, cost=2, cost_matrix=matrix, sample_weight=weights
+        )
+        == 6
+    )
     labelled = pd.DataFrame(matrix, ["ill", "well"], ["ill", "well"]).iloc[::-1, ::-1]
-    assert metrics.rejection_risk(*arguments, cost=2, cost_matrix=labelled, sample_weight=weights) == 6
+    assert (
+        metrics.rejection_risk(
+            *arguments, cost=2, cost_matrix=labelled, sample_weight=weights
+        )
+        == 6
+    )
 
 
 def test_numbers_beside_a_text_marker_stay_numbers():

@@ -11,14 +11,24 @@ Y_TRUE, Y_PRED = [0, 0, 0, 0, 1, 1], [0, 0, 1, -1, -1, -1]
 
 def test_figures_and_exact_intervals():
     groups = ["n", "s", "s", None, "n", np.nan]
-    report = rejection_report(Y_TRUE, Y_PRED, groups=groups, confidence_level=0.9, output_dict=True)
+    report = rejection_report(
+        Y_TRUE, Y_PRED, groups=groups, confidence_level=0.9, output_dict=True
+    )
     overall = report["overall"]
     assert [overall[key] for key in ("support", "accepted", "errors")] == [6, 3, 1]
-    assert overall["coverage_interval"] == pytest.approx(binomtest(3, 6).proportion_ci(0.9))
-    assert overall["selective_risk_interval"] == pytest.approx(binomtest(1, 3).proportion_ci(0.9))
+    assert overall["coverage_interval"] == pytest.approx(
+        binomtest(3, 6).proportion_ci(0.9)
+    )
+    assert overall["selective_risk_interval"] == pytest.approx(
+        binomtest(1, 3).proportion_ci(0.9)
+    )
     assert report["classes"][0]["coverage"] == 0.75
     assert np.isnan(report["classes"][1]["selective_risk"])
-    assert {k: line["coverage"] for k, line in report["groups"].items()} == {"n": 0.5, "s": 1, None: 0}
+    assert {k: line["coverage"] for k, line in report["groups"].items()} == {
+        "n": 0.5,
+        "s": 1,
+        None: 0,
+    }
 
 
 def test_whole_weights_are_repeats_and_others_have_no_interval():
@@ -32,7 +42,9 @@ def test_it_shows_a_rare_class_being_rejected():
     rng = np.random.default_rng(0)
     y = rng.choice(3, 6000, p=[0.70, 0.22, 0.08])
     X = rng.normal(size=(6000, 2)) + np.array([[0, 0], [3, 0], [1, 1.5]])[y]
-    model = CoverageThresholdWrapper(LogisticRegression(), random_state=0).fit(X[:4000], y[:4000])
+    model = CoverageThresholdWrapper(LogisticRegression(), random_state=0).fit(
+        X[:4000], y[:4000]
+    )
     report = rejection_report(y[4000:], model.predict(X[4000:]), output_dict=True)
     assert report["overall"]["coverage"] == pytest.approx(0.8, abs=0.04)
     assert report["classes"][2]["coverage"] < 0.5

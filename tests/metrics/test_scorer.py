@@ -58,9 +58,13 @@ def test_without_a_cost_it_follows_the_estimator():
     assert make_rejection_scorer()(model, X, y) == pytest.approx(model.score(X, y) - 1)
 
 
-@pytest.mark.filterwarnings("ignore:One or more of the test scores", "ignore:invalid value")
+@pytest.mark.filterwarnings(
+    "ignore:One or more of the test scores", "ignore:invalid value"
+)
 def test_rejecting_everything_never_wins():
-    search = GridSearchCV(chow(), {"theta": [0.0, 0.3]}, scoring=make_rejection_scorer("selective_risk"))
+    search = GridSearchCV(
+        chow(), {"theta": [0.0, 0.3]}, scoring=make_rejection_scorer("selective_risk")
+    )
     assert search.fit(X, y).best_params_ == {"theta": 0.3}
     assert search.cv_results_["mean_test_score"].argmax() == 1
 
@@ -74,8 +78,13 @@ def test_a_search_over_cost_needs_a_fixed_yardstick():
 
 def test_weights_reach_a_dict_of_scorers(routing):
     train, test = np.arange(150), np.arange(150, 300)
-    scoring = {"risk": make_rejection_scorer(cost=0.2), "aurc": make_rejection_scorer("aurc")}
-    search = GridSearchCV(chow(), {"theta": [0.2]}, scoring=scoring, refit=False, cv=[(train, test)])
+    scoring = {
+        "risk": make_rejection_scorer(cost=0.2),
+        "aurc": make_rejection_scorer("aurc"),
+    }
+    search = GridSearchCV(
+        chow(), {"theta": [0.2]}, scoring=scoring, refit=False, cv=[(train, test)]
+    )
     search.fit(X, y, sample_weight=WEIGHTS)
     model = chow().fit(X[train], y[train], WEIGHTS[train])
     expected = model.score(X[test], y[test], WEIGHTS[test]) - 1

@@ -30,7 +30,9 @@ def test_equality_accepts_despite_rounding(p, cost, dtype):
 
 def test_a_cost_matrix_sets_the_label_the_gate_and_the_score():
     matrix = [[0, 1], [10, 0]]
-    assert chow(cost=0.5, cost_matrix=matrix).predict(column(0.1, 0.04, 0.6)).tolist() == [-1, 0, 1]
+    assert chow(cost=0.5, cost_matrix=matrix).predict(
+        column(0.1, 0.04, 0.6)
+    ).tolist() == [-1, 0, 1]
     model = chow(cost=2, cost_matrix=matrix)
     assert model.predict(column(0.1)) == 1
     assert model.score_samples(column(0.1)) == pytest.approx(1 - 0.9)
@@ -40,8 +42,12 @@ def test_a_cost_matrix_sets_the_label_the_gate_and_the_score():
 def test_several_classes_against_brute_force():
     X3, y3 = overlapping(n_classes=3)
     matrix = np.array([[0, 1, 3], [2, 0, 1], [6, 1, 0]])
-    model = RejectOptionClassifier(LogisticRegression(), cost=0.3, cost_matrix=matrix).fit(X3, y3)
-    for proba, predicted in zip(model.predict_proba(X3), model.predict(X3), strict=True):
+    model = RejectOptionClassifier(
+        LogisticRegression(), cost=0.3, cost_matrix=matrix
+    ).fit(X3, y3)
+    for proba, predicted in zip(
+        model.predict_proba(X3), model.predict(X3), strict=True
+    ):
         losses = {k: proba @ matrix[:, k] for k in range(3)} | {-1: 0.3}
         assert predicted == min(losses, key=losses.get)
 
@@ -57,11 +63,17 @@ def test_calibrated_probabilities_keep_the_risk_below_the_cost():
     rng = np.random.default_rng(0)
     p = rng.random(50_000)
     truth = (rng.random(len(p)) < p).astype(int)
-    assert metrics.selective_risk(truth, chow().predict(p[:, None])) == pytest.approx(0.1, abs=0.005)
+    assert metrics.selective_risk(truth, chow().predict(p[:, None])) == pytest.approx(
+        0.1, abs=0.005
+    )
 
 
 def test_a_tie_between_classes_is_not_decided_by_rounding():
-    assert chow(theta=0.5).predict(column(0.5 - 1e-16, 0.5, 0.5 + 2e-16)).tolist() == [0, 0, 0]
+    assert chow(theta=0.5).predict(column(0.5 - 1e-16, 0.5, 0.5 + 2e-16)).tolist() == [
+        0,
+        0,
+        0,
+    ]
 
 
 def test_predict_calls_the_model_once():
@@ -101,12 +113,16 @@ def test_weights_reach_a_calibrated_pipeline():
     scaled = StandardScaler().fit(X)
     pipeline = make_pipeline(FrozenEstimator(scaled), LogisticRegression())
     model = RejectOptionClassifier(pipeline, calibration="sigmoid").fit(X, y, weights)
-    expected = CalibratedClassifierCV(LogisticRegression()).fit(scaled.transform(X), y, weights)
+    expected = CalibratedClassifierCV(LogisticRegression()).fit(
+        scaled.transform(X), y, weights
+    )
     assert_allclose(model.predict_proba(X), expected.predict_proba(scaled.transform(X)))
 
 
 def test_a_calibrated_rejector_loses_its_own_gate():
-    model = RejectOptionClassifier(KernelRejectionSVM(), theta=0.5, calibration="sigmoid")
+    model = RejectOptionClassifier(
+        KernelRejectionSVM(), theta=0.5, calibration="sigmoid"
+    )
     assert decide(model.fit(X, y), X).accepted.all()
 
 
@@ -122,8 +138,16 @@ def test_a_callable_rates_the_classifiers_own_label():
     [
         (LinearSVC(), {}, "LinearSVC lacks. Set calibration"),
         (LogisticRegression(), {"confidence": "margin"}, "needs a probability"),
-        (LogisticRegression(), {"cost_matrix": np.ones((3, 3))}, "each of the 2 classes"),
-        (LogisticRegression(), {"cost_matrix": np.ones((2, 2)), "confidence": max}, "'auto' with a cost_matrix"),
+        (
+            LogisticRegression(),
+            {"cost_matrix": np.ones((3, 3))},
+            "each of the 2 classes",
+        ),
+        (
+            LogisticRegression(),
+            {"cost_matrix": np.ones((2, 2)), "confidence": max},
+            "'auto' with a cost_matrix",
+        ),
         (LogisticRegression(), {"cost": 20}, "divided by the cost of an error"),
         (LogisticRegression, {}, "an instance of a classifier"),
         (SVC(kernel="precomputed"), {"calibration": "sigmoid"}, "precomputed"),

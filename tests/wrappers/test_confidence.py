@@ -29,7 +29,9 @@ aurc = make_rejection_scorer("aurc")
 
 
 def rate(classifier, confidence="auto", X=X):
-    model = CoverageThresholdWrapper(FrozenEstimator(classifier), confidence=confidence, tie_break="random")
+    model = CoverageThresholdWrapper(
+        FrozenEstimator(classifier), confidence=confidence, tie_break="random"
+    )
     return decide(model.fit(X), X)
 
 
@@ -37,7 +39,9 @@ def test_named_confidences():
     classifier = LogisticRegression().fit(X, y)
     ranked = np.sort(classifier.predict_proba(X))
     assert_allclose(rate(classifier).confidence, ranked[:, -1])
-    assert_allclose(rate(classifier, "margin").confidence, ranked[:, -1] - ranked[:, -2])
+    assert_allclose(
+        rate(classifier, "margin").confidence, ranked[:, -1] - ranked[:, -2]
+    )
     assert_allclose(rate(classifier, "entropy").confidence, -entropy(ranked, axis=1))
 
 
@@ -53,7 +57,9 @@ def test_decision_margins():
 
 
 def test_the_confidence_is_in_the_label_even_if_that_is_not_the_likeliest():
-    classifier = FixedThresholdClassifier(frozen_echo(), threshold=0.2).fit(column(0, 1), [0, 1])
+    classifier = FixedThresholdClassifier(frozen_echo(), threshold=0.2).fit(
+        column(0, 1), [0, 1]
+    )
     decision = rate(classifier, X=column(0.3, 0.1))
     assert_array_equal(decision.label, [1, 0])
     assert_allclose(decision.confidence, [0.3, 0.9])
@@ -82,7 +88,9 @@ def test_learning_beats_a_model_that_is_too_simple(index, frozen):
     if frozen:
         classifier = FrozenEstimator(classifier.fit(MOONS[:100], MOON_LABELS[:100]))
     plain, learned = (
-        wrappers(classifier, confidence=confidence)[index].fit(MOONS[100:800], MOON_LABELS[100:800])
+        wrappers(classifier, confidence=confidence)[index].fit(
+            MOONS[100:800], MOON_LABELS[100:800]
+        )
         for confidence in ("auto", LearnedConfidence(random_state=0))
     )
     test = MOONS[800:], MOON_LABELS[800:]
@@ -92,18 +100,27 @@ def test_learning_beats_a_model_that_is_too_simple(index, frozen):
 
 
 def test_with_nothing_to_learn_the_ranking_is_kept():
-    model = RejectOptionClassifier(LogisticRegression(), confidence=LearnedConfidence(random_state=0))
+    model = RejectOptionClassifier(
+        LogisticRegression(), confidence=LearnedConfidence(random_state=0)
+    )
     model.fit(X, y)
-    assert spearmanr(model.score_samples(X), model.predict_proba(X).max(axis=1))[0] > 0.9999
+    assert (
+        spearmanr(model.score_samples(X), model.predict_proba(X).max(axis=1))[0]
+        > 0.9999
+    )
 
 
 def test_it_learns_from_rows_that_the_classifier_has_not_memorised():
     noise = np.random.default_rng(0).integers(2, size=len(X))
-    model = RejectOptionClassifier(KNeighborsClassifier(1), confidence=LearnedConfidence(random_state=0))
+    model = RejectOptionClassifier(
+        KNeighborsClassifier(1), confidence=LearnedConfidence(random_state=0)
+    )
     assert model.fit(X, noise).score_samples(X).mean() == pytest.approx(0.5, abs=0.1)
 
 
-@pytest.mark.parametrize("second", [None, RandomForestClassifier(10, random_state=0)], ids=name)
+@pytest.mark.parametrize(
+    "second", [None, RandomForestClassifier(10, random_state=0)], ids=name
+)
 def test_a_classifier_that_never_errs(second):
     model = RejectOptionClassifier(LinearSVC(), confidence=LearnedConfidence(second))
     rows = pd.DataFrame({"x": np.tile([-5.0, 5.0], 50)})

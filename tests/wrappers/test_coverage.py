@@ -26,7 +26,13 @@ def echo(**params):
 
 @pytest.mark.parametrize(
     "classifier",
-    [SHALLOW, KNeighborsClassifier(), DecisionTreeClassifier(), DummyClassifier(), LinearSVC()],
+    [
+        SHALLOW,
+        KNeighborsClassifier(),
+        DecisionTreeClassifier(),
+        DummyClassifier(),
+        LinearSVC(),
+    ],
     ids=repr,
 )
 def test_the_target_is_met_on_new_rows(classifier):
@@ -34,7 +40,9 @@ def test_the_target_is_met_on_new_rows(classifier):
     assert (model.predict(X_NEW) != -1).mean() == pytest.approx(0.8, abs=0.025)
 
 
-@pytest.mark.parametrize("cv", [3, KFold(4), ShuffleSplit(2, test_size=0.5, random_state=0)], ids=str)
+@pytest.mark.parametrize(
+    "cv", [3, KFold(4), ShuffleSplit(2, test_size=0.5, random_state=0)], ids=str
+)
 def test_folds_refit_on_all_rows(cv):
     model = CoverageThresholdWrapper(LogisticRegression(), cv=cv).fit(X, y)
     assert_allclose(model.estimator_.coef_, LogisticRegression().fit(X, y).coef_)
@@ -61,14 +69,19 @@ def test_weights_set_the_share():
     assert model.accept_proba(rows).tolist() == [0, 1, 1, 1]
 
 
-@given(st.lists(st.tuples(st.integers(0, 10), st.integers(1, 4)), min_size=1), st.floats(0.01, 1))
+@given(
+    st.lists(st.tuples(st.integers(0, 10), st.integers(1, 4)), min_size=1),
+    st.floats(0.01, 1),
+)
 def test_coverage_is_exact_and_weights_are_repeats(cells, coverage):
     levels, weights = map(np.array, zip(*cells, strict=True))
     rows = column(*levels / 10)
     model = echo(coverage=coverage, tie_break="random")
     chance = model.fit(rows, sample_weight=weights).accept_proba(rows)
     assert np.average(chance, weights=weights) == pytest.approx(coverage)
-    assert_allclose(model.fit(np.repeat(rows, weights, axis=0)).accept_proba(rows), chance)
+    assert_allclose(
+        model.fit(np.repeat(rows, weights, axis=0)).accept_proba(rows), chance
+    )
 
 
 def test_full_coverage_accepts_rows_below_any_seen():
@@ -95,7 +108,10 @@ def test_only_fresh_coins_split_identical_rows():
 def test_a_transformers_rounding_does_not_reach_the_coin(dtype, allowed):
     # The repeated columns leave components that are nothing but rounding error.
     repeats = 2 if dtype == np.float64 else 1
-    train, new = np.tile(X, repeats).astype(dtype), np.tile(X_NEW[:300], repeats).astype(dtype)
+    train, new = (
+        np.tile(X, repeats).astype(dtype),
+        np.tile(X_NEW[:300], repeats).astype(dtype),
+    )
     wrapper = CoverageThresholdWrapper(DummyClassifier(), random_state=0)
     model = make_pipeline(PCA(), wrapper).fit(train, y)
     one_by_one = [model.predict(row[None])[0] for row in new]
@@ -103,19 +119,27 @@ def test_a_transformers_rounding_does_not_reach_the_coin(dtype, allowed):
 
 
 def test_pca_then_a_tied_tree():
-    model = make_pipeline(PCA(3), CoverageThresholdWrapper(SHALLOW, random_state=0)).fit(X, y)
+    model = make_pipeline(
+        PCA(3), CoverageThresholdWrapper(SHALLOW, random_state=0)
+    ).fit(X, y)
     chance = decide(model, X_NEW).accept_proba
     tied = X_NEW[(chance > 0) & (chance < 1)][:150]
     assert len(set(model.predict(tied))) > 1
-    assert_array_equal([model.predict(row[None])[0] for row in tied], model.predict(tied))
+    assert_array_equal(
+        [model.predict(row[None])[0] for row in tied], model.predict(tied)
+    )
 
 
 def test_per_class():
-    model = CoverageThresholdWrapper(LogisticRegression(), coverage=0.6, per_class=True, cv=3)
+    model = CoverageThresholdWrapper(
+        LogisticRegression(), coverage=0.6, per_class=True, cv=3
+    )
     decision = decide(model.fit(X, y), X_NEW)
     assert model.threshold_.shape == model.tie_proba_.shape == (3,)
     for label in range(3):
-        assert decision.accepted[decision.label == label].mean() == pytest.approx(0.6, abs=0.04)
+        assert decision.accepted[decision.label == label].mean() == pytest.approx(
+            0.6, abs=0.04
+        )
 
 
 def test_a_class_never_predicted_gets_the_overall_threshold():

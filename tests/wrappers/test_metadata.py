@@ -60,7 +60,9 @@ def leaks():
         RejectOptionClassifier(Spy(), calibration="sigmoid"),
         RejectOptionClassifier(Spy(), confidence=LearnedConfidence()),
         RiskThresholdWrapper(Spy(), max_risk=0.3),
-        RejectOptionClassifier(GridSearchCV(Spy(), {"option": [0]}, cv=GroupKFold(3), scoring="roc_auc")),
+        RejectOptionClassifier(
+            GridSearchCV(Spy(), {"option": [0]}, cv=GroupKFold(3), scoring="roc_auc")
+        ),
     ],
     ids=range(8),
 )
@@ -77,7 +79,9 @@ def test_the_spy_does_see_a_leak(leaks):
 
 @pytest.mark.parametrize("routing", [True], indirect=True)
 def test_a_search_passes_groups_on_with_routing(routing, leaks):
-    search = GridSearchCV(CoverageThresholdWrapper(Spy()), {"coverage": [0.8]}, cv=GroupKFold(2))
+    search = GridSearchCV(
+        CoverageThresholdWrapper(Spy()), {"coverage": [0.8]}, cv=GroupKFold(2)
+    )
     search.fit(TAGGED, y, groups=GROUPS)
     assert not any(leaks)
 
@@ -92,14 +96,20 @@ def test_each_weight_stays_with_its_row(cv, piped, routing):
 
 
 def test_weights_reach_calibration(routing):
-    model = RejectOptionClassifier(Spy(), calibration="sigmoid").fit(TAGGED, y, TAGGED[:, 2])
-    assert all(pair.estimator.weighted_ for pair in model.estimator_.calibrated_classifiers_)
+    model = RejectOptionClassifier(Spy(), calibration="sigmoid").fit(
+        TAGGED, y, TAGGED[:, 2]
+    )
+    assert all(
+        pair.estimator.weighted_ for pair in model.estimator_.calibrated_classifiers_
+    )
 
 
 def test_other_arguments_are_sliced_and_passed_on(routing):
     spy = Spy().set_fit_request(sample_weight="importance") if routing else Spy()
     argument = {"importance" if routing else "spy__sample_weight": TAGGED[:, 2]}
-    model = RiskThresholdWrapper(make_pipeline(spy), max_risk=0.3).fit(TAGGED, y, **argument)
+    model = RiskThresholdWrapper(make_pipeline(spy), max_risk=0.3).fit(
+        TAGGED, y, **argument
+    )
     assert model.estimator_[-1].weighted_
 
 
@@ -118,7 +128,11 @@ def test_weights_that_cannot_be_used_are_reported(routing):
 
 @pytest.mark.parametrize(
     ("wrapper", "params"),
-    [(CoverageThresholdWrapper, {}), (CoverageThresholdWrapper, {"cv": 3}), (RiskThresholdWrapper, {"max_risk": 0.15})],
+    [
+        (CoverageThresholdWrapper, {}),
+        (CoverageThresholdWrapper, {"cv": 3}),
+        (RiskThresholdWrapper, {"max_risk": 0.15}),
+    ],
 )
 def test_a_precomputed_kernel_is_sliced_on_both_axes(wrapper, params):
     new = overlapping(50, seed=1)[0]

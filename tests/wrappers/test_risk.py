@@ -14,7 +14,9 @@ def simulate(error_rate, n_rows, runs, levels=None):
     """Return the true coverage and risk of each run. Confidence falls in u."""
 
     def rows(u):
-        return 1 - (u if levels is None else np.floor(u * levels) / levels)[:, None] / 2.01
+        return (
+            1 - (u if levels is None else np.floor(u * levels) / levels)[:, None] / 2.01
+        )
 
     results = []
     for seed in range(runs):
@@ -23,7 +25,12 @@ def simulate(error_rate, n_rows, runs, levels=None):
         y = (rng.random(n_rows) >= error_rate(u)).astype(int)
         model = RiskThresholdWrapper(frozen_echo(), random_state=seed).fit(rows(u), y)
         accepted = rows(GRID)[:, 0] >= model.threshold_
-        results.append((accepted.mean(), error_rate(GRID)[accepted].mean() if accepted.any() else 0))
+        results.append(
+            (
+                accepted.mean(),
+                error_rate(GRID)[accepted].mean() if accepted.any() else 0,
+            )
+        )
     return np.array(results).T
 
 
@@ -44,7 +51,9 @@ def test_the_bound_breaks_no_more_often_than_promised(error_rate, n_rows, levels
 
 
 @quiet
-@pytest.mark.parametrize("error_rate", [lambda u: 0.45 * u**2, lambda u: 0.02 + 0.4 * u**3])
+@pytest.mark.parametrize(
+    "error_rate", [lambda u: 0.45 * u**2, lambda u: 0.02 + 0.4 * u**3]
+)
 def test_it_certifies_most_of_what_is_possible(error_rate):
     coverage, risk = simulate(error_rate, 2000, 300)
     assert coverage.mean() >= 0.49
@@ -58,7 +67,9 @@ def test_the_starts_share_exactly_the_error_level(n_rows):
 
 def test_a_threshold_that_accepts_nothing_does_not_block_the_rest():
     candidates = np.array([9.0, 8.0, 0.5, -np.inf])
-    threshold = certified_threshold(candidates, np.ones(2000), np.zeros(2000, bool), 0.05, 0.1)
+    threshold = certified_threshold(
+        candidates, np.ones(2000), np.zeros(2000, bool), 0.05, 0.1
+    )
     assert threshold == -np.inf
 
 
@@ -90,7 +101,9 @@ def test_the_classifier_is_fitted_once_and_never_sees_a_certifying_row():
     RiskThresholdWrapper(Spy()).fit(np.column_stack([y, groups]), y, groups=groups)
     (train,), (placing, certifying) = fitted, scored
     assert len(set(certifying)) == len(certifying) == 300
-    assert len(train | set(placing) | set(certifying)) == len(train) + len(placing) + 300
+    assert (
+        len(train | set(placing) | set(certifying)) == len(train) + len(placing) + 300
+    )
 
 
 def test_weights_are_refused():

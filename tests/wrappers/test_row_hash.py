@@ -17,7 +17,14 @@ CELLS = st.sampled_from([0.0, -0.0, np.nan, np.inf, 1.0]) | st.floats(-1e6, 1e6)
 @given(arrays(float, (5, 3), elements=CELLS), st.sampled_from([7, 15, 23]))
 def test_every_container_gets_the_same_coins(X, precision):
     expected = row_coins(X, 1, precision)
-    twins = [X.tolist(), X.astype(object), pd.DataFrame(X), pl.DataFrame(X, orient="row"), sparse.csr_array(X), X + 0.0]
+    twins = [
+        X.tolist(),
+        X.astype(object),
+        pd.DataFrame(X),
+        pl.DataFrame(X, orient="row"),
+        sparse.csr_array(X),
+        X + 0.0,
+    ]
     for twin in twins:
         assert_array_equal(row_coins(twin, 1, precision), expected)
 
@@ -26,14 +33,24 @@ def test_text_and_missing_cells():
     rows = [["a", 1.5], [None, 2.0], ["b", None]]
     expected = row_coins(rows, 0, 23)
     frame = pd.DataFrame(rows, columns=["t", "x"])
-    for twin in frame, frame.convert_dtypes(), frame.astype({"t": "category"}), pl.DataFrame(rows, orient="row"):
+    for twin in (
+        frame,
+        frame.convert_dtypes(),
+        frame.astype({"t": "category"}),
+        pl.DataFrame(rows, orient="row"),
+    ):
         assert_array_equal(row_coins(twin, 0, 23), expected)
     assert row_coins([{"a": 1, "b": 2}], 0, 23) == row_coins([{"b": 2, "a": 1}], 0, 23)
 
 
 @pytest.mark.parametrize(
     "X",
-    [np.arange(3000)[:, None], 1e6 + np.arange(3000)[:, None], np.eye(1000), [f"doc {i}" for i in range(3000)]],
+    [
+        np.arange(3000)[:, None],
+        1e6 + np.arange(3000)[:, None],
+        np.eye(1000),
+        [f"doc {i}" for i in range(3000)],
+    ],
     ids=["counts", "offset", "one-hot", "documents"],
 )
 def test_coins_are_uniform_and_follow_the_seed(X):

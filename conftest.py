@@ -1,4 +1,7 @@
+"""Settings for the tests and for the examples in docstrings."""
+
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,3 +24,10 @@ settings.load_profile("seeded")
 def routing(request):
     with config_context(enable_metadata_routing=request.param):
         yield request.param
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

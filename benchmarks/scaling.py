@@ -1,0 +1,123 @@
+"""Time and memory of each estimator at one and ten times the rows, and the limits.
+
+Every measurement runs in a new process whose address space is capped. Linux only.
+"""
+
+import multiprocessing
+import resource
+import time
+import warnings
+from typing import Any
+
+import numpy as np
+from _common import peak_megabytes, show
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+import skreject as sk
+from skreject.datasets import make_hidden_class
+
+CAP_GB = 4
+CANDIDATES = list(range(2, 11))
+GROWTH: dict[str, tuple[Any, int]] = {
+    "LogisticRegression (peer)": (LogisticRegression(), 100_000),
+    "RejectOptionClassifier": (
+        sk.RejectOptionClassifier(LogisticRegression()),
+        100_000,
+    ),
+    "CoverageThresholdWrapper, tied tree": (
+        sk.CoverageThresholdWrapper(DecisionTreeClassifier(max_depth=3)),
+        50_000,
+    ),
+    "RiskThresholdWrapper": (sk.RiskThresholdWrapper(LogisticRegression()), 100_000),
+    "LearnedConfidence": (
+        sk.RejectOptionClassifier(
+            LogisticRegression(), confidence=sk.LearnedConfidence()
+        ),
+        3000,
+    ),
+    "SVC (peer)": (SVC(C=10), 1500),
+    "KernelRejectionSVM": (sk.KernelRejectionSVM(), 1500),
+    "DoubleHingeSVM": (sk.DoubleHingeSVM(), 1500),
+    "KernelRejectionSVM, n_components=100": (
+        sk.KernelRejectionSVM(n_components=100),
+        20_000,
+    ),
+    "KernelRejectionSVM, linear": (sk.KernelRejectionSVM(kernel="linear"), 10_000),
+    "ExploratoryLearner, naive Bayes layers": (
+        sk.ExploratoryLearner(
+            sk.RejectOptionClassifier(GaussianNB()), candidates=CANDIDATES
+        ),
+        20_000,
+    ),
+    "ExploratoryLearner, default": (sk.ExploratoryLearner(candidates=CANDIDATES), 500),
+}
+LIMITS: dict[str, tuple[Any, int]] = {
+    "solver='cvxopt'": (sk.KernelRejectionSVM(solver="cvxopt"), 1_000_000),
+    "n_components=50_000": (sk.KernelRejectionSVM(n_components=50_000), 1_000_000),
+    "gamma='median', n_components=20": (
+        sk.KernelRejectionSVM(gamma="median", n_components=20),
+        300_000,
+    ),
+    "kernel='precomputed', a 763 MB matrix": (
+        sk.KernelRejectionSVM(kernel="precomputed", cache_size=100),
+        10_000,
+    ),
+}
+
+
+def measure(model: Any, n_rows: int) -> tuple[float, float, str]:
+    """Return the seconds to fit and predict, the added peak memory, and the outcome."""
+    resource.setrlimit(resource.RLIMIT_AS, (CAP_GB * 2**30,) * 2)
+    warnings.simplefilter("ignore", UserWarning)
+    X, y = make_hidden_class(n_rows, return_X_y=True, random_state=0)
+    X /= X.std(axis=0)
+    if "SVM" in repr(model) or "Exploratory" in repr(model):  # Loads the compiled code.
+        sk.KernelRejectionSVM().fit(np.resize(X, (3000, 11)), np.resize(y, 3000))
+    if getattr(model, "kernel", None) == "precomputed":
+        X = X @ (X.T / X.shape[1])
+    with open("/proc/self/clear_refs", "w") as reset:
+        reset.write("5")
+    before, start, outcome = peak_megabytes(), time.perf_counter(), "fits"
+    try:
+        model.fit(X, y).predict(X)
+    except ValueError:
+        outcome = "refused"
+    return time.perf_counter() - start, peak_megabytes() - before, outcome
+
+
+def main() -> None:
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        show(
+            "fit and predict", "rows", "seconds", "added MB", "time ratio", header=True
+        )
+        for name, (model, n) in GROWTH.items():
+            (t1, m1, o1), (t2, m2, o2) = (
+                pool.apply(measure, (model, rows)) for rows in (n, 10 * n)
+            )
+            if (o1, o2) != ("fits", "fits"):
+                raise RuntimeError(f"{name} was refused")
+            show(
+                name,
+                f"{n:,} and {10 * n:,}",
+                f"{t1:.2f} and {t2:.2f}",
+                f"{m1:.0f} and {m2:.0f}",
+                f"{t2 / t1:.0f}x",
+            )
+        show(
+            f"under a {CAP_GB} GB cap",
+            "rows",
+            "outcome",
+            "seconds",
+            "added MB",
+            header=True,
+        )
+        for name, (model, n) in LIMITS.items():
+            elapsed, memory, outcome = pool.apply(measure, (model, n))
+            show(name, f"{n:,}", outcome, f"{elapsed:.1f}", f"{memory:.0f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,176 @@
+"""How an ExploratoryLearner spent its budget."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._core.decision import final_estimator
+from skreject.explore import ExploratoryLearner
+from skreject.plot._canvas import literal, pyplot
+
+
+class ExplorationDisplay:
+    """Each candidate's risk and spend, round by round.
+
+    Make one with :meth:`from_estimator`.
+
+    Parameters
+    ----------
+    history : dict of ndarray
+        The `history_` of an :class:`~skreject.ExploratoryLearner`.
+    selected : list, default=None
+        Its `selected_`. These candidates are drawn in bold.
+
+    Attributes
+    ----------
+    lines_ : dict
+        Each candidate's line of risks. A cross marks where it was dropped.
+    ax_ : ndarray of two matplotlib Axes
+        The axes of the risks, and of the spend.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from skreject import ExploratoryLearner
+    >>> from skreject.datasets import make_hidden_class
+    >>> from skreject.plot import ExplorationDisplay
+    >>> data = make_hidden_class(random_state=0)
+    >>> model = ExploratoryLearner(candidates=[2, 6, 10], random_state=0)
+    >>> model = model.set_params(selection="train").fit(data.data, data.target)
+    >>> list(ExplorationDisplay.from_estimator(model).lines_)
+    [2, 6, 10]
+    """
+
+    def __init__(
+        self, *, history: Mapping[str, NDArray], selected: list[Any] | None = None
+    ) -> None:
+        self.history = history
+        self.selected = selected
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw a fitted learner's history.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted learner, alone or inside a Pipeline, search object or wrapper.
+        ax : matplotlib Axes or a pair of them, default=None
+            Where to draw. One Axes is split in two. By default, a new figure.
+        **kwargs : dict
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        display : ExplorationDisplay
+            The figures and the artists.
+        """
+        learner = final_estimator(estimator)
+        while not isinstance(learner, ExploratoryLearner):
+            if not hasattr(learner, "estimator_"):
+                raise TypeError(
+                    f"Expected a fitted ExploratoryLearner, got {type(learner).__name__}."
+                )
+            learner = final_estimator(learner.estimator_)
+        learner._check_fitted()
+        return cls(history=learner.history_, selected=learner.selected_).plot(
+            ax, **kwargs
+        )
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the risks above the spend.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or a pair of them, default=None
+            Where to draw. One Axes is split in two. By default, a new figure.
+        **kwargs : dict
+            Passed to matplotlib's ``plot`` for the risks.
+
+        Returns
+        -------
+        display : ExplorationDisplay
+            This display.
+        """
+        history = {key: np.asarray(column) for key, column in self.history.items()}
+        if not len(history["round"]):
+            raise ValueError(
+                "The learner bought nothing, so there is no history to draw."
+            )
+        top, bottom = _two_axes(ax)
+        self.ax_, self.figure_, self.lines_ = np.array([top, bottom]), top.figure, {}
+        rounds = np.unique(history["round"])
+        stacked = np.zeros(rounds.max() + 1)
+        names = list(dict.fromkeys(history["candidate"].tolist()))
+        palette = pyplot().get_cmap("tab10" if len(names) <= 10 else "tab20")
+        for index, name in enumerate(names):
+            own = {
+                key: column[history["candidate"] == name]
+                for key, column in history.items()
+            }
+            chosen, colour = name in (self.selected or []), palette(index % palette.N)
+            label = literal(name) + (" (selected)" if chosen else "")
+            # A gap in the line, where the contest for the next layer begins.
+            breaks = np.flatnonzero(np.diff(own["layer"])) + 1
+            x, risk = (
+                np.insert(own[key].astype(float), breaks, np.nan)
+                for key in ("round", "risk")
+            )
+            style = {
+                "color": colour,
+                "marker": "o",
+                "markersize": 4,
+                "linewidth": 3 if chosen else 1.2,
+            }
+            (self.lines_[name],) = top.plot(
+                x, risk, **style | {"label": label} | kwargs
+            )
+            dropped = ~own["kept"]
+            top.plot(
+                own["round"][dropped],
+                own["risk"][dropped],
+                "x",
+                color=colour,
+                markersize=9,
+            )
+            bottom.bar(
+                own["round"],
+                own["spend"],
+                0.5,
+                stacked[own["round"]],
+                color=colour,
+                edgecolor="white",
+            )
+            stacked[own["round"]] += own["spend"]
+        top.plot([], [], "x", color="0.35", label="dropped")
+        top.legend(
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            ncols=1 + len(names) // 16,
+            frameon=False,
+        )
+        limits = rounds.min() - 0.5, rounds.max() + 0.5
+        top.set(ylabel="Rejection risk", xticks=rounds, xlim=limits)
+        bottom.set(
+            xlabel="Round",
+            ylabel="Spend",
+            xticks=rounds,
+            xlim=limits,
+            ylim=(0, 1.05 * stacked.max()),
+        )
+        return self
+
+
+def _two_axes(ax: Any) -> Any:
+    if ax is None:
+        return pyplot().subplots(
+            2, sharex=True, height_ratios=[2, 1], layout="constrained"
+        )[1]
+    if np.ndim(ax):
+        return ax
+    halves = ax.get_subplotspec().subgridspec(2, 1, height_ratios=[2, 1])
+    ax.set_subplotspec(halves[0])
+    return ax, ax.figure.add_subplot(halves[1], sharex=ax)

@@ -1,0 +1,222 @@
+"""Selective risk against coverage."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from skreject._core.decision import decide, final_estimator
+from skreject._core.inputs import check_weights
+from skreject._core.loss import check_truth
+from skreject.metrics._outcomes import Outcomes
+from skreject.metrics._ranking import Curve, read_curve
+from skreject.plot._canvas import axes, literal, pyplot
+
+_GRID = np.linspace(0, 1, 501)
+
+
+class RiskCoverageDisplay:
+    """The risk-coverage curve of a model. Draw several on one `ax` to compare them.
+
+    Make one with :meth:`from_estimator` or :meth:`from_predictions`.
+
+    Parameters
+    ----------
+    coverage, risk : ndarray of shape (n_thresholds,)
+        As :func:`~skreject.metrics.risk_coverage_curve` returns them.
+    aurc : float, default=None
+        The area, for the legend.
+    operating_point : tuple of float, default=None
+        The coverage and selective risk at the model's own gate.
+    name : str, default=None
+        The model's name in the legend.
+
+    Attributes
+    ----------
+    line_, best_line_, point_ : matplotlib Line2D or None
+        The curve, the best possible curve and the operating point.
+    ax_ : matplotlib Axes
+        The axes.
+    figure_ : matplotlib Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from skreject.plot import RiskCoverageDisplay
+    >>> display = RiskCoverageDisplay.from_predictions([0, 1], [0, 0], [0.9, 0.6])
+    >>> display.risk.tolist()
+    [0.0, 0.5]
+    """
+
+    def __init__(
+        self,
+        *,
+        coverage: NDArray,
+        risk: NDArray,
+        aurc: float | None = None,
+        operating_point: tuple[float, float] | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.coverage = coverage
+        self.risk = risk
+        self.aurc = aurc
+        self.operating_point = operating_point
+        self.name = name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        name: str | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw a fitted rejector's curve, with its operating point.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted rejector, alone or inside a Pipeline or search object.
+        X : array-like of shape (n_samples, n_features)
+            Rows that it was not fitted on.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+        name : str, default=None
+            The name in the legend. By default, the rejector's class.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure.
+        **kwargs : dict
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        display : RiskCoverageDisplay
+            The figures and the artists.
+        """
+        pyplot()  # Fail before the predictions, which may be slow or cost money.
+        decision, rejector = decide(estimator, X), final_estimator(estimator)
+        y = check_truth(y, len(decision.label), "y")
+        weights, classes = check_weights(sample_weight, len(y)), rejector.classes_
+        gate = Outcomes(y, decision.label, decision.accept_proba, weights, classes)
+        display = cls._of(
+            read_curve(y, decision.label, decision.confidence, classes, weights)
+        )
+        display.operating_point = gate.coverage(), gate.selective_risk()
+        display.name = type(rejector).__name__ if name is None else name
+        return display.plot(ax, **kwargs)
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        confidence: ArrayLike,
+        *,
+        labels: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        name: str | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the curve of some labels and confidences.
+
+        Parameters
+        ----------
+        y_true, y_pred, confidence, labels, sample_weight : array-like
+            As for :func:`~skreject.metrics.risk_coverage_curve`.
+        name : str, default=None
+            The name in the legend.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure.
+        **kwargs : dict
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        display : RiskCoverageDisplay
+            The figures and the artists.
+        """
+        display = cls._of(read_curve(y_true, y_pred, confidence, labels, sample_weight))
+        display.name = name
+        return display.plot(ax, **kwargs)
+
+    @classmethod
+    def _of(cls, curve: Curve) -> Self:
+        return cls(coverage=curve.coverage, risk=curve.risk, aurc=curve.aurc())
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        name: str | None = None,
+        show_best: bool = True,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the curve.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, a new figure.
+        name : str, default=None
+            Replaces the name in the legend.
+        show_best : bool, default=True
+            Whether to draw the curve of a confidence that ranks these errors last.
+        **kwargs : dict
+            Passed to matplotlib's ``plot`` for the curve.
+
+        Returns
+        -------
+        display : RiskCoverageDisplay
+            This display.
+        """
+        self.ax_ = ax = axes(ax)
+        self.figure_ = ax.figure
+        name = self.name if name is None else name
+        label = "Model" if name is None else literal(name)
+        if self.aurc is not None:
+            label += f" (AURC {self.aurc:.3g})"
+        # Across a tie the curve bends, so joining its points would be wrong.
+        coverage, risk = np.asarray(self.coverage), np.asarray(self.risk)
+        along = np.union1d(_GRID, coverage[:: len(coverage) // 5000 + 1])
+        curve = Curve(coverage, coverage * risk, np.empty(0))
+        (self.line_,) = ax.plot(
+            along, curve.risk_along(along), **{"label": label} | kwargs
+        )
+        colour, shown = self.line_.get_color(), ax.get_legend_handles_labels()[1]
+
+        def explain(text: str, **style: Any) -> None:
+            if text not in shown:
+                ax.plot([], [], color="0.35", label=text, **style)
+
+        self.best_line_ = self.point_ = None
+        if show_best:
+            best = curve.best_risk_along(along)
+            (self.best_line_,) = ax.plot(along, best, ":", color=colour)
+            explain("Best possible ranking", linestyle=":")
+        if self.operating_point is not None and self.operating_point[0] > 0:
+            style = {
+                "marker": "o",
+                "linestyle": "",
+                "markeredgecolor": "white",
+                "markersize": 8,
+            }
+            (self.point_,) = ax.plot(
+                *self.operating_point, color=colour, zorder=3, **style
+            )
+            explain("Operating point", **style)
+        ax.set(xlabel="Coverage", ylabel="Selective risk", xlim=(0, 1.01))
+        # Models first, then the entries that explain the styles.
+        entries = zip(*ax.get_legend_handles_labels(), strict=True)
+        ranked = sorted(
+            entries,
+            key=lambda entry: entry[1] in ("Best possible ranking", "Operating point"),
+        )
+        ax.legend(*zip(*ranked, strict=True), loc="best")
+        return self

@@ -1,0 +1,285 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from skreject import (
+    CoverageThresholdWrapper,
+    ExploratoryLearner,
+    KernelRejectionSVM,
+    PurchaseError,
+    RejectOptionClassifier,
+    decide,
+)
+from skreject.datasets import make_hidden_class
+from skreject.explore._default import BlockScaler
+from tests.explore.lab import DATA, QUICK_LAYER, TRUTH, X_NEW, X, learner, y
+from tests.helpers import assert_same_decision, name
+
+FOREST = RandomForestClassifier(15, min_samples_leaf=10)
+
+
+@pytest.fixture(scope="module")
+def default():
+    return learner(estimator=None).fit(X, y)
+
+
+def three_steps(n_rows, seed):
+    """Each of three columns tells the class of a third of the rows. The rest is noise."""
+    rng = np.random.default_rng(seed)
+    labels, third = rng.integers(3, size=n_rows), rng.integers(3, size=n_rows)
+    rows = rng.normal(size=(n_rows, 4)) / 10
+    rows[np.arange(n_rows), third] += 1 + labels
+    return rows, np.array(["a", "b", "c"])[labels]
+
+
+def test_it_finds_the_hidden_class(default):
+    single = KernelRejectionSVM(cost=0.3).fit(X[:, :2], y).predict(X_NEW[:, :2])
+    assert DATA.angles[default.selected_[0]] >= 50
+    assert (default.predict(X_NEW) == TRUTH).mean() > (single == TRUTH).mean() + 0.05
+    assert default.spent_ <= default.budget_ == 0.2 * 9 * 600
+
+
+def test_the_default_needs_no_scaling(default):
+    scale = 10.0 ** np.arange(-5, 6)
+    model = learner(estimator=None).fit(X * scale + 3, y)
+    assert (model.predict(X_NEW * scale + 3) == default.predict(X_NEW)).mean() > 0.99
+
+
+def test_each_block_has_the_same_weight():
+    rows = np.column_stack([X, np.ones(len(X))])
+    variances = BlockScaler([10, 2]).fit_transform(rows).var(axis=0)
+    assert_allclose([variances[:10].sum(), variances[10], variances[11]], [1, 1, 0])
+
+
+@pytest.mark.parametrize("selection", ["cv", "train"])
+@pytest.mark.parametrize("strategy", ["median_elimination", "uniform"])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        QUICK_LAYER,
+        CoverageThresholdWrapper(GaussianNB(), coverage=0.65),
+        make_pipeline(StandardScaler(), KernelRejectionSVM(cost=0.3, C=3)),
+    ],
+    ids=name,
+)
+@pytest.mark.filterwarnings("ignore:There is one layer")
+def test_any_rejector_can_be_the_layer(layer, strategy, selection):
+    steep_or_flat = {key: DATA.candidates[key] for key in ("angle_10", "angle_90")}
+    columns = [0, 1, 2, 10]
+    model = learner(
+        estimator=layer,
+        candidates=dict(zip(steep_or_flat, (2, 3), strict=True)),
+        budget_ratio=0.6,
+        strategy=strategy,
+        selection=selection,
+    ).fit(X[:, columns], y)
+    assert {type(fitted) for fitted in model.layers_} == {type(layer)}
+    assert len(model.layers_) == 2 or selection == "cv"
+    assert (model.predict(X_NEW[:, columns]) == TRUTH).mean() > 0.65
+
+
+def test_the_papers_rounds():
+    history = (
+        learner(candidates=[6, 7, 8, 9, 10], budget=600, selection="train")
+        .fit(X, y)
+        .history_
+    )
+    assert history["round"].tolist() == [1] * 5 + [2] * 3 + [3] * 2
+    assert history["spend"].tolist() == [40] * 5 + [66] * 3 + [100] * 2
+    assert history["rows"].tolist() == [40] * 5 + [106] * 3 + [206] * 2
+    for _, entries in pd.DataFrame(history).groupby("round"):
+        assert entries.kept.sum() == -(-len(entries) // 2)
+        assert (
+            entries.risk[entries.kept].max()
+            <= entries.risk[~entries.kept].min() + 1e-12
+        )
+
+
+def test_uniform_divides_by_the_sum_of_prices():
+    model = learner(
+        candidates=[9, 10],
+        prices={9: 2.5},
+        budget=200,
+        strategy="uniform",
+        selection="train",
+    )
+    assert model.fit(X, y).history_["rows"].tolist() == [57, 57]
+    assert model.spent_ == 57 * 3.5
+
+
+@pytest.mark.parametrize("accuracy", [0.85, 0.95])
+def test_the_first_gate_is_as_wide_as_its_accuracy_allows(accuracy):
+    big = make_hidden_class(12_000, random_state=1)
+    model = learner(max_layers=1, accept_accuracy=accuracy).fit(
+        big.data[:6000], big.target[:6000]
+    )
+    decision = decide(model, big.data[6000:])
+    assert (decision.label == big.target[6000:])[
+        decision.accepted
+    ].mean() == pytest.approx(accuracy, abs=0.02)
+    assert model.spent_ == 0
+
+
+def test_the_cascade_is_its_layers_in_turn(default):
+    first = decide(default.layers_[0], X_NEW[:, :2])
+    second = decide(
+        default.layers_[1], X_NEW[:, [0, 1, *DATA.candidates[default.selected_[0]]]]
+    )
+    passed_on, decision = first.confidence < default.threshold_, decide(default, X_NEW)
+    assert_array_equal(decision.label, np.where(passed_on, second.label, first.label))
+    assert_array_equal(decision.accepted, ~passed_on | second.accepted)
+    expected = np.where(
+        passed_on, second.confidence, first.confidence - default.threshold_
+    )
+    assert_allclose(decision.confidence, expected, atol=1e-9)
+    assert_array_equal(default.trace(X_NEW).layer, passed_on)
+
+
+def test_theta_overrides_a_given_layer_only_when_set():
+    for theta, level in (None, 0.3), (0.1, 0.1):
+        model = learner(theta=theta, cost=0.2, accept_accuracy=None, max_layers=1).fit(
+            X, y
+        )
+        assert model.layers_[0].theta_ == level
+        assert_allclose(
+            model.score_samples(X),
+            model.layers_[0].score_samples(X[:, :2]) - (1 - level),
+        )
+    with pytest.warns(UserWarning, match="theta has no effect"):
+        learner(
+            estimator=CoverageThresholdWrapper(GaussianNB()), theta=0.1, max_layers=1
+        ).fit(X, y)
+
+
+def test_three_layers_three_classes_and_serving_in_steps():
+    (rows, labels), (new, truth) = three_steps(600, 0), three_steps(300, 1)
+    layer = RejectOptionClassifier(
+        RandomForestClassifier(10, max_features=None, min_samples_leaf=5), cost=0.3
+    )
+    model = learner(
+        estimator=layer,
+        candidates=[1, 2, 3],
+        prices={2: 3},
+        budget_ratio=0.9,
+        max_layers=4,
+    ).fit(rows, labels)
+    assert sorted(model.selected_) == [1, 2]
+    assert (model.predict(new) == truth).mean() > 0.9
+    known, paid = np.where(np.arange(4) == 0, new, np.nan), np.zeros(len(new))
+    for candidate in model.selected_:
+        needed = model.required_features(known)
+        assert set(needed) == {candidate, None}
+        with pytest.raises(
+            PurchaseError,
+            match=f"Rows {np.argmax(needed == candidate)}, .* candidate {candidate}, which is missing",
+        ):
+            model.predict(known)
+        known[needed == candidate, candidate] = new[needed == candidate, candidate]
+        paid[needed == candidate] += 3 if candidate == 2 else 1
+    assert set(model.required_features(known)) == {None}
+    assert_same_decision(decide(model, known), decide(model, new))
+    assert_array_equal(model.trace(known)["spend"], paid)
+
+
+@pytest.mark.parametrize("layer", [None, QUICK_LAYER], ids=name)
+@pytest.mark.parametrize("seed", range(2))
+def test_noise_is_not_worth_a_layer(layer, seed):
+    rows = np.hstack([X[:, :2], np.random.default_rng(seed).normal(size=(len(X), 3))])
+    with pytest.warns(UserWarning, match="one layer: no candidate lowered"):
+        model = learner(estimator=layer, candidates=[2, 3, 4]).fit(rows, y)
+    assert (model.selected_, len(model.layers_), model.history_["kept"][-1]) == (
+        [],
+        1,
+        False,
+    )
+
+
+def test_nothing_is_bought_if_nothing_is_rejected():
+    with pytest.warns(UserWarning, match="rejects no row"):
+        assert learner(accept_accuracy=0.5).fit(X, y).spent_ == 0
+
+
+@pytest.mark.parametrize("selection", ["cv", "train"])
+@pytest.mark.filterwarnings("ignore:There is one layer")
+def test_a_small_budget_names_the_least_that_works(selection):
+    with pytest.raises(ValueError, match="least budget") as error:
+        learner(budget=5, selection=selection).fit(X, y)
+    least = float(str(error.value).split()[-1].rstrip("."))
+    assert (
+        0
+        < learner(estimator=None, budget=least, selection=selection).fit(X, y).spent_
+        <= least
+    )
+    with pytest.raises(ValueError, match="least budget"):
+        learner(budget=least - 1, selection=selection).fit(X, y)
+    with pytest.warns(UserWarning, match="least budget.*one layer"):
+        model = learner(budget_ratio=0.001, selection=selection).fit(X, y)
+    assert (len(model.layers_), model.spent_) == (1, 0)
+
+
+def test_one_candidate_and_more_budget_than_rows():
+    model = learner(candidates=[10], budget=1e6, selection="train").fit(X, y)
+    assert (model.selected_, model.spent_) == ([10], 600)
+
+
+def test_a_pipeline_layer_gets_a_frame_with_text_and_bought_columns():
+    frame = pd.DataFrame(X, columns=DATA.feature_names, index=np.zeros(len(X), int))
+    frame = frame.assign(
+        ward=np.resize(["east", None], len(X)), patient=np.arange(len(X))
+    )
+    encode = make_column_transformer(
+        (OneHotEncoder(), make_column_selector(dtype_exclude="number")),
+        remainder="passthrough",
+    )
+    candidates = {"flat": DATA.feature_names[2:9], "steep": DATA.feature_names[9:]}
+    model = learner(
+        estimator=make_pipeline(encode, QUICK_LAYER),
+        candidates=candidates,
+        id_column="patient",
+        selection="train",
+    )
+    seen = model.fit(frame, y).layers_[1].feature_names_in_.tolist()
+    assert seen == ["x1", "x2", "ward", *candidates[model.selected_[0]]]
+    assert model.score(frame, y) > 0.8
+    with pytest.raises(ValueError, match="pass a Pipeline with preprocessing"):
+        model.set_params(estimator=None).fit(frame, y)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"candidates": []}, "candidates must be"),
+        ({"candidates": {"a": []}}, "candidates must be"),
+        ({"candidates": ["tsh"]}, "column 'tsh'"),
+        ({"candidates": [11]}, "column 11"),
+        ({"candidates": {"a": [3, 4], "b": [4]}}, "more than once"),
+        ({"candidates": range(11)}, "at least one observed"),
+        ({"id_column": 10}, "also in candidates"),
+        ({"prices": {"typo": 2}}, "prices lists 'typo'"),
+        ({"prices": {"angle_10": 0}}, "above 0"),
+        ({"oracle": max}, "id_column must be set"),
+        ({"estimator": LogisticRegression()}, "must be a rejector"),
+        (
+            {"estimator": RejectOptionClassifier(FrozenEstimator(GaussianNB()))},
+            "frozen",
+        ),
+    ],
+)
+def test_bad_settings(params, message):
+    with pytest.raises(ValueError, match=message):
+        learner(**params).fit(X, y)
+
+
+def test_verbose_shows_the_spend(capsys):
+    ExploratoryLearner(
+        QUICK_LAYER, candidates=[10], budget=300, selection="train", verbose=1
+    ).fit(X, y)
+    assert "300/300" in capsys.readouterr().err
