@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 from sklearn import config_context
 
 os.environ["MPLBACKEND"] = "Agg"
+# The test processes inherit this. They fill the cores already.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile(
     "seeded",

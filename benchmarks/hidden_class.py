@@ -20,6 +20,7 @@ from skreject import ExploratoryLearner
 
 Task = tuple[NDArray, NDArray, NDArray, dict[str, list[int]]]
 N_TRAIN, N_ROWS = 600, 2000
+DRAWS = {"mfeat": 8, "pendigits": 3}
 
 
 def tasks(name: str, folder: Path | None, draws: range) -> Iterator[Task]:
@@ -66,8 +67,7 @@ def measure(task: Task, **settings: Any) -> list[float]:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--draws", type=int, default=8)
-    arguments.add_argument("--sets", nargs="+", default=["mfeat", "pendigits"])
+    arguments.add_argument("--sets", nargs="+", choices=DRAWS, default=DRAWS)
     options = arguments.parse_args()
     methods: dict[str, dict[str, Any]] = {
         "default": {},
@@ -75,7 +75,7 @@ def main() -> None:
         "the paper's procedure": {"selection": "train"},
     }
     for name in options.sets:
-        every = list(tasks(name, options.data, range(options.draws)))
+        every = list(tasks(name, options.data, range(DRAWS[name])))
         show(name, "budget ratio", "accuracy", "precision", "recall", header=True)
         runs = [
             ("one layer", 0.0, {"max_layers": 1}),

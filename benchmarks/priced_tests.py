@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skreject import ExploratoryLearner, RejectOptionClassifier
 
-# The cost of a rejection, the first gate's accuracy, and a classifier that suits the set.
+# The cost of a rejection, the first gate's accuracy, and a suitable classifier.
 TASKS = {
     "thyroid_ann": (
         0.1,

@@ -22,8 +22,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from zugzwang import UncertifiableRiskError
-from zugzwang.core import certify_threshold
+from zugzwang.core import UncertifiableRiskError, certify_threshold
 
 from skreject import RiskThresholdWrapper
 

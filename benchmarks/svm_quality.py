@@ -19,7 +19,8 @@ from sklearn.svm import SVC
 
 from skreject import DoubleHingeSVM, KernelRejectionSVM, RejectOptionClassifier
 
-SETS = "australian haberman pima banknote banana phoneme spambase magic vehicle pendigits letter"
+SETS = """australian haberman pima banknote banana phoneme spambase magic vehicle
+pendigits letter"""
 COSTS = 0.1, 0.2, 0.3
 GRID = list(product([1, 10, 100], [0.25, 1, 4]))
 METHODS = "default", "tuned", "double hinge", "Chow on SVC"

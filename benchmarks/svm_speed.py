@@ -134,19 +134,24 @@ def nystroem(folder: Path | None) -> None:
     )
     X, y = load("cod_rna", folder)
     X, split = scale(X[:60_000]), 35_000
-    risks = [
-        1 - model.fit(X[:split], y[:split]).score(X[split:], y[split : len(X)])
-        for model in (
-            KernelRejectionSVM(n_components=k, random_state=0) for k in (300, None)
-        )
+    models = [
+        KernelRejectionSVM(n_components=300, random_state=seed) for seed in range(3)
     ]
+    *rough, exact = (
+        1 - model.fit(X[:split], y[:split]).score(X[split:], y[split : len(X)])
+        for model in (*models, KernelRejectionSVM())
+    )
+    risks = sum(rough) / len(rough), exact
     show("n_components=300", "", header=True)
     show(
         "100,000 and 1,000,000 rows",
         f"{small:.1f} s and {large:.1f} s, {large / small:.1f}x",
     )
     show("peak of the process", f"{peak / 1024:.2f} GiB")
-    show("test R_c on cod_rna, against exact", f"{risks[0]:.4f} and {risks[1]:.4f}")
+    show(
+        "test R_c on cod_rna (3 seeds), against exact",
+        f"{risks[0]:.4f} and {risks[1]:.4f}",
+    )
 
 
 def start_up(folder: Path | None) -> None:

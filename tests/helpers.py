@@ -73,6 +73,11 @@ def frozen_echo(classes=(0, 1)):
     return FrozenEstimator(Echo().fit(None, classes))
 
 
+def closed_lab(name, ids):
+    """An oracle that stored pickles refer to, so it keeps this name."""
+    raise ConnectionError("Everything should come from the store.")
+
+
 def column(*values):
     return np.array(values, dtype=float).reshape(-1, 1)
 

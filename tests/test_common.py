@@ -235,3 +235,27 @@ def test_threads_may_predict_at_once(fitted):
             batches, pool.map(fitted.predict, batches), strict=True
         ):
             assert_array_equal(predicted, np.resize(fitted.predict(X_NEW), len(batch)))
+
+
+@settings(max_examples=4)
+@given(
+    names=st.lists(st.text("abc", min_size=1), min_size=2, max_size=2, unique=True),
+    kind=st.sampled_from(sorted(CONTAINERS)),
+)
+def test_labels_may_be_renamed_in_any_container(fitted, names, kind):
+    names, wrap = np.array(names), CONTAINERS[kind]
+    decision = decide(clone(fitted).fit(wrap(X), names[y]), wrap(X_NEW))
+    expected = decide(fitted, X_NEW)
+    answered = decision.accepted & expected.accepted
+    assert_array_equal(decision.label[answered], names[expected.label[answered]])
+    # Splits are drawn class by class in sorted order, so another order is another draw.
+    assert (decision.accepted != expected.accepted).mean() <= (
+        0.15 if names[0] > names[1] else 0
+    )
+
+
+def test_a_warning_points_at_the_callers_line():
+    model = make_pipeline(every_rejector()[2].set_params(max_risk=1e-6))
+    with pytest.warns(UserWarning, match="No threshold") as caught:
+        model.fit(X, y)
+    assert caught[0].filename == __file__

@@ -15,7 +15,7 @@ data = make_hidden_class(4000, random_state=0)
 observed, y = data.data[:, :2], data.target
 svm = KernelRejectionSVM(cost=0.3)
 
-# More rows cure a lack of data. They do not shrink the share that a hidden class causes.
+# More rows cure a lack of data. They do not cure a hidden class.
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 for name, fraction in {"with a hidden class": 1 / 3, "without": 0}.items():
     sample = make_hidden_class(4000, hidden_fraction=fraction, random_state=0)
@@ -23,8 +23,10 @@ for name, fraction in {"with a hidden class": 1 / 3, "without": 0}.items():
         svm,
         sample.data[:, :2],
         sample.target,
-        train_sizes=[10, 25, 50, 100, 300, 1000, 2500],
+        train_sizes=[25, 50, 100, 300, 1000, 2500],
         cv=3,
+        shuffle=True,
+        random_state=0,
         scoring=make_rejection_scorer("coverage"),
     )
     left.semilogx(sizes, 1 - coverage.mean(axis=1), "o-", label=name)

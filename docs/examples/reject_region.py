@@ -16,5 +16,5 @@ for cost, ax in zip([0.1, 0.2, 0.35], axes, strict=True):
     RejectionRegionDisplay.from_estimator(model, X_train, y_train, ax=ax)
     y_pred = model.predict(X_test)
     answered, wrong = coverage_score(y_test, y_pred), selective_risk(y_test, y_pred)
-    ax.set_title(f"cost {cost}: answers {answered:.0%}, of which {wrong:.1%} wrong")
+    ax.set_title(f"cost {cost}: coverage {answered:.0%}, risk {wrong:.1%}")
 figure.savefig("reject_region.png", dpi=90)

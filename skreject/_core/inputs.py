@@ -35,7 +35,8 @@ def is_missing(value: Any) -> bool:
 
 def is_frame(X: Any) -> bool:
     """Tell whether X is a data frame, of any library."""
-    return hasattr(X, "columns")
+    # An Arrow table has `columns` too, but they are the data and not the names.
+    return hasattr(X, "columns") and not hasattr(X, "column_names")
 
 
 def count_rows(X: Any) -> int:

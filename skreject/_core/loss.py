@@ -52,7 +52,8 @@ def encode(labels: NDArray, classes: NDArray, problem: str) -> NDArray:
     if (codes < 0).any():
         unknown = list(dict.fromkeys(labels[codes < 0].tolist()))
         raise ValueError(
-            f"Found {listing(unknown)} outside the classes {listing(classes)}. {problem}"
+            f"Found {listing(unknown)} outside the classes {listing(classes)}. "
+            + problem
         )
     return codes
 

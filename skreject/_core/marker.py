@@ -42,7 +42,7 @@ def could_be_marker(value: Any, classes: NDArray) -> bool:
         return re.fullmatch("reject_*", value) is not None
     if not isinstance(value, int | float) or value > -1 or value % 1 != 0:
         return False
-    numbers = (label for label in classes.tolist() if isinstance(label, Real))
+    numbers = (label for label in classes.tolist() if isinstance(label, int | float))
     return value == -1 or all(label > value for label in numbers)
 
 

@@ -14,6 +14,7 @@ from skreject._core.decision import final_estimator, unwrap
 from skreject._core.loss import encode, rejection_loss
 from skreject._core.params import refuse
 from skreject._core.rejector import Rejector, Verdict
+from skreject._core.warn import warn
 from skreject.metrics._ranking import build_curve
 from skreject.wrappers._splits import deal_folds
 from skreject.wrappers._ties import tie_tolerance
@@ -74,7 +75,7 @@ class Trial:
         curve = build_curve(self.wrong[tested], self.confidence[tested])
         point, margin = (
             curve.widest_point(1 - accuracy),
-            tie_tolerance(self.confidence.astype(np.float32)),
+            tie_tolerance(self.confidence),
         )
         if point is None:
             return float(curve.thresholds[0] + margin)
@@ -147,5 +148,5 @@ def prepare_template(estimator: Any, theta: float | None, seed: int) -> Any:
             rejector.set_params(theta=theta)
         if not tunable:
             name = type(final_estimator(template)).__name__
-            warnings.warn(f"theta has no effect, since {name} has none.", stacklevel=5)
+            warn(f"theta has no effect, since {name} has none.")
     return template

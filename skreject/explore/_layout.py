@@ -51,7 +51,8 @@ def read_layout(
     n_columns = X.shape[1]
     if n_columns == 0:
         raise ValueError(
-            f"Found array with 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
+            f"Found array with 0 feature(s) (shape={X.shape}) while a minimum of "
+            "1 is required."
         )
 
     def locate(column: Any, parameter: str) -> int:
@@ -99,13 +100,14 @@ def read_layout(
     observed = [p for p in range(n_columns) if p not in withheld and p != id_position]
     if not observed:
         raise ValueError(
-            f"X has {n_columns} feature(s), and all are in candidates or id_column. The "
-            "first layer needs at least one observed column."
+            f"X has {n_columns} feature(s), and all are in candidates or id_column. "
+            "The first layer needs at least one observed column."
         )
     price_of = check_prices(prices)
     if unknown := [name for name in price_of if name not in columns]:
         raise ValueError(
-            f"prices lists {listing(unknown)}, but the candidates are {listing(list(columns))}."
+            f"prices lists {listing(unknown)}, but the candidates are "
+            f"{listing(list(columns))}."
         )
     each_price = [price_of.get(name, 1.0) for name in columns]
     return Layout(observed, id_position, list(columns), each_price, labels, positions)

@@ -1,6 +1,5 @@
 """The cascade that buys features."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from typing import Any, Self
@@ -21,15 +20,15 @@ from skreject._core.inputs import (
 )
 from skreject._core.marker import check_reject_label
 from skreject._core.rejector import Rejector, Verdict, atomic
+from skreject._core.warn import warn
 from skreject.explore._budget import Ledger, Schedule, purchase_order
 from skreject.explore._default import DefaultLayer
 from skreject.explore._layers import GivenLayer, judge, prepare_template
 from skreject.explore._layout import as_table, read_layout
-from skreject.explore._search import HISTORY_COLUMNS, Search
+from skreject.explore._search import Search
 from skreject.explore._source import Source
 from skreject.explore._store import CachedOracle
 from skreject.explore._values import as_money
-from skreject.wrappers._training import fit_clone
 
 
 class ExploratoryLearner(MetaEstimatorMixin, Rejector):
@@ -130,7 +129,8 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
     >>> model = model.fit(data.data[:600], data.target[:600])
     >>> data.angles[model.selected_[0]] >= 50, model.spent_ <= model.budget_
     (True, True)
-    >>> print(f"{(model.predict(data.data[600:]) == data.true_target[600:]).mean():.1f}")
+    >>> right = model.predict(data.data[600:]) == data.true_target[600:]
+    >>> print(f"{right.mean():.1f}")
     0.9
     """
 
@@ -206,35 +206,34 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         order, fewest = purchase_order(y, np.random.default_rng(seed))
         ledger = Ledger(layout.prices, source.keys[order])
         budget, explores = self._plan_budget(ledger, len(y), fewest)
-        with tqdm(
+        bar = tqdm(
             total=float(budget),
             desc="spent",
             unit="",
             unit_scale=True,
             disable=not self.verbose,
-        ) as bar:
-            out_of_fold = self.selection == "cv"
-            search = Search(
-                source,
-                y,
-                order,
-                ledger,
-                maker,
-                self.cost,
-                out_of_fold,
-                self.n_jobs,
-                bar,
-            )
-            reaching = self._fit_first_layer(search)
+        )
+        search = Search(
+            source=source,
+            y=y,
+            order=order,
+            fewest=fewest,
+            ledger=ledger,
+            maker=maker,
+            cost=self.cost,
+            strategy=self.strategy,
+            selection=self.selection,
+            n_jobs=self.n_jobs,
+            report=bar.update,
+        )
+        with bar:
+            self.threshold_, reaching = search.fit_first_layer(self.accept_accuracy)
             if explores:
-                self._add_layers(search, reaching, budget, fewest)
-        self._selected = search.selected
+                search.add_layers(self.max_layers - 1, reaching, budget)
+        self.layers_, self._selected = search.layers, search.selected
         self.selected_ = [layout.names[candidate] for candidate in search.selected]
         self.budget_, self.spent_ = float(budget), float(ledger.spent)
-        self.history_ = {
-            column: np.array([entry[column] for entry in search.history], dtype=dtype)
-            for column, dtype in HISTORY_COLUMNS.items()
-        }
+        self.history_ = search.history_table()
         self._set_classes(classes)
         return self
 
@@ -276,10 +275,9 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         if isinstance(oracle, CachedOracle) and oracle.max_spend is not None:
             theirs = [oracle.prices.get(name, 1.0) for name in layout.names]
             if theirs != layout.prices:
-                warnings.warn(
+                warn(
                     "The learner and its CachedOracle have different prices, so budget "
-                    "and max_spend are in different units. Give both the same prices.",
-                    stacklevel=4,
+                    "and max_spend are in different units. Give both the same prices."
                 )
 
     def _plan_budget(
@@ -301,56 +299,11 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         )
         if self.budget is not None:
             raise ValueError(f"budget={self.budget} is {problem}")
-        warnings.warn(
+        warn(
             f"budget_ratio={self.budget_ratio} gives a budget of {float(budget):g}, "
-            f"{problem} Nothing is bought, and there is one layer.",
-            stacklevel=4,
+            f"{problem} Nothing is bought, and there is one layer."
         )
         return budget, False
-
-    def _fit_first_layer(self, search: Search) -> NDArray:
-        """Fit it, and return a mask of the rows that it passes on out of fold."""
-        data, blocks = search.training_set([], len(search.y))
-        estimator, trial = search.maker.tune(data, blocks)
-        self.layers_ = [fit_clone(estimator, data)]
-        if self.accept_accuracy is None:
-            self.threshold_ = None
-            return trial.accept_proba < 1
-        self.threshold_ = trial.accurate_threshold(self.accept_accuracy)
-        return trial.confidence < self.threshold_
-
-    def _add_layers(
-        self,
-        search: Search,
-        reaching: NDArray,
-        budget: Fraction,
-        fewest: int,
-    ) -> None:
-        left = list(range(len(self._layout.names)))
-        for stages in range(min(self.max_layers - 1, len(left)), 0, -1):
-            schedule = Schedule(
-                self.strategy, self.selection, search.ledger, left, fewest
-            )
-            money = budget - search.ledger.spent
-            if money < schedule.least_budget or (
-                search.out_of_fold and not reaching.any()
-            ):
-                break
-            winner = search.choose(
-                schedule, left, max(money / stages, schedule.least_budget), fewest
-            )
-            fitted = search.fit_layer(winner, reaching)
-            if fitted is None:
-                break
-            layer, reaching = fitted
-            self.layers_.append(layer)
-            search.selected.append(winner)
-            left.remove(winner)
-        if not search.selected:
-            why = "lowered the out-of-fold risk of the rows that the first layer rejects. Try a larger budget or other candidates"
-            if not reaching.any():
-                why = "can help, since the first layer rejects no row. Raise accept_accuracy to ask for more"
-            warnings.warn(f"There is one layer: no candidate {why}.", stacklevel=4)
 
     def _check_input(self, X: Any) -> None:
         self._check_fitted()

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
@@ -10,13 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
+from skreject._core.warn import warn
 from skreject.explore._budget import Ledger, Schedule
 from skreject.explore._default import DefaultLayer
 from skreject.explore._layers import GivenLayer, Trial, is_clear_gain
 from skreject.explore._source import Source
 from skreject.wrappers._training import TrainingSet, fit_clone
 
-HISTORY_COLUMNS = {
+_NO_GAIN = (
+    "no candidate lowered the out-of-fold risk of the rows that the first layer "
+    "rejects. Try a larger budget or other candidates, or set accept_accuracy=None so "
+    "that this layer's own gate decides."
+)
+_NO_NEED = "it rejects no row, so no candidate can help. Raise accept_accuracy."
+_HISTORY_COLUMNS: dict[str, type] = {
     "round": int,
     "layer": int,
     "candidate": object,
@@ -33,16 +41,65 @@ class Search:
 
     source: Source
     y: NDArray
+    #: The rows in the order of purchase, and how many a first round needs.
     order: NDArray
+    fewest: int
     ledger: Ledger
     maker: GivenLayer | DefaultLayer
     cost: float
-    out_of_fold: bool
+    strategy: str
+    selection: str
     n_jobs: int | None
-    #: A tqdm bar that counts money.
-    bar: Any
+    #: Called with each amount that is spent.
+    report: Callable[[float], Any]
+    layers: list[Any] = field(default_factory=list)
     selected: list[int] = field(default_factory=list)
     history: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def out_of_fold(self) -> bool:
+        return self.selection == "cv"
+
+    def fit_first_layer(self, accuracy: float | None) -> tuple[float | None, NDArray]:
+        """Return its gate, and a mask of the rows that it passes on out of fold."""
+        data, blocks = self.training_set([], len(self.y))
+        estimator, trial = self.maker.tune(data, blocks)
+        self.layers.append(fit_clone(estimator, data))
+        if accuracy is None:
+            return None, trial.accept_proba < 1
+        threshold = trial.accurate_threshold(accuracy)
+        return threshold, trial.confidence < threshold
+
+    def add_layers(self, most: int, reaching: NDArray, budget: Fraction) -> None:
+        """Add layers while they help. Each gets an even share of the money left."""
+        left = list(range(len(self.ledger.prices)))
+        for stages in range(min(most, len(left)), 0, -1):
+            schedule = Schedule(
+                self.strategy, self.selection, self.ledger, left, self.fewest
+            )
+            money = budget - self.ledger.spent
+            if money < schedule.least_budget or (
+                self.out_of_fold and not reaching.any()
+            ):
+                break
+            winner = self.choose(
+                schedule, left, max(money / stages, schedule.least_budget)
+            )
+            if (fitted := self.fit_layer(winner, reaching)) is None:
+                break
+            layer, reaching = fitted
+            self.layers.append(layer)
+            self.selected.append(winner)
+            left.remove(winner)
+        if not self.selected:
+            why = _NO_GAIN if reaching.any() else _NO_NEED
+            warn(f"There is one layer: {why}")
+
+    def history_table(self) -> dict[str, NDArray]:
+        return {
+            column: np.array([entry[column] for entry in self.history], dtype=dtype)
+            for column, dtype in _HISTORY_COLUMNS.items()
+        }
 
     def training_set(
         self, candidates: list[int], n_rows: int
@@ -52,9 +109,7 @@ class Search:
         blocks = [len(layout.observed), *(len(layout.labels[c]) for c in candidates)]
         return TrainingSet(self.source.inputs(candidates, rows), self.y[rows]), blocks
 
-    def choose(
-        self, schedule: Schedule, active: list[int], budget: Fraction, fewest: int
-    ) -> int:
+    def choose(self, schedule: Schedule, active: list[int], budget: Fraction) -> int:
         """Run the rounds for one layer, and return the winner."""
         ledger, cap = self.ledger, self.ledger.spent + budget
         # A further layer learns from rows that have all the earlier layers' columns.
@@ -63,7 +118,7 @@ class Search:
         for rounds_left in range(schedule.n_rounds, 0, -1):
             money = cap - ledger.spent
             n_rows = max(
-                ledger.affordable(active, min(allowance, money), limit), fewest
+                ledger.affordable(active, min(allowance, money), limit), self.fewest
             )
             if schedule.tops_up and rounds_left == 1:
                 # What the winner could not use goes to telling the last two apart.
@@ -103,8 +158,8 @@ class Search:
             spend = float(self.ledger.record(candidate, n_rows))
             name, layer = self.source.layout.names[candidate], len(self.selected) + 1
             values = number, layer, name, n_rows, spend, np.nan, True
-            entries.append(dict(zip(HISTORY_COLUMNS, values, strict=True)))
-            self.bar.update(spend)
+            entries.append(dict(zip(_HISTORY_COLUMNS, values, strict=True)))
+            self.report(spend)
         self.history += entries
         return entries
 
@@ -160,7 +215,7 @@ def _rate(
     except ValueError as error:
         raise ValueError(
             f"The layer could not be fitted with candidate {name!r} on the "
-            f"{len(data.y)} rows bought so far. It must take the added columns, and may "
-            f"need a larger budget. {error}"
+            f"{len(data.y)} rows bought so far. It must take the added columns, and "
+            f"may need a larger budget. {error}"
         ) from error
     return float(trial.loss(cost).mean())

@@ -80,7 +80,8 @@ class Source:
             (unusable, "is text or infinite there. Encode it as finite numbers"),
             (
                 np.isnan(values),
-                "is missing there. Buy it and fill it in; at prediction, required_features lists what is needed",
+                "is missing there. Buy it and fill it in; at prediction, "
+                "required_features lists what is needed",
             ),
         ):
             if bad.any():
@@ -115,7 +116,7 @@ class Source:
 
 
 def _without_objects(observed: Any) -> Any:
-    """Return floats if an array holds objects only for the sake of its other columns."""
+    """Return floats if an array holds objects only because of other columns."""
     if isinstance(observed, np.ndarray) and observed.dtype.kind == "O":
         values, unusable = as_numbers(observed)
         return observed if unusable.any() else values

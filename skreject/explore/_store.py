@@ -110,7 +110,7 @@ class CachedOracle:
         return self._fetch(name, check_ids(ids), None)
 
     def _fetch(self, name: Any, ids: NDArray, width: int | None) -> NDArray:
-        """Fetch values. Knowing their `width` keeps a malformed answer out of the file."""
+        """Fetch values. A known `width` keeps a malformed answer out of the file."""
         keys = [_key(value) for value in ids]
         with self._connect() as db:
             rows = _look_up(db, name, keys)
@@ -192,7 +192,7 @@ class CachedOracle:
 
 
 def _execute(db: sqlite3.Connection, statement: str, *arguments: Any) -> list[Any]:
-    """Run a statement, waiting for locks in short spells so that Ctrl-C gets through."""
+    """Run a statement, waiting for locks in short spells, which Ctrl-C can end."""
     while True:
         try:
             return db.execute(statement, arguments).fetchall()

@@ -100,7 +100,8 @@ def ask(
     ):
         raise PurchaseError(
             f"The oracle returned shape {shape} for candidate {name!r}, ids "
-            f"{listing(ids)}. Expected one row for each id: ({len(ids)}, {width or 'n'})."
+            f"{listing(ids)}. Expected a row for each id: "
+            f"({len(ids)}, {width or 'n'})."
         )
     return values
 

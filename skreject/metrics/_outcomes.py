@@ -1,6 +1,5 @@
 """Predictions with rejections, in the one form that metrics and scorers measure."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +19,7 @@ from skreject._core.marker import (
     resolve_marker,
 )
 from skreject._core.params import check_real
+from skreject._core.warn import warn
 
 
 @dataclass(frozen=True)
@@ -80,10 +80,9 @@ class Outcomes:
 
 def warn_undefined(name: str) -> None:
     """Say why a measure on the accepted rows is NaN."""
-    warnings.warn(
+    warn(
         f"{name} is undefined, because no row was accepted. Returning NaN.",
         UndefinedMetricWarning,
-        stacklevel=3,
     )
 
 

@@ -60,7 +60,7 @@ class Curve:
         return float(self.risk_along(np.array(coverage)))
 
     def risk_along(self, coverage: NDArray) -> NDArray:
-        """Return the selective risk at any coverages. It is level up to the first point."""
+        """Return the selective risk at any coverages. Below the first it is level."""
         coverage = np.maximum(coverage, self.coverage[0])
         return np.interp(coverage, self.coverage, self.errors) / coverage
 

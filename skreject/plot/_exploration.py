@@ -72,7 +72,7 @@ class ExplorationDisplay:
         while not isinstance(learner, ExploratoryLearner):
             if not hasattr(learner, "estimator_"):
                 raise TypeError(
-                    f"Expected a fitted ExploratoryLearner, got {type(learner).__name__}."
+                    f"{type(learner).__name__} is not a fitted ExploratoryLearner."
                 )
             learner = final_estimator(learner.estimator_)
         learner._check_fitted()

@@ -158,7 +158,7 @@ class _State:
             at_alpha += moved / np.float64(damping)
             drift += damping * (alpha - before - drift)
             kept *= 1 - damping
-        # Had alpha stood still, the mean would have closed in on it. `drift` is the rest.
+        # Had alpha stood still, the mean would have neared it. `drift` is the rest.
         self.mean = kept * self.mean + (1 - kept) * problem.coef(self.alpha)
         self.values[:, _MEAN] *= kept
         self.values[:, _MEAN] += (1 - kept) * self.values[:, _ALPHA]

@@ -1,6 +1,5 @@
 """Fitting and evaluating a kernel machine, whatever its loss."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -21,6 +20,7 @@ from skreject._core.inputs import (
 )
 from skreject._core.marker import check_reject_label
 from skreject._core.rejector import Rejector, Verdict, atomic
+from skreject._core.warn import warn
 from skreject.svm import _reference
 from skreject.svm._bandwidth import resolve_gamma
 from skreject.svm._kernels import SCALE_ADVICE, Kernel, dense
@@ -218,13 +218,12 @@ class KernelMachine(Rejector):
             )
         else:
             return
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warn(message, ConvergenceWarning)
 
     def _evaluate(self, X: Any) -> NDArray:
         """Return every h, then every g."""
-        values = self._functions(self._read(X, _FLOATS, reset=False), self.n_jobs)
-        _require_finite(values)
-        return values
+        X = self._read(X, _FLOATS, reset=False)
+        return _require_finite(self._functions(X, self.n_jobs))
 
     def _judge(self, X: Any) -> Verdict:
         return self._apply_gate(self._evaluate(X))
@@ -238,26 +237,27 @@ class KernelMachine(Rejector):
         self._check_input(X)
         X = self._read(X, _FLOATS, reset=False)
         error = self._functions.single_precision_error(X.shape[0])
-        values = self._functions(
-            X, self.n_jobs, np.float64 if error is None else np.float32
-        )
-        if error is not None:
-            code, confidence, accepted, _ = self._apply_gate(values)
-            h = np.hsplit(values, self._n_functions)[0]
-            top = np.sort(np.hstack([-h, h]) if h.shape[1] == 1 else h, axis=1)
-            clear_gate = np.abs(confidence - self._gate(code)) > error
-            clear_label = top[:, -1] - top[:, -2] > 2 * error
-            if self.reject_label_ is not None:
-                # Rejected whichever class comes first, so the label is not shown.
-                clear_label |= ~accepted & (
-                    (h.shape[1] == 1) | (top[:, -1] < self._gate(code) - error)
-                )
-            close = np.flatnonzero(
-                ~(clear_gate & clear_label & np.isfinite(values).all(axis=1))
-            )
+        if error is None:
+            values = self._functions(X, self.n_jobs)
+        else:
+            values = self._functions(X, self.n_jobs, np.float32)
+            close = np.flatnonzero(~self._is_clear(values, error))
             values[close] = self._functions(X[close], self.n_jobs)
-        _require_finite(values)
-        return self._apply_gate(values)
+        return self._apply_gate(_require_finite(values))
+
+    def _is_clear(self, values: NDArray, error: float) -> NDArray:
+        """Mark the rows whose prediction no error of this size could change."""
+        code, confidence, accepted, _ = self._apply_gate(values)
+        gate, h = self._gate(code), np.hsplit(values, self._n_functions)[0]
+        binary = h.shape[1] == 1
+        second, first = np.sort(np.hstack([-h, h]) if binary else h)[:, -2:].T
+        with np.errstate(invalid="ignore"):
+            label_is_safe = first - second > 2 * error
+        if self.reject_label_ is not None:
+            # Rejected whichever class comes first, so that the label is never shown.
+            label_is_safe |= ~accepted & (binary | (first < gate - error))
+        gate_is_safe = np.abs(confidence - gate) > error
+        return label_is_safe & gate_is_safe & np.isfinite(values).all(axis=1)
 
     def decision_function(self, X: Any) -> NDArray:
         """Return the classifying function, also for rejected rows.
@@ -285,9 +285,10 @@ class KernelMachine(Rejector):
         return tags
 
 
-def _require_finite(values: NDArray) -> None:
+def _require_finite(values: NDArray) -> NDArray:
     if not np.isfinite(values).all():
         rows = listing(np.flatnonzero(~np.isfinite(values).all(axis=1)))
         raise ValueError(
             f"The kernel overflows on rows {rows}. Scale them as in training."
         )
+    return values

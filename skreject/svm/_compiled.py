@@ -1,8 +1,9 @@
 """The solver's inner loops. Importing this module imports numba.
 
-They are plain loops over scalars, which compile fastest, and each call is short, so
-that Python soon sees a Ctrl-C. `table` is `Loss.table`, and the other letters are
-those of `_problem`. Numba's cache follows one file, so all of them stay in this one.
+They are plain loops over scalars, without even min and max, because that compiles
+fastest. Each call is short, so that Python soon sees a Ctrl-C. Numba's cache follows
+one file, so they all stay in this one. `table` is `Loss.table`, and the other letters
+are those of `_problem`.
 """
 
 import math
@@ -25,7 +26,9 @@ _EXP2_SINGLE = tuple(np.float32(term) for term in _EXP2[:7])
 
 
 def _compile(**extra: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST} | extra
+    # Nothing here is passed as a C callback, and its wrapper takes time to compile.
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options |= {"fastmath": _FAST} | extra
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
@@ -41,7 +44,7 @@ def _compile(**extra: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
 # of the exponent. The floor keeps later products clear of the slow subnormal numbers.
 def _exp2_single(x: Any) -> Any:
     c = _EXP2_SINGLE
-    x = max(x, np.float32(-60))
+    x = x if x > np.float32(-60) else np.float32(-60)
     whole = np.rint(x)
     r = x - whole
     series = c[0] + r * (
@@ -54,7 +57,7 @@ def _exp2_single(x: Any) -> Any:
 
 def _exp2_double(x: Any) -> Any:
     c = _EXP2
-    x = max(x, -500.0)
+    x = x if x > -500.0 else -500.0
     whole = np.rint(x)
     r = x - whole
     r2 = r * r
@@ -131,7 +134,7 @@ def rbf_product(
                 out[t + r, 3] += s3
 
 
-@_compile(fastmath=False)
+@_compile(fastmath=False, no_cpython_wrapper=True)
 def _step(
     table: NDArray,
     alpha: NDArray,
@@ -146,7 +149,8 @@ def _step(
     a, b = alpha[i, 0], alpha[i, 1]
     pa = table[0, 0] - table[1, 0] * y * h - table[1, 1] * g
     pb = table[0, 1] - table[2, 0] * y * h - table[2, 1] * g
-    if s * max(pa, pb, 0.0) <= a * pa + b * pb:
+    earned = a * pa + b * pb
+    if earned >= 0 and earned >= s * pa and earned >= s * pb:
         return 0.0, 0.0
     qaa, qab, qbb = k * table[4, 0], k * table[4, 1], k * table[5, 1]
     det = qaa * qbb - qab * qab
@@ -158,7 +162,8 @@ def _step(
         for ea, eb, b0 in ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (1.0, -1.0, s)):
             qa, qb = qaa * ea + qab * eb, qab * ea + qbb * eb
             slope = pa * ea + pb * eb + qa * a - qb * (b0 - b)
-            length = min(max(slope / max(qa * ea + qb * eb, 1e-300), 0.0), s)
+            bend = qa * ea + qb * eb
+            length = 0.0 if slope <= 0 else s if slope >= s * bend else slope / bend
             da, db = length * ea - a, b0 + length * eb - b
             gain = da * (pa - qaa * da / 2 - qab * db) + db * (pb - qbb * db / 2)
             if gain > best:
@@ -201,7 +206,7 @@ def sweep_block(
                 dg[j] += dw32 * entry
 
 
-@_compile()
+@_compile(no_cpython_wrapper=True)
 def _project(features: Features, row: int, moved: NDArray) -> tuple[float, float]:
     data, columns, starts, offset = features
     x, vh, vg = data[starts[row] : starts[row + 1]], moved[0], moved[1]

@@ -18,7 +18,11 @@ class CompiledPairs(Pairs):
     """`Pairs` with a faster exponential, and a fused product for narrow RBF rows."""
 
     def _exp2(self, block: NDArray) -> None:
-        exp2_in_place(block.reshape(-1))
+        # Double-precision tiles are too rare to be worth compiling for.
+        if block.dtype == np.float32:
+            exp2_in_place(block.reshape(-1))
+        else:
+            super()._exp2(block)
 
     def product(
         self, rows: NDArray, columns: NDArray, coef: NDArray, run: Run

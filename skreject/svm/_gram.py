@@ -71,8 +71,11 @@ class GramSpace:
         typical = float(np.abs(K.diagonal()).mean())
         if self._kernel.function in ("rbf", "linear"):
             return typical, True
-        spectrum = np.linalg.eigvalsh(K)
-        return typical, bool(spectrum[0] >= -1e-6 * np.abs(spectrum).max())
+        try:  # The shift allows for a matrix that was computed in single precision.
+            np.linalg.cholesky(K + (1e-6 * np.linalg.norm(K) + 1e-300) * np.eye(len(K)))
+        except np.linalg.LinAlgError:
+            return typical, False
+        return typical, True
 
     def restrict(self, rows: NDArray, n_sweeps: int) -> Sweep:
         size = len(rows)

@@ -112,6 +112,10 @@ class Pairs:
         """Return the kernel values of a few rows and columns."""
         kernel = self.kernel
         if kernel.function == "precomputed":
+            if self.left.shape[1] <= 4 * len(
+                columns
+            ):  # Two takes beat one fancy index.
+                return self.left[rows].take(self.right[columns], axis=1)
             return self.left[np.ix_(rows, self.right[columns])]
         left, right = _take(self.left, rows), _take(self.right, columns)
         if callable(kernel.function):
@@ -195,8 +199,8 @@ def _call(function: Callable[..., Any], left: Any, right: Any) -> NDArray:
     expected = left.shape[0], right.shape[0]
     if block.shape != expected:
         raise ValueError(
-            f"kernel(A, B) must return a value for each pair of rows, shape {expected}, "
-            f"got {block.shape}."
+            f"kernel(A, B) must return a value for each pair of rows, shape "
+            f"{expected}, got {block.shape}."
         )
     if not np.isfinite(block).all():
         raise ValueError("kernel(A, B) returned NaN or infinity. Check it, or scale X.")

@@ -50,15 +50,15 @@ class Loss:
         slopes = np.array([[1.0, 0.0], [(1 - theta) / theta, 0.0]])
         return cls(np.ones(2), slopes, np.array([C, C]))
 
-    def table(self, damping: float = 1.0) -> NDArray:
+    def table(self, damping: float) -> NDArray:
         """Return the loss, with C damped, as one array for the compiled code.
 
         The last two rows are the dual's curvature in one row's pair, if K[i, i] is 1.
         """
-        C = damping * self.C
-        return np.vstack(
-            [self.offsets, self.slopes, C, (self.slopes * C) @ self.slopes.T]
-        )
+        table = np.empty((6, 2))
+        table[0], table[1:3], table[3] = self.offsets, self.slopes, damping * self.C
+        table[4:] = (self.slopes * table[3]) @ self.slopes.T
+        return table
 
 
 @dataclass(frozen=True)

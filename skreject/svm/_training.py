@@ -11,6 +11,7 @@ from skreject.svm._expansion import Expansion
 from skreject.svm._features import FeatureSpace, NystroemSpace
 from skreject.svm._gram import GramSpace
 from skreject.svm._kernels import SCALE_ADVICE, Kernel
+from skreject.svm._landmarks import random_landmarks, spread_landmarks
 from skreject.svm._problem import Problem, Solution
 from skreject.svm._progress import gap_bar
 from skreject.svm._threads import Run, threads
@@ -63,7 +64,7 @@ def train(
                     solution = _reference.solve(problem, space, **limits)
                     report(solution.gap)
                 else:
-                    start = sketch and _rough_start(problem, sketch, rng)
+                    start = _rough_start(problem, sketch, rng) if sketch else None
                     solution = _ascent.solve(
                         problem, space, rng=rng, start=start, report=report, **limits
                     )
@@ -86,8 +87,7 @@ def _spaces(
     """Return the space to solve in, and a cheap one to start from if that pays."""
     n_rows, weights = X.shape[0], problem.weights
 
-    def nystroem(rank: int) -> NystroemSpace:
-        landmarks = rng.choice(n_rows, rank, replace=False, p=weights / weights.sum())
+    def nystroem(landmarks: NDArray) -> NystroemSpace:
         return NystroemSpace(kernel, X, np.sort(landmarks), options.offset, run)
 
     space: GramSpace | FeatureSpace
@@ -96,9 +96,11 @@ def _spaces(
         if options.n_components > _MAX_COMPONENTS:
             raise ValueError(
                 f"n_components must be at most {_MAX_COMPONENTS}, got "
-                f"{options.n_components}. With that many, the exact fit (None) is cheaper."
+                f"{options.n_components}. Beyond that, use None: the exact fit."
             )
-        space = nystroem(options.n_components)
+        space = nystroem(
+            spread_landmarks(kernel, X, weights, options.n_components, rng)
+        )
     elif kernel.function == "linear":
         space = FeatureSpace(X, options.offset, run)
     else:
@@ -112,10 +114,12 @@ def _spaces(
     C = problem.loss.C.max() * weights.mean()
     if not space.typical_value * C <= _HOPELESS_SCALE:
         raise ValueError(
-            f"Kernel values of about {space.typical_value:.2g}, with C times the weights "
-            f"at {C:.2g}, are too large a scale to converge. {SCALE_ADVICE}"
+            f"Kernel values of about {space.typical_value:.2g}, with C times the "
+            f"weights at {C:.2g}, are too large a scale to converge. {SCALE_ADVICE}"
         )
-    return space, nystroem(rank) if rank >= 32 and space.definite else None
+    if rank < 32 or not space.definite:
+        return space, None
+    return space, nystroem(random_landmarks(weights, rank, rng))
 
 
 def _rough_start(

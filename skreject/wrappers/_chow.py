@@ -203,8 +203,8 @@ class RejectOptionClassifier(Wrapper):
     def _calibrate(self, data: TrainingSet) -> Any:
         if data.pairwise:
             raise ValueError(
-                "calibration cannot split a precomputed (pairwise) X. Fit the classifier "
-                "first, freeze it, and calibrate on other rows."
+                "calibration cannot split a precomputed (pairwise) X. Fit the "
+                "classifier first, freeze it, and calibrate on other rows."
             )
         estimator, arguments = clone(self.estimator), {}
         if self._frozen:
@@ -275,8 +275,8 @@ def _calibration_folds(cv: Any, data: TrainingSet) -> list[Any]:
     if isinstance(cv, int | np.integer) and counts.min() < cv:
         raise ValueError(
             f"Calibration with cv={cv} needs {cv} rows of each class, but class "
-            f"{listing(classes[counts < cv])} has {listing(counts[counts < cv])}. Lower "
-            "cv, add rows of that class, or merge it with another."
+            f"{listing(classes[counts < cv])} has {listing(counts[counts < cv])}. "
+            "Lower cv, add rows of that class, or merge it with another."
         )
     folds = make_folds(cv, data)
     for train, test in folds:

@@ -1,6 +1,5 @@
 """A gate that answers a chosen share of the rows."""
 
-import warnings
 from functools import partial
 from typing import Any, Self
 
@@ -22,6 +21,7 @@ from skreject._core.params import (
     is_real,
 )
 from skreject._core.rejector import Verdict, atomic
+from skreject._core.warn import warn
 from skreject.wrappers._base import Wrapper, fit_pair
 from skreject.wrappers._confidence import label_and_confidence
 from skreject.wrappers._row_hash import choose_precision, row_coins
@@ -37,7 +37,6 @@ from skreject.wrappers._training import TrainingSet, fit_clone
 
 # A miss of the target that is worth a warning, beyond what chance explains.
 _NOTABLE_MISS = 0.02
-_ROWS_FOR_PRECISION = 2000
 
 
 class CoverageThresholdWrapper(Wrapper):
@@ -252,12 +251,12 @@ class CoverageThresholdWrapper(Wrapper):
         before = np.average(self._chance(code, confidence), weights=weights[rows])
         after = np.average(self._chance(*self._assess(data.X)), weights=weights)
         if abs(after - before) > _NOTABLE_MISS + 0.5 / np.sqrt(len(weights)):
-            warnings.warn(
+            expected = np.clip(self.coverage + after - before, 0, 1)
+            warn(
                 "The refitted classifier has other score levels than those of the "
-                f"folds, and will cover about {np.clip(self.coverage + after - before, 0, 1):.2f} "
+                f"folds, and will cover about {expected:.2f} "
                 f"of the rows, not coverage={self.coverage}. Use a float cv, or "
-                "recalibrate on new rows.",
-                stacklevel=4,
+                "recalibrate on new rows."
             )
 
     def _set_threshold(
@@ -277,8 +276,7 @@ class CoverageThresholdWrapper(Wrapper):
                 chance = {"accept": 1.0, "reject": 0.0}.get(self.tie_break, chance)
             return threshold, chance
 
-        sample = np.flatnonzero(weights)[:_ROWS_FOR_PRECISION]
-        precision = choose_precision(take_rows(X, sample))
+        precision = choose_precision(X, np.flatnonzero(weights))
         gates: Any = solve(weights > 0)
         if self.per_class:
             gates = np.array([solve(code == k) for k in range(len(self.classes_))]).T
@@ -300,10 +298,9 @@ class CoverageThresholdWrapper(Wrapper):
             cause, way_out = "many rows tie at the threshold", "hash"
             if self.tie_break == "hash":
                 cause, way_out = "many rows at the threshold are identical", "random"
-            warnings.warn(
+            warn(
                 f"tie_break={self.tie_break!r} gives a coverage of {reached:.2f}, not "
-                f"{self.coverage}, because {cause}. tie_break={way_out!r} splits them.",
-                stacklevel=5,
+                f"{self.coverage}, because {cause}. tie_break={way_out!r} splits them."
             )
 
     def _gate(self, code: NDArray) -> NDArray | float:

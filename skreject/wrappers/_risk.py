@@ -1,6 +1,5 @@
 """A gate with a guarantee on the error rate among its answers."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from skreject._core.inputs import (
 from skreject._core.loss import find_errors
 from skreject._core.params import check_cost, check_real, draw_seed
 from skreject._core.rejector import Verdict, atomic
+from skreject._core.warn import warn
 from skreject.wrappers._base import Wrapper
 from skreject.wrappers._certify import (
     certified_threshold,
@@ -205,10 +205,9 @@ class RiskThresholdWrapper(Wrapper):
         if not self._frozen:
             require_classes(data.y, rows, "the rows left for training", at_least=2)
             if len(unseen := np.setdiff1d(data.y, data.y[rows])):
-                warnings.warn(
+                warn(
                     f"Every row of class {listing(unseen)} was held out, so it will "
-                    "never be predicted. Add rows of it, or lower cv.",
-                    stacklevel=4,
+                    "never be predicted. Add rows of it, or lower cv."
                 )
         return rows
 
@@ -223,14 +222,14 @@ class RiskThresholdWrapper(Wrapper):
         self.coverage_ = float(self._passes(confidence).mean())
         if not self.certified_:
             starts = count_starts(len(y), self.max_risk, delta)
-            warnings.warn(
+            needed = rows_needed(self.max_risk, delta / starts)
+            warn(
                 f"No threshold could be certified at max_risk={self.max_risk} and "
                 f"confidence_level={self.confidence_level}, so every row will be "
-                f"rejected. It takes at least {rows_needed(self.max_risk, delta / starts)} "
-                "accepted certifying rows without an error, and more for each error. "
-                f"There were {len(y)} certifying rows, {wrong.sum()} of them wrong. Add "
-                "rows, improve the classifier or its confidence, or relax either bound.",
-                stacklevel=3,
+                f"rejected. It takes at least {needed} accepted certifying rows "
+                f"without an error, and more for each error. There were {len(y)} "
+                f"certifying rows, {wrong.sum()} of them wrong. Add rows, improve the "
+                "classifier or its confidence, or relax either bound."
             )
 
     def _passes(self, confidence: NDArray) -> NDArray:

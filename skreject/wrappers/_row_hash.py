@@ -5,6 +5,7 @@ matrix. A row's hash is the sum of its cells' mixed bits, and a zero adds nothin
 Stored models rely on every constant here.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from hashlib import blake2b
 from numbers import Number
@@ -15,17 +16,24 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from skreject._core.inputs import count_rows, is_frame, is_missing, plain
+from skreject._core.inputs import count_rows, is_frame, is_missing, plain, take_rows
 
 # A value this small beside its row's largest is the rounding error of a zero.
 _NOISE = 1e-12
 _NAN_BITS = 0x7FC00000
 _MANTISSA = 23
+_PRECISION_ROWS = 2000
 
 
 def row_coins(X: Any, seed: int, precision: int) -> NDArray:
     """Return a number in [0, 1) for each row, read to `precision` mantissa bits."""
-    n_rows = count_rows(X)
+    rows, size = np.arange(count_rows(X)), _batch_size(X)
+    if len(rows) > size:
+        batches = np.split(rows, rows[size::size])
+        return np.concatenate(
+            [row_coins(take_rows(X, b), seed, precision) for b in batches]
+        )
+    n_rows = len(rows)
     total = np.zeros(n_rows, dtype=np.uint64)
     if sparse.issparse(X):
         cells = sparse.coo_array(X, copy=True)
@@ -48,17 +56,24 @@ def row_coins(X: Any, seed: int, precision: int) -> NDArray:
     return (mixed >> np.uint64(11)) * 2.0**-53
 
 
-def choose_precision(X: Any) -> int:
+def choose_precision(X: Any, rows: NDArray) -> int:
     """Return the fewest mantissa bits that still tell these rows apart.
 
     The fewer bits are read, the less often does a transformer's rounding, which
     differs between one row and a batch, reach the coin.
     """
+    X = take_rows(X, rows[: min(_batch_size(X), _PRECISION_ROWS)])
     distinct = len(np.unique(row_coins(X, 0, _MANTISSA)))
     for precision in (7, 15):
         if len(np.unique(row_coins(X, 0, precision))) >= 0.9 * distinct:
             return precision
     return _MANTISSA
+
+
+def _batch_size(X: Any) -> int:
+    """Return a number of rows whose cells take little memory, even for images."""
+    width = 1 if sparse.issparse(X) else math.prod(getattr(X, "shape", ())[1:])
+    return max(2**21 // max(width, 1), 64)
 
 
 def _blocks(X: Any) -> Iterator[NDArray]:
@@ -84,7 +99,7 @@ def _split_text(block: NDArray) -> tuple[NDArray, NDArray | np.uint64]:
         if is_missing(cell):
             values[place] = np.nan
         elif isinstance(cell, Number):
-            values[place] = cell
+            values[place] = np.asarray(cell, dtype=float)
         else:
             digest = blake2b(_spell(cell).encode(errors="replace"), digest_size=8)
             text[place] = int.from_bytes(digest.digest(), "little")

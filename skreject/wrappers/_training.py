@@ -1,6 +1,5 @@
 """Training rows with their metadata, and fitting a classifier on them."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from inspect import Parameter, signature
 from typing import Any, Self
@@ -18,6 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 from skreject._core.decision import is_search
 from skreject._core.inputs import as_labels, count_rows, listing, take_rows
 from skreject._core.marker import find_missing
+from skreject._core.warn import warn
 
 
 @dataclass(frozen=True)
@@ -93,10 +93,9 @@ def fit_arguments(estimator: Any, data: TrainingSet) -> dict[str, Any]:
         if name := name_for(estimator, "sample_weight"):
             arguments[name] = data.weights
         elif name is None:
-            warnings.warn(
+            warn(
                 f"{type(estimator).__name__} takes no sample_weight, so it is fitted "
-                "unweighted. The weights still reach any calibration or threshold.",
-                stacklevel=2,
+                "unweighted. The weights still reach any calibration or threshold."
             )
     if data.groups is not None and (name := name_for(estimator, "groups")):
         arguments[name] = data.groups

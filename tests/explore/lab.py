@@ -16,7 +16,7 @@ QUICK_LAYER = RejectOptionClassifier(GaussianNB(), cost=0.3)
 
 
 class Lab:
-    """Sells the candidates' columns by row number. A file shares the log with copies."""
+    """Sells the candidates' columns by row number. Its copies share a log file."""
 
     def __init__(self, log_file=None, dies_at=None):
         self.log_file, self.dies_at, self.sold = log_file, dies_at, []

@@ -23,8 +23,6 @@ from skreject.explore._default import BlockScaler
 from tests.explore.lab import DATA, QUICK_LAYER, TRUTH, X_NEW, X, learner, y
 from tests.helpers import assert_same_decision, name
 
-FOREST = RandomForestClassifier(15, min_samples_leaf=10)
-
 
 @pytest.fixture(scope="module")
 def default():
@@ -32,7 +30,7 @@ def default():
 
 
 def three_steps(n_rows, seed):
-    """Each of three columns tells the class of a third of the rows. The rest is noise."""
+    """Each of three columns tells the class of a third of the rows. One is noise."""
     rng = np.random.default_rng(seed)
     labels, third = rng.integers(3, size=n_rows), rng.integers(3, size=n_rows)
     rows = rng.normal(size=(n_rows, 4)) / 10
@@ -72,11 +70,10 @@ def test_each_block_has_the_same_weight():
 )
 @pytest.mark.filterwarnings("ignore:There is one layer")
 def test_any_rejector_can_be_the_layer(layer, strategy, selection):
-    steep_or_flat = {key: DATA.candidates[key] for key in ("angle_10", "angle_90")}
     columns = [0, 1, 2, 10]
     model = learner(
         estimator=layer,
-        candidates=dict(zip(steep_or_flat, (2, 3), strict=True)),
+        candidates={"flat": 2, "steep": 3},
         budget_ratio=0.6,
         strategy=strategy,
         selection=selection,
@@ -177,9 +174,10 @@ def test_three_layers_three_classes_and_serving_in_steps():
     for candidate in model.selected_:
         needed = model.required_features(known)
         assert set(needed) == {candidate, None}
+        first = np.argmax(needed == candidate)
         with pytest.raises(
             PurchaseError,
-            match=f"Rows {np.argmax(needed == candidate)}, .* candidate {candidate}, which is missing",
+            match=f"Rows {first}, .* candidate {candidate}, which is missing",
         ):
             model.predict(known)
         known[needed == candidate, candidate] = new[needed == candidate, candidate]

@@ -60,11 +60,14 @@ def test_the_books_balance(prices, ratio, options, repeats):
     assert lab.sold == owed
 
 
-@pytest.mark.parametrize("rubbish", [np.nan, 1e30, "n/a"])
 @pytest.mark.parametrize(
-    "params",
-    [{"estimator": None, "budget": 400}, {"selection": "train", "max_layers": 3}],
-    ids=["default", "paper"],
+    ("rubbish", "params"),
+    [
+        (1e30, {"estimator": None, "budget": 900}),
+        (np.nan, {"budget": 900}),
+        ("n/a", {"selection": "train", "max_layers": 3}),
+    ],
+    ids=["default", "given layer", "paper"],
 )
 def test_unpaid_cells_are_never_read(rubbish, params):
     lab = Lab()

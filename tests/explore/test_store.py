@@ -79,7 +79,8 @@ def test_a_second_run_pays_only_for_the_rest(path, tmp_path, ending):
     log = tmp_path / "log"
     if ending == "is killed":
         code = (
-            "import sys; from skreject import CachedOracle; from tests.explore.lab import *\n"
+            "import sys; from skreject import CachedOracle\n"
+            "from tests.explore.lab import *\n"
             "oracle = CachedOracle(Lab(sys.argv[1], dies_at=150), sys.argv[2])\n"
             "buyer(oracle, selection='train').fit(WITH_IDS[:600], y)"
         )

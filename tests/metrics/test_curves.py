@@ -33,7 +33,10 @@ def test_against_brute_force_on_repeated_rows(rows, level):
     grid = (np.arange(20_000) + 0.5) / 20_000
     errors = brute_force_errors(*repeated, grid)
     at_level = brute_force_errors(*repeated, np.array([level]))[0] / level
-    widest = grid[errors <= (level + 1e-12) * grid].max(initial=0)
+    ends = np.append(grid, [np.mean(repeated[1] >= value) for value in repeated[1]])
+    widest = ends[brute_force_errors(*repeated, ends) <= (level + 1e-12) * ends].max(
+        initial=0
+    )
     for (said, scores), weights_ in ((wrong, confidence), weights), (repeated, None):
         arguments, options = (
             (np.zeros_like(said), said, scores),

@@ -213,10 +213,10 @@ def test_cvxopts_global_options_are_left_alone(capsys):
 def test_more_components_approach_the_exact_fit():
     objectives = [
         svm(n_components=k, random_state=0).fit(X, y).objective_
-        for k in (5, 40, 149, 999)
+        for k in (5, 20, 149, 999)
     ]
-    assert objectives == sorted(objectives, reverse=True)
-    assert objectives[2] == pytest.approx(svm().fit(X, y).objective_, rel=0.01)
+    assert objectives[0] > objectives[1] > objectives[2]
+    assert objectives[2:] == pytest.approx([svm().fit(X, y).objective_] * 2, rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import rbf_kernel
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from skreject import KernelRejectionSVM
 from skreject.svm._compiled import exp2_in_place
@@ -38,6 +38,13 @@ def test_the_fused_product(n_rows, n_columns, width):
     )
 
 
+@pytest.fixture
+def two_blas_threads():
+    with threadpool_limits(2, user_api="blas"):
+        yield
+
+
+@pytest.mark.usefixtures("two_blas_threads")
 def test_overlapping_callers_restore_the_blas_threads():
     before = threadpool_info()
     first, second = threads(None), threads(None)

@@ -54,6 +54,8 @@ def test_text_and_missing_cells():
     ids=["counts", "offset", "one-hot", "documents"],
 )
 def test_coins_are_uniform_and_follow_the_seed(X):
-    first, second = (row_coins(X, seed, choose_precision(X)) for seed in (0, 1))
+    first, second = (
+        row_coins(X, seed, choose_precision(X, np.arange(len(X)))) for seed in (0, 1)
+    )
     assert kstest(first, "uniform").pvalue > 0.001
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.1

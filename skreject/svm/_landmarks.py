@@ -1,0 +1,47 @@
+"""Choosing the rows that Nystroem features are built on."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject.svm._kernels import Kernel, Pairs
+from skreject.svm._threads import run_serially, slices
+
+_POOL_ROWS = 4000
+# Choosing costs pool * count^2, and matters less the more landmarks there are.
+_MAX_CHOSEN = 1000
+
+
+def random_landmarks(weights: NDArray, count: int, rng: np.random.Generator) -> NDArray:
+    """Draw rows in proportion to their weight, in a random order."""
+    return rng.choice(len(weights), count, replace=False, p=weights / weights.sum())
+
+
+def spread_landmarks(
+    kernel: Kernel, X: Any, weights: NDArray, count: int, rng: np.random.Generator
+) -> NDArray:
+    """Draw each row in proportion to how badly the earlier ones represent it.
+
+    This is randomly pivoted Cholesky, on a pool of rows. A plain draw spends most
+    landmarks on near twins in the dense regions.
+    """
+    pairs = Pairs.among(kernel, X, np.float64)
+    pool = random_landmarks(weights, min(len(weights), max(_POOL_ROWS, count)), rng)
+    parts = (pool[part] for part in slices(len(pool), 64))
+    with np.errstate(all="ignore"):  # Overflow ends the loop, and is reported later.
+        left = np.concatenate([pairs.tile(part, part).diagonal() for part in parts])
+        floor = 1e-9 * left.max()
+        factor = np.empty((min(count, _MAX_CHOSEN), len(pool)))
+        chosen = np.zeros(len(pool), dtype=bool)
+        for step, row in enumerate(factor):
+            odds = np.where(chosen | (left <= floor), 0.0, left)
+            if not 0 < odds.sum() < np.inf:
+                break
+            pivot = rng.choice(len(pool), p=odds / odds.sum())
+            pairs.fill(row[:, None], pool, pool[[pivot]], run_serially)
+            row -= factor[:step, pivot] @ factor[:step]
+            row /= np.sqrt(left[pivot])
+            left -= row**2
+            chosen[pivot] = True
+    return pool[np.argsort(~chosen, kind="stable")[:count]]

@@ -1,0 +1,62 @@
+"""Store a small model of each kind: python -m tests.stored.make NAME"""
+
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+from sklearn.dummy import DummyClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import skreject as sk
+from tests.helpers import closed_lab, overlapping
+
+X_NEW = overlapping(40, seed=1)[0].round(3)
+
+
+def fit_models():
+    X, y = overlapping(120)
+    labels, bayes = np.array(["home", "icu"])[y], GaussianNB()
+    svm = make_pipeline(StandardScaler(), sk.KernelRejectionSVM())
+    learned = sk.LearnedConfidence(random_state=0)
+    models = {
+        "chow": sk.RejectOptionClassifier(bayes, cost_matrix=[[0, 1], [3, 0]]),
+        "learned": sk.RejectOptionClassifier(bayes, cost=0.05, confidence=learned),
+        "ties": sk.CoverageThresholdWrapper(DummyClassifier(), random_state=0),
+        "per class": sk.CoverageThresholdWrapper(bayes, per_class=True, random_state=0),
+        "risk": sk.RiskThresholdWrapper(bayes, max_risk=0.3, random_state=0),
+        "svm in a search": GridSearchCV(
+            svm, {"kernelrejectionsvm__theta": [0.1]}, cv=2
+        ),
+        "nystroem": sk.KernelRejectionSVM(n_components=10, random_state=0),
+        "linear double hinge": sk.DoubleHingeSVM(kernel="linear"),
+        "learner": sk.ExploratoryLearner(
+            candidates=[2, 3], budget=100, selection="train", random_state=0
+        ),
+    }
+    return {name: model.fit(X, labels) for name, model in models.items()}
+
+
+def answers(model, X):
+    return vars(sk.decide(model, X)) | {"predicted": model.predict(X)}
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent / sys.argv[1]
+    folder.mkdir()
+    sk.CachedOracle(
+        lambda name, ids: [[1.5, -2.0], [0.1, 3.0]],
+        folder / "purchases.db",
+        {"panel": 2.5},
+    )("panel", [7, "7"])
+    stored = {
+        name: (model, answers(model, X_NEW)) for name, model in fit_models().items()
+    }
+    oracle = sk.CachedOracle(closed_lab, "purchases.db", {"panel": 2.5}, max_spend=9)
+    oracle.path = "purchases.db"  # Found from the working folder, wherever that is.
+    (folder / "models.pkl").write_bytes(
+        pickle.dumps((X_NEW, stored, oracle), protocol=5)
+    )

@@ -1,0 +1,72 @@
+"""The manual's code runs, and the examples show what the manual says."""
+
+import re
+import runpy
+
+import pytest
+
+from tests.helpers import ROOT
+
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(example):
+    return runpy.run_path(str(ROOT / "docs/examples" / example))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))],
+    ids=lambda p: p.name,
+)
+def test_code_blocks(page):
+    namespace = {"__name__": "manual"}
+    for block in BLOCK.findall(page.read_text("utf-8")):
+        exec(compile(block, page.name, "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert not [target for target in targets if not (page.parent / target).exists()]
+
+
+def test_quickstart(capsys):
+    run("quickstart.py")
+    lines = capsys.readouterr().out.splitlines()[1:]
+    never, *rejecting = (float(line[20:].split()[2]) for line in lines)
+    assert len(rejecting) == 4
+    assert min(rejecting) < never
+
+
+def test_triage(tmp_path):
+    found = run("triage.py")
+    answered = found["y_pred"] != "doctor"
+    plain, learned = (
+        line.get_xdata()[0] for line in found["ax"].lines if line.get_zorder() == 3
+    )
+    assert answered.mean() == pytest.approx(learned)
+    assert learned > plain
+    assert (found["y_pred"] != found["y_test"])[answered].mean() < 0.05
+    assert (tmp_path / "triage.png").exists()
+
+
+def test_reject_region():
+    titles = [ax.get_title() for ax in run("reject_region.py")["axes"]]
+    coverages = [int(re.search(r"coverage (\d+)", title)[1]) for title in titles]
+    assert coverages == sorted(set(coverages))
+
+
+def test_hidden_class(capsys):
+    hidden, plain = run("hidden_class.py")["left"].lines
+    assert hidden.get_ydata()[-1] > 0.25 > 0.05 > plain.get_ydata()[-1]
+    single, cascade = (
+        float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[-2:]
+    )
+    assert cascade > single + 0.1

@@ -1,0 +1,101 @@
+import pickle
+import shutil
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.datasets import make_moons
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+
+from skreject import (
+    CoverageThresholdWrapper,
+    LearnedConfidence,
+    RejectOptionClassifier,
+    RiskThresholdWrapper,
+)
+from tests.explore.lab import learner
+from tests.helpers import name, overlapping, run_python
+from tests.stored.make import X_NEW, answers, fit_models
+
+VERSIONS = sorted(Path(__file__).parent.glob("stored/*/models.pkl"))
+RELOAD = """
+import os, pickle, sys, joblib
+from tests.stored.make import X_NEW, answers
+os.chdir(sys.argv[1])
+def answer(models):
+    return {name: answers(model, X_NEW) for name, model in models.items()}
+with open("models.pkl", "rb") as file:
+    results = [answer(pickle.load(file))]
+heavy = {"numba", "cvxopt", "matplotlib"} & set(sys.modules)
+assert not heavy, heavy
+results.append(answer(joblib.load("models.joblib", mmap_mode="r")))
+import skops.io
+trusted = skops.io.get_untrusted_types(file="models.skops")
+results.append(answer(skops.io.load("models.skops", trusted=trusted)))
+joblib.dump(results, "results")
+"""
+
+
+def assert_same_answers(found, expected):
+    for field in "label", "accepted", "predicted":
+        assert_array_equal(found[field], expected[field], strict=True)
+    for field in "accept_proba", "confidence":
+        assert_allclose(found[field], expected[field], atol=1e-9)
+
+
+def test_a_new_process_gives_the_same_answers_without_heavy_imports(tmp_path):
+    models = fit_models()
+    moons, labels = make_moons(400, noise=0.1, random_state=0)
+    trees = RejectOptionClassifier(
+        LogisticRegression(), confidence=LearnedConfidence(random_state=0)
+    )
+    models["trees"] = trees.fit(np.hstack([moons, moons]), labels)
+    assert trees.confidence_.model_.trees_ is not None
+    models["calibrated"] = RejectOptionClassifier(
+        GaussianNB(), calibration="sigmoid"
+    ).fit(*overlapping())
+    (tmp_path / "models.pkl").write_bytes(pickle.dumps(models))
+    joblib.dump(models, tmp_path / "models.joblib")
+    skops.io.dump(models, tmp_path / "models.skops")
+    run_python(RELOAD, tmp_path)
+    for results in joblib.load(tmp_path / "results"):
+        for key, model in models.items():
+            assert_same_answers(results[key], answers(model, X_NEW))
+
+
+def test_there_are_stored_models():
+    assert VERSIONS
+
+
+@pytest.mark.parametrize("path", VERSIONS, ids=lambda path: path.parent.name)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_what_earlier_versions_stored_still_opens(path, tmp_path, monkeypatch):
+    X, stored, oracle = pickle.loads(path.read_bytes())
+    for model, expected in stored.values():
+        assert_same_answers(answers(model, X), expected)
+    shutil.copy(path.with_name("purchases.db"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    assert oracle("panel", ["7", 7]).tolist() == [[0.1, 3.0], [1.5, -2.0]]
+    assert oracle.spent == 5
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        RejectOptionClassifier(GaussianNB(), calibration="sigmoid"),
+        CoverageThresholdWrapper(GaussianNB(), cv=3),
+        RiskThresholdWrapper(GaussianNB(), max_risk=0.2),
+        learner(candidates=[2, 3], selection="train"),
+    ],
+    ids=name,
+)
+def test_a_model_does_not_grow_with_its_training_set(model):
+    small, large = (
+        len(pickle.dumps(clone(model).fit(*overlapping(n)))) for n in (1000, 10_000)
+    )
+    assert large < small + 100
