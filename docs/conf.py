@@ -16,10 +16,10 @@ html_theme_options = {
 }
 
 
-def skip_routing_setters(app: object, what: str, name: str, *_: object) -> bool | None:
-    """Leave out scikit-learn's generated methods, which link into its own manual."""
-    return True if name.endswith("_request") else None
+def skip_routing_methods(app: object, what: str, name: str, *_: object) -> bool | None:
+    """Leave out scikit-learn's routing methods, which link into its own manual."""
+    return True if name.endswith(("_request", "_routing")) else None
 
 
 def setup(app: object) -> None:
-    app.connect("autodoc-skip-member", skip_routing_setters)
+    app.connect("autodoc-skip-member", skip_routing_methods)

@@ -259,3 +259,11 @@ def test_a_warning_points_at_the_callers_line():
     with pytest.warns(UserWarning, match="No threshold") as caught:
         model.fit(X, y)
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("odd", "message"), [(np.nan, "no label .* rows 0"), (1, "mixes text")]
+)
+def test_a_number_among_text_labels_does_not_become_a_class(model, odd, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(X, [odd, *LABELS["text"][1:].tolist()])

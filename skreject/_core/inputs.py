@@ -62,13 +62,19 @@ def take_rows(X: Any, rows: NDArray) -> Any:
     return _safe_indexing(X, rows)
 
 
-def as_labels(values: Any, name: str) -> NDArray:
-    """Return labels as a vector, without turning numbers among text into text."""
-    labels = np.asarray(values)
-    if labels.dtype.kind == "U" and not isinstance(values, np.ndarray):
+def _as_array(values: Any) -> NDArray:
+    """As np.asarray, but numbers that stand among text stay numbers."""
+    array = np.asarray(values)
+    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
         mixed = np.asarray(values, dtype=object)
-        if not all(isinstance(label, str) for label in mixed.flat):
-            labels = mixed
+        if not all(isinstance(value, str) for value in mixed.flat):
+            return mixed
+    return array
+
+
+def as_labels(values: Any, name: str) -> NDArray:
+    """Return labels as a vector."""
+    labels = _as_array(values)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
@@ -82,13 +88,17 @@ def check_target(y: Any, n_rows: int) -> NDArray:
         raise ValueError(
             "This estimator requires y to be passed, but the target y is None."
         )
-    y = np.asarray(y)
+    y = _as_array(y)
     if y.dtype.kind == "O":
         missing = [row for row, label in enumerate(y.flat) if is_missing(label)]
         if missing:
             raise ValueError(
                 f"y has no label (NaN or None) in rows {listing(missing)}. "
                 "Drop those rows or label them."
+            )
+        if len({isinstance(label, str) for label in y.flat}) > 1:
+            raise ValueError(
+                "Unknown label type: y mixes text and numbers. Use one kind."
             )
     y = column_or_1d(y, warn=True)
     assert_all_finite(y, input_name="y")

@@ -78,7 +78,8 @@ def check_cost_matrix(cost_matrix: Any, classes: NDArray | None = None) -> NDArr
     if classes is not None and len(matrix) != len(classes):
         raise ValueError(
             f"cost_matrix has shape {matrix.shape}, but needs a row and a column for "
-            f"each of the {len(classes)} classes {listing(classes)}."
+            f"each of the {len(classes)} classes {listing(classes)}. A metric takes "
+            "them from y_true, unless you pass labels."
         )
     return matrix
 

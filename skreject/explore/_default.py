@@ -61,8 +61,8 @@ class BlockScaler(TransformerMixin, BaseEstimator):
             )
         except ValueError as error:
             raise ValueError(
-                "The default layer needs finite numbers in the observed columns. For "
-                f"others, pass a Pipeline with preprocessing as estimator. {error}"
+                f"{error}\nThe default layer reads only finite numbers. For text or "
+                "missing values, pass a Pipeline with preprocessing as estimator."
             ) from error
 
 

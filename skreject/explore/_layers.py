@@ -70,16 +70,19 @@ class Trial:
         return rejection_loss(self.wrong, self.accept_proba, cost)
 
     def accurate_threshold(self, accuracy: float) -> float:
-        """Return the threshold of the widest coverage that is this accurate."""
+        """Return the threshold of the widest coverage that is this accurate.
+
+        The widest threshold that merely looks accurate on these rows is a lucky one,
+        so it has to be so by one standard error.
+        """
         tested = np.isfinite(self.confidence)
         curve = build_curve(self.wrong[tested], self.confidence[tested])
-        point, margin = (
-            curve.widest_point(1 - accuracy),
-            tie_tolerance(self.confidence),
+        error = np.sqrt(accuracy * (1 - accuracy) / (curve.coverage * tested.sum()))
+        accurate = curve.thresholds[curve.risk + error <= 1 - accuracy]
+        margin = tie_tolerance(self.confidence)
+        return float(
+            accurate[-1] - margin if accurate.size else curve.thresholds[0] + margin
         )
-        if point is None:
-            return float(curve.thresholds[0] + margin)
-        return float(curve.thresholds[point] - margin)
 
 
 def is_clear_gain(gain: NDArray) -> bool:

@@ -74,8 +74,8 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         The most layers. Each further one sees all earlier columns and one more
         candidate, out of the same budget.
     accept_accuracy : float or None, default=0.95
-        The first layer's gate is the widest with this out-of-fold accuracy. None
-        keeps the layer's own gate.
+        The first layer's gate is the widest whose out-of-fold accuracy reaches
+        this by a standard error. None keeps the layer's own gate.
     cost : float, default=0.3
         What a rejection really costs, an error costing 1. It ranks the candidates,
         and `score` uses it.
@@ -117,7 +117,7 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         The marker of a rejection.
     n_features_in_ : int
         The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
     Examples

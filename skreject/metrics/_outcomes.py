@@ -104,6 +104,7 @@ def read_outcomes(
         way_out = "If that marks a rejection, pass reject_label=float('nan')."
         refuse_missing(find_missing(y_pred), way_out)
     accepted = ~find_marker(y_pred, marker)
+    _refuse_spelled_marker(y_pred[accepted], classes, marker)
     answers = y_pred[accepted]
     wrong = find_errors(y_true[accepted], answers)
     if is_auto(reject_label):
@@ -140,6 +141,17 @@ def refuse_markers(answers: NDArray, classes: NDArray, way_out: str) -> None:
                 f"y_pred holds {plain(value)!r}, which is not among the classes "
                 f"{listing(classes)} and may mark a rejection. {way_out}"
             )
+
+
+def _refuse_spelled_marker(answers: NDArray, classes: NDArray, marker: Any) -> None:
+    """Raise if NumPy or a CSV file has turned a numeric marker into text."""
+    if marker is None or isinstance(marker, str) or str(marker) in classes.tolist():
+        return
+    if find_marker(answers, str(marker)).any():
+        raise ValueError(
+            f"y_pred holds the text {str(marker)!r}, but reject_label is the number. "
+            f"Pass reject_label={str(marker)!r}."
+        )
 
 
 def refuse_missing(missing: NDArray, way_out: str) -> None:

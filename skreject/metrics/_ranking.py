@@ -71,19 +71,15 @@ class Curve:
 
     def coverage_at_risk(self, risk: float) -> float:
         risk = check_real("risk", risk, 0, 1)
-        last = self.widest_point(risk)
-        if last is None:
+        within = np.flatnonzero(self.errors <= (risk + _RISK_SLACK) * self.coverage)
+        if not within.size:
             return 0.0
+        last = within[-1]
         if last == len(self.coverage) - 1:
             return 1.0
         segment = slice(last, last + 2)
         excess = self.errors[segment] - risk * self.coverage[segment]
         return float(np.interp(0.0, excess, self.coverage[segment]))
-
-    def widest_point(self, risk: float) -> int | None:
-        """Return the last point whose selective risk is at most `risk`, if any."""
-        within = np.flatnonzero(self.errors <= (risk + _RISK_SLACK) * self.coverage)
-        return int(within[-1]) if within.size else None
 
 
 def build_curve(

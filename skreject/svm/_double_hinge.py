@@ -89,7 +89,7 @@ class DoubleHingeSVM(KernelMachine):
         The marker of a rejection.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
     Examples

@@ -96,7 +96,7 @@ class CoverageThresholdWrapper(Wrapper):
         The marker of a rejection.
     n_features_in_ : int
         The number of columns, if the classifier records it.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
     Examples
