@@ -1,12 +1,13 @@
 """Checks of X, y and weights, and row access that leaves X as it is."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import _safe_indexing, assert_all_finite, column_or_1d
+from sklearn.utils import _safe_indexing, assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -143,20 +144,60 @@ def check_weights(sample_weight: Any, n_rows: int) -> NDArray | None:
     return weights
 
 
-def check_columns(estimator: Any, X: Any) -> None:
-    """Refuse a frame whose columns are not those of `fit`, and name them."""
-    if not is_frame(X) or not hasattr(estimator, "feature_names_in_"):
-        return
-    given, expected = list(X.columns), estimator.feature_names_in_.tolist()
+def column_names(X: Any) -> list[str] | None:
+    """Return a frame's column names, if all are text.
+
+    scikit-learn 1.8 does not recognise newer polars frames, so we read names ourselves.
+    """
+    if is_frame(X) and all(isinstance(name, str) for name in X.columns):
+        return list(X.columns)
+    return None
+
+
+def record_columns(estimator: Any, X: Any) -> None:
+    """Set `feature_names_in_`, if X has names."""
+    if names := column_names(X):
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+
+
+def check_columns(estimator: Any, X: Any) -> bool:
+    """Refuse columns that are not those of `fit`. Return whether both have names."""
+    given = column_names(X)
+    if given is None or not hasattr(estimator, "feature_names_in_"):
+        return False
+    expected = estimator.feature_names_in_.tolist()
     if given == expected:
-        return
-    if len(given) == len(expected) and set(given) == set(expected):
-        moved = [a for a, b in zip(given, expected, strict=True) if a != b]
-        raise ValueError(
-            "The feature names should match those that were passed during fit.\n"
-            "Feature names must be in the same order as they were in fit.\n"
-            f"Out of place: {listing(moved)}. Pass X[list(model.feature_names_in_)]."
+        return True
+    # scikit-learn's checks require this wording.
+    message = "The feature names should match those that were passed during fit.\n"
+    for title, names in (
+        ("unseen at fit time", set(given) - set(expected)),
+        ("seen at fit time, yet now missing", set(expected) - set(given)),
+    ):
+        if names:
+            message += f"Feature names {title}:\n"
+            message += "".join(f"- {name}\n" for name in sorted(names)[:10])
+    if set(given) == set(expected):
+        moved = [a for a, b in zip_longest(given, expected) if a != b]
+        message += "Feature names must be in the same order as they were in fit.\n"
+        message += f"Out of place: {listing(moved)}. "
+    raise ValueError(message + "Pass X[list(model.feature_names_in_)].")
+
+
+def validate_input(estimator: Any, X: Any, *, reset: bool, **options: Any) -> Any:
+    """As `validate_data`, with our reading of the column names.
+
+    X is converted only if there are `options` for `check_array`.
+    """
+    if not reset and check_columns(estimator, X):
+        return (
+            check_array(X, estimator=estimator, input_name="X", **options)
+            if options
+            else X
         )
-    if all(isinstance(name, str) for name in given):
-        # scikit-learn's own error lists the missing and the unseen names.
-        validate_data(estimator, X, reset=False, skip_check_array=True)
+    checked = validate_data(
+        estimator, X, reset=reset, skip_check_array=not options, **options
+    )
+    if reset:
+        record_columns(estimator, X)
+    return checked

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skreject._core.inputs import is_frame, listing, plain
+from skreject._core.inputs import column_names, is_frame, listing, plain
 from skreject._core.params import is_integer, refuse
 from skreject.explore._values import check_prices
 
@@ -29,7 +29,7 @@ class Layout:
 
 def as_table(X: Any) -> Any:
     """Return X as a named frame, a CSR matrix or an array, without reading a cell."""
-    if is_frame(X) and all(isinstance(name, str) for name in X.columns):
+    if column_names(X) is not None:
         return X
     if not sparse.issparse(X):
         # As objects, so that text in one cell does not turn all the others into text.

@@ -8,15 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Bunch, Tags, _safe_indexing, get_tags
-from sklearn.utils.validation import validate_data
 from tqdm import tqdm
 
 from skreject._core import params
 from skreject._core.inputs import (
-    check_columns,
     check_target,
     is_frame,
     require_two_classes,
+    validate_input,
 )
 from skreject._core.marker import check_reject_label
 from skreject._core.rejector import Rejector, Verdict, atomic
@@ -198,7 +197,7 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
             X, self.candidates, self.prices, self.id_column, in_X=self.oracle is None
         )
         self._warn_if_prices_differ()
-        validate_data(self, X, skip_check_array=True)
+        validate_input(self, X, reset=True)
         y = check_target(y, X.shape[0])
         classes = np.unique(y)
         require_two_classes(classes)
@@ -317,8 +316,7 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
             own = set(getattr(self, "feature_names_in_", ()))
             keep = [name for name in X.columns if name in own or name not in for_sale]
             X, extra = _safe_indexing(X, keep, axis=1), X
-        check_columns(self, X)
-        validate_data(self, X, reset=False, skip_check_array=True)
+        validate_input(self, X, reset=False)
         if not hasattr(self, "feature_names_in_") and is_frame(X):
             X = np.asarray(X)
         return Source(X, layout, self.oracle if may_buy else None, extra)

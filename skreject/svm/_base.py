@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, compute_class_weight
-from sklearn.utils.validation import validate_data
 
 from skreject._core import params
 from skreject._core.inputs import (
@@ -17,6 +16,7 @@ from skreject._core.inputs import (
     check_weights,
     listing,
     require_two_classes,
+    validate_input,
 )
 from skreject._core.marker import check_reject_label
 from skreject._core.rejector import Rejector, Verdict, atomic
@@ -161,7 +161,7 @@ class KernelMachine(Rejector):
 
     def _read(self, X: Any, dtype: Any, *, reset: bool) -> Any:
         accept_sparse = False if self.kernel == "precomputed" else "csr"
-        return validate_data(
+        return validate_input(
             self, X, reset=reset, accept_sparse=accept_sparse, dtype=dtype
         )
 

@@ -22,7 +22,7 @@ from skreject._core.inputs import (
     check_target,
     check_weights,
     count_rows,
-    is_frame,
+    record_columns,
     require_two_classes,
 )
 from skreject._core.marker import check_reject_label
@@ -147,10 +147,9 @@ class Wrapper(MetaEstimatorMixin, Rejector):
             self.n_features_in_ = len(data.y)
         elif hasattr(self.estimator_, "n_features_in_"):
             self.n_features_in_ = self.estimator_.n_features_in_
-        if is_frame(data.X) and all(isinstance(name, str) for name in data.X.columns):
-            self.feature_names_in_ = np.array(list(data.X.columns), dtype=object)
-        elif hasattr(self.estimator_, "feature_names_in_"):
+        if hasattr(self.estimator_, "feature_names_in_") and not data.pairwise:
             self.feature_names_in_ = self.estimator_.feature_names_in_
+        record_columns(self, data.X)
 
     def _inputs(self, X: Any) -> Any:
         """Drop the columns of a precomputed X that the classifier never saw."""

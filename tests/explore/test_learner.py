@@ -79,8 +79,17 @@ def test_any_rejector_can_be_the_layer(layer, strategy, selection):
         selection=selection,
     ).fit(X[:, columns], y)
     assert {type(fitted) for fitted in model.layers_} == {type(layer)}
-    assert len(model.layers_) == 2 or selection == "cv"
-    assert (model.predict(X_NEW[:, columns]) == TRUTH).mean() > 0.65
+    predicted = model.predict(X_NEW[:, columns])
+    if len(model.layers_) == 2:
+        assert (predicted == TRUTH).mean() > 0.65
+    else:
+        # Naive Bayes cannot always use the purchase, and only "cv" notices that.
+        assert (selection, type(layer)) in {
+            ("cv", type(QUICK_LAYER)),
+            ("cv", CoverageThresholdWrapper),
+        }
+        alone = model.set_params(max_layers=1).fit(X[:, columns], y)
+        assert_array_equal(predicted, alone.predict(X_NEW[:, columns]))
 
 
 def test_the_papers_rounds():

@@ -64,10 +64,10 @@ def test_the_books_balance(prices, ratio, options, repeats):
     ("rubbish", "params"),
     [
         (1e30, {"estimator": None, "budget": 900}),
-        (np.nan, {"budget": 900}),
+        (np.nan, {"selection": "train", "strategy": "uniform"}),
         ("n/a", {"selection": "train", "max_layers": 3}),
     ],
-    ids=["default", "given layer", "paper"],
+    ids=["default", "uniform", "paper"],
 )
 def test_unpaid_cells_are_never_read(rubbish, params):
     lab = Lab()
