@@ -69,6 +69,12 @@ class Trial:
     def loss(self, cost: float) -> NDArray:
         return rejection_loss(self.wrong, self.accept_proba, cost)
 
+    def passed_on(self, threshold: float | None = None) -> NDArray:
+        """Mark the rows that this threshold, or else its own gate, may reject."""
+        if threshold is None:
+            return self.accept_proba < 1
+        return self.confidence < threshold
+
     def accurate_threshold(self, accuracy: float) -> float:
         """Return the threshold of the widest coverage that is this accurate.
 

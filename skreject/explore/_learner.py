@@ -74,7 +74,8 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         candidate, out of the same budget.
     accept_accuracy : float or None, default=0.95
         The first layer's gate is the widest whose out-of-fold accuracy reaches
-        this by a standard error. None keeps the layer's own gate.
+        this by a standard error. None keeps the layer's own gate. So does a fit in
+        which no candidate helps, with a warning, if that clearly lowers the risk.
     cost : float, default=0.3
         What a rejection really costs, an error costing 1. It ranks the candidates,
         and `score` uses it.
@@ -226,9 +227,10 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
             report=bar.update,
         )
         with bar:
-            self.threshold_, reaching = search.fit_first_layer(self.accept_accuracy)
+            first = search.fit_first_layer(self.accept_accuracy)
             if explores:
-                search.add_layers(self.max_layers - 1, reaching, budget)
+                search.add_layers(self.max_layers - 1, first, budget)
+        self.threshold_ = search.threshold
         self.layers_, self._selected = search.layers, search.selected
         self.selected_ = [layout.names[candidate] for candidate in search.selected]
         self.budget_, self.spent_ = float(budget), float(ledger.spent)

@@ -20,8 +20,11 @@ from skreject.wrappers._training import TrainingSet, fit_clone
 
 _NO_GAIN = (
     "no candidate lowered the out-of-fold risk of the rows that the first layer "
-    "rejects. Try a larger budget or other candidates, or set accept_accuracy=None so "
-    "that this layer's own gate decides."
+    "rejects. Try a larger budget or other candidates."
+)
+_OWN_GATE = (
+    " With no layer to pass rows to, it uses its own gate, whose risk is lower. To "
+    "hold it to accept_accuracy, set max_layers=1."
 )
 _NO_NEED = "it rejects no row, so no candidate can help. Raise accept_accuracy."
 _HISTORY_COLUMNS: dict[str, type] = {
@@ -55,23 +58,25 @@ class Search:
     layers: list[Any] = field(default_factory=list)
     selected: list[int] = field(default_factory=list)
     history: list[dict[str, Any]] = field(default_factory=list)
+    #: The first layer's gate, or None for its own.
+    threshold: float | None = None
 
     @property
     def out_of_fold(self) -> bool:
         return self.selection == "cv"
 
-    def fit_first_layer(self, accuracy: float | None) -> tuple[float | None, NDArray]:
-        """Return its gate, and a mask of the rows that it passes on out of fold."""
+    def fit_first_layer(self, accuracy: float | None) -> Trial:
+        """Fit it and set its gate. Return how it does out of fold with its own."""
         data, blocks = self.training_set([], len(self.y))
         estimator, trial = self.maker.tune(data, blocks)
         self.layers.append(fit_clone(estimator, data))
-        if accuracy is None:
-            return None, trial.accept_proba < 1
-        threshold = trial.accurate_threshold(accuracy)
-        return threshold, trial.confidence < threshold
+        if accuracy is not None:
+            self.threshold = trial.accurate_threshold(accuracy)
+        return trial
 
-    def add_layers(self, most: int, reaching: NDArray, budget: Fraction) -> None:
+    def add_layers(self, most: int, first: Trial, budget: Fraction) -> None:
         """Add layers while they help. Each gets an even share of the money left."""
+        reaching = first.passed_on(self.threshold)
         left = list(range(len(self.ledger.prices)))
         for stages in range(min(most, len(left)), 0, -1):
             schedule = Schedule(
@@ -92,8 +97,16 @@ class Search:
             self.selected.append(winner)
             left.remove(winner)
         if not self.selected:
-            why = _NO_GAIN if reaching.any() else _NO_NEED
-            warn(f"There is one layer: {why}")
+            self._stand_alone(first)
+
+    def _stand_alone(self, first: Trial) -> None:
+        """Say that there is one layer, and drop a gate that was only for routing."""
+        reaching = first.passed_on(self.threshold)
+        why = _NO_GAIN if reaching.any() else _NO_NEED
+        gain = self.cost - first.loss(self.cost)[reaching]
+        if self.threshold is not None and is_clear_gain(gain):
+            self.threshold, why = None, why + _OWN_GATE
+        warn(f"There is one layer: {why}")
 
     def history_table(self) -> dict[str, NDArray]:
         return {
@@ -187,7 +200,7 @@ class Search:
             entry["kept"] = is_clear_gain((without.loss(self.cost) - loss)[reaching])
         if not entry["kept"]:
             return None
-        return fit_clone(estimator, data), reaching & (trial.accept_proba < 1)
+        return fit_clone(estimator, data), reaching & trial.passed_on()
 
 
 def _rate(

@@ -88,7 +88,9 @@ def test_any_rejector_can_be_the_layer(layer, strategy, selection):
             ("cv", type(QUICK_LAYER)),
             ("cv", CoverageThresholdWrapper),
         }
-        alone = model.set_params(max_layers=1).fit(X[:, columns], y)
+        accuracy = None if model.threshold_ is None else model.accept_accuracy
+        alone = learner(estimator=layer, candidates=[2, 3], max_layers=1)
+        alone.set_params(accept_accuracy=accuracy).fit(X[:, columns], y)
         assert_array_equal(predicted, alone.predict(X_NEW[:, columns]))
 
 
@@ -207,6 +209,20 @@ def test_noise_is_not_worth_a_layer(layer, seed):
         1,
         False,
     )
+
+
+def test_a_lone_layer_drops_a_gate_that_costs_more_than_its_own():
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(3000, 3)), rng.integers(2, size=3000)
+    rows[:, 0] += 1.5 * labels
+    settings = {"candidates": [1, 2], "accept_accuracy": 0.97}
+    with pytest.warns(UserWarning, match="uses its own gate"):
+        model = learner(**settings).fit(rows[:1000], labels[:1000])
+    strict = learner(**settings, max_layers=1).fit(rows[:1000], labels[:1000])
+    new, truth = rows[1000:], labels[1000:]
+    assert model.threshold_ is None
+    assert_array_equal(model.predict(new), model.layers_[0].predict(new[:, :1]))
+    assert model.score(new, truth) > strict.score(new, truth) + 0.03
 
 
 def test_nothing_is_bought_if_nothing_is_rejected():
