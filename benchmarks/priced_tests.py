@@ -33,6 +33,8 @@ TASKS = {
         make_pipeline(StandardScaler(), LogisticRegression()),
     ),
 }
+# heart_cleveland has only 99 test rows, so one split says little.
+SPLITS = {"thyroid_ann": 3, "heart_cleveland": 20}
 
 
 def read_task(name: str, folder: Path) -> tuple[pd.DataFrame, Any, dict, dict]:
@@ -55,7 +57,6 @@ def read_task(name: str, folder: Path) -> tuple[pd.DataFrame, Any, dict, dict]:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--seeds", type=int, default=5)
     options = arguments.parse_args()
     if options.data is None:
         arguments.error("OpenML does not have the prices, so --data is needed")
@@ -70,7 +71,7 @@ def main() -> None:
             sum(prices.values()),
         )
         lines: dict[str, list[list[float]]] = {}
-        for seed in range(options.seeds):
+        for seed in range(SPLITS[name]):
             X_train, X_test, y_train, y_test = train_test_split(
                 X, y, test_size=1 / 3, stratify=y, random_state=seed
             )

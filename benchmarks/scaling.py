@@ -27,6 +27,7 @@ GROWTH: dict[str, tuple[Any, int]] = {
         sk.RejectOptionClassifier(LogisticRegression()),
         100_000,
     ),
+    "DecisionTreeClassifier (peer)": (DecisionTreeClassifier(max_depth=3), 50_000),
     "CoverageThresholdWrapper, tied tree": (
         sk.CoverageThresholdWrapper(DecisionTreeClassifier(max_depth=3)),
         50_000,
