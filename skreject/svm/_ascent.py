@@ -154,8 +154,9 @@ class _State:
             at_mean += damping * (at_alpha - at_mean)
             table, order = problem.loss.table(damping), rng.permutation(len(active))
             moved = sweep(table, signs, weights, alpha, at_mean, order)
+            moved = np.ascontiguousarray(moved, dtype=np.float64)
             at_mean += moved
-            at_alpha += moved / np.float64(damping)
+            at_alpha += moved / damping
             drift += damping * (alpha - before - drift)
             kept *= 1 - damping
         # Had alpha stood still, the mean would have neared it. `drift` is the rest.

@@ -192,18 +192,30 @@ def sweep_block(
 
     `moved` collects the change of h and g, and `change` that of u and w. Single
     precision is enough, since its error is relative to a change that tends to zero.
+
+    Memory serves four rows of K at once faster than one by one. So up to three rows,
+    p, q and r, wait with their changes until a fourth has moved.
     """
     dh, dg = moved[0], moved[1]
+    p = q = r = n_waiting = np.intp(0)
+    up = uq = ur = wp = wq = wr = zero = np.float32(0)
     for i in order:
-        h, g = values[i, 0] + dh[i], values[i, 1] + dg[i]
+        a, b, c = K[p, i], K[q, i], K[r, i]
+        h = values[i, 0] + (dh[i] + up * a + uq * b + ur * c)
+        g = values[i, 1] + (dg[i] + wp * a + wq * b + wr * c)
         du, dw = _step(table, alpha, i, signs[i], weights[i], np.float64(K[i, i]), h, g)
-        if du != 0 or dw != 0:
-            du32, dw32 = np.float32(du), np.float32(dw)
-            change[i, 0], change[i, 1] = du32, dw32
+        u, w, moves = np.float32(du), np.float32(dw), du != 0 or dw != 0
+        change[i, 0], change[i, 1] = u, w
+        if (moves and n_waiting == 3) or i == order[-1]:
             for j in range(len(dh)):
-                entry = K[i, j]
-                dh[j] += du32 * entry
-                dg[j] += dw32 * entry
+                a, b, c, d = K[p, j], K[q, j], K[r, j], K[i, j]
+                dh[j] += up * a + uq * b + ur * c + u * d
+                dg[j] += wp * a + wq * b + wr * c + w * d
+            up = uq = ur = wp = wq = wr = zero
+            n_waiting = np.intp(0)
+        elif moves:
+            p, up, wp, q, uq, wq, r, ur, wr = q, uq, wq, r, ur, wr, i, u, w
+            n_waiting += 1
 
 
 @_compile(no_cpython_wrapper=True)

@@ -89,9 +89,7 @@ class GramSpace:
         return lambda *arguments: _sweep(K, *arguments)[0].T
 
     def _fill_block(self, K: NDArray, rows: NDArray) -> NDArray:
-        self._pairs.fill(K, rows, rows, self._run)
-        K += self._offset
-        return K
+        return self._pairs.fill(K, rows, rows, self._run, self._offset)
 
     def _sweep_in_blocks(
         self,
@@ -138,7 +136,7 @@ class GramSpace:
 
     def matrix(self) -> NDArray:
         K = np.empty((len(self._all),) * 2)
-        return self._exact.fill(K, self._all, self._all, self._run) + self._offset
+        return self._exact.fill(K, self._all, self._all, self._run, self._offset)
 
     def expand(self, coef: NDArray) -> tuple[NDArray, Expansion]:
         """Return the support vectors' rows, and the functions that `coef` defines."""

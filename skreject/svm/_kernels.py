@@ -131,11 +131,13 @@ class Pairs:
             return _power(block, kernel.degree)
         return block
 
-    def fill(self, out: NDArray, rows: NDArray, columns: NDArray, run: Run) -> NDArray:
-        """Write the kernel values of any number of rows and columns into `out`."""
+    def fill(
+        self, out: NDArray, rows: NDArray, columns: NDArray, run: Run, offset: float = 0
+    ) -> NDArray:
+        """Write the kernel values of any rows and columns, plus `offset`, to `out`."""
 
         def store(band: slice, part: slice, tile: NDArray) -> None:
-            out[band, part] = tile
+            np.add(tile, offset, out=out[band, part])
 
         self._visit(store, rows, columns, run)
         return out
