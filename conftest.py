@@ -3,6 +3,7 @@
 import os
 import sys
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from sklearn import config_context
@@ -26,6 +27,12 @@ settings.load_profile("seeded")
 def routing(request):
     with config_context(enable_metadata_routing=request.param):
         yield request.param
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    """Make `random_state=None` repeatable, since it draws from NumPy's global state."""
+    np.random.seed(0)  # noqa: NPY002
 
 
 @pytest.fixture(autouse=True)

@@ -43,7 +43,7 @@ def rows_needed(max_risk: float, level: float) -> int:
     return math.ceil(math.log(level) / math.log1p(-max_risk))
 
 
-def count_starts(n_rows: int, max_risk: float, delta: float) -> int:
+def _count_starts(n_rows: int, max_risk: float, delta: float) -> int:
     """Return the number of starts that so many rows have room for."""
     for starts in range(_MAX_STARTS, 1, -1):
         first = _HEADROOM * rows_needed(max_risk, delta / starts)
@@ -55,12 +55,21 @@ def count_starts(n_rows: int, max_risk: float, delta: float) -> int:
 def starting_levels(
     n_candidates: int, n_rows: int, max_risk: float, delta: float
 ) -> NDArray:
-    """Share `delta` among starts, from the least useful coverage geometrically up."""
-    starts = count_starts(n_rows, max_risk, delta)
+    """Share `delta` among starts, from the least useful coverage geometrically up.
+
+    The last candidate first gets what it needs to pass if no row is wrong, because a
+    few placing rows may put every start too high. With many rows that is next to none.
+    """
+    levels = np.zeros(n_candidates)
+    levels[-1] = min(binom.cdf(0, n_rows, max_risk), delta)
+    delta -= levels[-1]
+    if delta == 0:
+        return levels
+    starts = _count_starts(n_rows, max_risk, delta)
     first = min(_HEADROOM * rows_needed(max_risk, delta / starts) / n_rows, 1.0)
     coverages = first ** (1 - np.arange(starts) / (starts - 0.75))
     places = np.ceil(coverages * n_candidates).astype(int).clip(1, n_candidates) - 1
-    return np.bincount(places, minlength=n_candidates) * (delta / starts)
+    return levels + np.bincount(places, minlength=n_candidates) * (delta / starts)
 
 
 def certified_threshold(

@@ -19,7 +19,6 @@ from skreject._core.warn import warn
 from skreject.wrappers._base import Wrapper
 from skreject.wrappers._certify import (
     certified_threshold,
-    count_starts,
     place_candidates,
     placing_rows,
     rows_needed,
@@ -221,8 +220,7 @@ class RiskThresholdWrapper(Wrapper):
         self.certified_ = bool(self.threshold_ < np.inf)
         self.coverage_ = float(self._passes(confidence).mean())
         if not self.certified_:
-            starts = count_starts(len(y), self.max_risk, delta)
-            needed = rows_needed(self.max_risk, delta / starts)
+            needed = rows_needed(self.max_risk, delta)
             warn(
                 f"No threshold could be certified at max_risk={self.max_risk} and "
                 f"confidence_level={self.confidence_level}, so every row will be "

@@ -65,6 +65,12 @@ def test_the_starts_share_exactly_the_error_level(n_rows):
     assert starting_levels(200, n_rows, 0.05, 0.1).sum() == pytest.approx(0.1)
 
 
+@pytest.mark.parametrize("n_rows", [50, 60, 80, 110])
+def test_enough_rows_without_an_error_certify_everything(n_rows):
+    coverage, _ = simulate(lambda u: 0 * u, n_rows, 30)
+    assert (coverage == 1).all()
+
+
 def test_a_threshold_that_accepts_nothing_does_not_block_the_rest():
     candidates = np.array([9.0, 8.0, 0.5, -np.inf])
     threshold = certified_threshold(
