@@ -109,7 +109,13 @@ def read_outcomes(
     wrong = find_errors(y_true[accepted], answers)
     if is_auto(reject_label):
         way_out = "Pass the model's classes_ as labels, or its marker as reject_label."
-        refuse_markers(answers[wrong], classes, way_out)
+        strays = refuse_markers(answers[wrong], classes, way_out)
+        if len(strays) == 1 and accepted.all():  # As a custom marker would look.
+            warn(
+                f"y_pred holds {listing(strays)}, which is not among the classes "
+                f"{listing(classes)}. It counts as a wrong answer, and no row as "
+                f"rejected. {way_out}"
+            )
     weights = check_weights(sample_weight, len(y_true))
     return Outcomes(y_true, y_pred, accepted.astype(np.float64), weights, classes)
 
@@ -132,15 +138,17 @@ def read_classes(y_true: NDArray, labels: Any) -> NDArray:
         ) from None
 
 
-def refuse_markers(answers: NDArray, classes: NDArray, way_out: str) -> None:
-    """Raise if an answer is no class, and looks like some model's marker."""
+def refuse_markers(answers: NDArray, classes: NDArray, way_out: str) -> list[Any]:
+    """Return the answers that are no class. Raise if one is some model's marker."""
     values = set(answers) if answers.dtype.kind == "O" else set(np.unique(answers))
-    for value in values - set(classes.tolist()):
+    strays = list(values - set(classes.tolist()))
+    for value in strays:
         if could_be_marker(value, classes):
             raise ValueError(
                 f"y_pred holds {plain(value)!r}, which is not among the classes "
                 f"{listing(classes)} and may mark a rejection. {way_out}"
             )
+    return strays
 
 
 def _refuse_spelled_marker(answers: NDArray, classes: NDArray, marker: Any) -> None:

@@ -51,11 +51,10 @@ def test_confusion_matrix():
 
 
 def test_a_class_that_is_only_predicted_is_an_error_and_is_counted():
-    assert metrics.selective_risk([0, 0], [0, 7]) == 0.5
-    assert metrics.rejection_confusion_matrix([0, 0], [0, 7]).tolist() == [
-        [1, 1, 0],
-        [0, 0, 0],
-    ]
+    with pytest.warns(UserWarning, match="counts as a wrong answer"):
+        assert metrics.selective_risk([0, 0], [0, 7]) == 0.5
+    matrix = metrics.rejection_confusion_matrix([0, 0], [0, 7], reject_label=-1)
+    assert matrix.tolist() == [[1, 1, 0], [0, 0, 0]]
 
 
 def test_zero_coverage_is_undefined_not_perfect():
@@ -115,3 +114,12 @@ def test_numbers_beside_a_text_marker_stay_numbers():
 def test_what_could_be_misread_is_refused(y_true, y_pred, options, message):
     with pytest.raises(ValueError, match=message):
         metrics.coverage_score(y_true, y_pred, **options)
+
+
+@pytest.mark.parametrize(("classes", "marker"), [(["a", "b"], "review"), ([0, 1], 99)])
+@pytest.mark.parametrize("knows_classes", [False, True])
+def test_a_custom_marker_that_was_not_passed_is_named(classes, marker, knows_classes):
+    y_pred, labels = [classes[0], marker], classes if knows_classes else None
+    with pytest.warns(UserWarning, match=f"{marker}.*its marker as reject_label"):
+        assert metrics.coverage_score(classes, y_pred, labels=labels) == 1
+    assert metrics.coverage_score(classes, y_pred, reject_label=marker) == 0.5
