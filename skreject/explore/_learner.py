@@ -273,12 +273,15 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
 
     def _warn_if_prices_differ(self) -> None:
         oracle, layout = self.oracle, self._layout
-        if isinstance(oracle, CachedOracle) and oracle.max_spend is not None:
+        if isinstance(oracle, CachedOracle) and (
+            oracle.prices or oracle.max_spend is not None
+        ):
             theirs = [oracle.prices.get(name, 1.0) for name in layout.names]
             if theirs != layout.prices:
                 warn(
                     "The learner and its CachedOracle have different prices, so budget "
-                    "and max_spend are in different units. Give both the same prices."
+                    "is not in the units that the oracle counts. Give both the same "
+                    "prices."
                 )
 
     def _plan_budget(

@@ -123,8 +123,9 @@ def test_a_parallel_search_shares_one_store(path, tmp_path, max_spend):
     assert len(sold) == len(set(sold))
 
 
-def test_prices_that_differ_from_the_learners_are_reported(path):
-    oracle = CachedOracle(Lab(), path, max_spend=100)
+@pytest.mark.parametrize("money", [{"max_spend": 100}, {"prices": {"angle_10": 2}}])
+def test_prices_that_differ_from_the_learners_are_reported(path, money):
+    oracle = CachedOracle(Lab(), path, **money)
     with pytest.warns(UserWarning, match="different prices"):
         buyer(oracle, prices={"angle_10": 5}, max_layers=1).fit(WITH_IDS[:600], y)
 
