@@ -40,12 +40,12 @@ def post(model, tmp_path_factory):
             )
             port = int(next(filter(None, lines))[1])
 
-            def post(rows):
+            def post(rows, **others):
                 with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as http:
                     http.request(
                         "POST",
                         "/predict",
-                        json.dumps({"rows": rows}),
+                        json.dumps({"rows": rows} | others),
                         {"Content-Type": "application/json"},
                     )
                     reply = http.getresponse()
@@ -78,3 +78,8 @@ def test_it_answers_as_the_model_does(post, model):
 def test_a_bad_request_names_the_field(post, rows, where):
     status, reply = post(rows)
     assert (status, reply["detail"][0]["loc"]) == (422, ["body", "rows", *where])
+
+
+def test_a_setting_that_would_be_ignored_is_refused(post):
+    status, reply = post([ROW], theta=0.5)
+    assert (status, reply["detail"][0]["loc"]) == (422, ["body", "theta"])

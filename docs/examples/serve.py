@@ -41,10 +41,10 @@ def make_app(model: Any) -> FastAPI:
     fields: Any = {
         f"c{i}": (Number, Field(alias=name)) for i, name in enumerate(columns)
     }
-    row = create_model("Row", __config__=ConfigDict(extra="forbid"), **fields)
-    batch = create_model(
-        "Batch", rows=(list[row], Field(min_length=1, max_length=MAX_ROWS))
-    )
+    closed = ConfigDict(extra="forbid")
+    row = create_model("Row", __config__=closed, **fields)
+    rows = list[row], Field(min_length=1, max_length=MAX_ROWS)
+    batch = create_model("Batch", __config__=closed, rows=rows)
     app = FastAPI(title="skreject model")
 
     @app.exception_handler(RequestValidationError)
