@@ -110,7 +110,9 @@ def check_cost(cost: Any) -> float:
 def check_hinge_level(cost: Any, theta: Any) -> float:
     """Return the level that a kernel machine runs at: theta, or else cost."""
     name, level = ("cost", cost) if theta is None else ("theta", theta)
-    hint = "At 0.5 or more, rejecting never pays."
+    hint = "At 0.5 or more, rejecting never pays in an SVM's two-class problems."
+    if theta is None:
+        hint += " To be scored at another cost, also set theta in that range."
     level = check_real(name, level, 0, 0.5, ends="()", hint=hint)
     check_cost(cost)
     return level
