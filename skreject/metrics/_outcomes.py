@@ -104,8 +104,8 @@ def read_outcomes(
         way_out = "If that marks a rejection, pass reject_label=float('nan')."
         refuse_missing(find_missing(y_pred), way_out)
     accepted = ~find_marker(y_pred, marker)
-    _refuse_spelled_marker(y_pred[accepted], classes, marker)
     answers = y_pred[accepted]
+    _refuse_spelled_marker(answers, classes, marker)
     wrong = find_errors(y_true[accepted], answers)
     if is_auto(reject_label):
         way_out = "Pass the model's classes_ as labels, or its marker as reject_label."

@@ -115,10 +115,8 @@ class NystroemSpace(FeatureSpace):
         self, kernel: Kernel, X: Any, landmarks: NDArray, offset: float, run: Run
     ) -> None:
         pairs = CompiledPairs.among(kernel, X, np.float64)
-        K = (
-            pairs.fill(np.empty((len(landmarks),) * 2), landmarks, landmarks, run)
-            + offset
-        )
+        K = np.empty((len(landmarks),) * 2)
+        pairs.fill(K, landmarks, landmarks, run, offset)
         if not np.isfinite(K).all():
             raise ValueError(
                 "The kernel overflows. Scale X, for example with StandardScaler."

@@ -112,9 +112,8 @@ class Pairs:
         """Return the kernel values of a few rows and columns."""
         kernel = self.kernel
         if kernel.function == "precomputed":
-            if self.left.shape[1] <= 4 * len(
-                columns
-            ):  # Two takes beat one fancy index.
+            # For many columns, two takes beat one fancy index.
+            if self.left.shape[1] <= 4 * len(columns):
                 return self.left[rows].take(self.right[columns], axis=1)
             return self.left[np.ix_(rows, self.right[columns])]
         left, right = _take(self.left, rows), _take(self.right, columns)
