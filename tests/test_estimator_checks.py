@@ -29,11 +29,6 @@ ESTIMATORS = [
     DoubleHingeSVM(),
     ExploratoryLearner(candidates=[-1]),
 ]
-# The learner's default layer is slow on these checks, and has no part in the marker.
-WITH_MARKER = [
-    *ESTIMATORS[:-1],
-    ExploratoryLearner(RejectOptionClassifier(LogisticRegression()), candidates=[-1]),
-]
 
 
 def expected_failures(estimator):
@@ -51,7 +46,7 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [*(clone(e).set_params(reject_label=None) for e in ESTIMATORS), *WITH_MARKER],
+    [clone(e).set_params(reject_label=m) for e in ESTIMATORS for m in (None, "auto")],
     expected_failed_checks=expected_failures,
     xfail_strict=False,
 )

@@ -80,9 +80,8 @@ def test_any_rejector_can_be_the_layer(layer, strategy, selection):
     ).fit(X[:, columns], y)
     assert {type(fitted) for fitted in model.layers_} == {type(layer)}
     predicted = model.predict(X_NEW[:, columns])
-    if len(model.layers_) == 2:
-        assert (predicted == TRUTH).mean() > 0.65
-    else:
+    assert (predicted == TRUTH).mean() > 0.65
+    if len(model.layers_) != 2:
         # Naive Bayes cannot always use the purchase, and only "cv" notices that.
         assert (selection, type(layer)) in {
             ("cv", type(QUICK_LAYER)),

@@ -60,12 +60,13 @@ def test_the_books_balance(prices, ratio, options, repeats):
     assert lab.sold == owed
 
 
+@pytest.mark.parametrize("rubbish", [np.nan, 1e30, "n/a"])
 @pytest.mark.parametrize(
-    ("rubbish", "params"),
+    "params",
     [
-        (1e30, {"estimator": None, "budget": 900}),
-        (np.nan, {"selection": "train", "strategy": "uniform"}),
-        ("n/a", {"selection": "train", "max_layers": 3}),
+        {"estimator": None, "budget": 900},
+        {"selection": "train", "strategy": "uniform"},
+        {"selection": "train", "max_layers": 3},
     ],
     ids=["default", "uniform", "paper"],
 )

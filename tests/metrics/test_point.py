@@ -53,7 +53,8 @@ def test_confusion_matrix():
 def test_a_class_that_is_only_predicted_is_an_error_and_is_counted():
     with pytest.warns(UserWarning, match="counts as a wrong answer"):
         assert metrics.selective_risk([0, 0], [0, 7]) == 0.5
-    matrix = metrics.rejection_confusion_matrix([0, 0], [0, 7], reject_label=-1)
+    with pytest.warns(UserWarning, match="counts as a wrong answer"):
+        matrix = metrics.rejection_confusion_matrix([0, 0], [0, 7])
     assert matrix.tolist() == [[1, 1, 0], [0, 0, 0]]
 
 
