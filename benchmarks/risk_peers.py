@@ -2,9 +2,11 @@
 
 All get the same fitted model and the same rows to certify on: 40% of a set to fit, 30%
 (at most 2,000) to certify, the rest to test. A failure to certify counts as coverage 0.
+MAPIE runs at several settings, and the best is picked with the test rows in view.
 """
 
 import warnings
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from _common import load, parser, show
 from joblib import Parallel, delayed
 from mapie.risk_control import (
     BinaryRisk,
+    FWERFixedSequenceTesting,
     MultiClassificationLTTController,
     abstention_rate,
 )
@@ -32,9 +35,21 @@ MODELS = {
     "logistic": make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
     "boosting": HistGradientBoostingClassifier(max_iter=40, random_state=0),
 }
+# The first two are its default, and its one option that needs no further choice.
+MAPIE_SETTINGS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "fixed_sequence": {"fwer_method": "fixed_sequence"},
+    **{
+        f"fixed_sequence, {starts} starts from {top}": {
+            "fwer_method": FWERFixedSequenceTesting(n_starts=starts),
+            "list_predict_params": np.linspace(0, top, 200),
+        }
+        for starts, top in product([1, 3, 10], [0.9, 0.95, 0.99, 0.999])
+    },
+}
 
 
-def mapie_threshold(model: Any, X: NDArray, y: NDArray) -> float:
+def mapie_threshold(model: Any, X: NDArray, y: NDArray, **settings: Any) -> float:
     """Return the valid threshold that abstains least."""
     error_among_answers = BinaryRisk(
         risk_occurrence=lambda true, said: said != true,
@@ -42,13 +57,14 @@ def mapie_threshold(model: Any, X: NDArray, y: NDArray) -> float:
         higher_is_better=False,
     )
     controller = MultiClassificationLTTController(
-        model.predict_proba,
+        lambda proba: proba,
         risks=[error_among_answers],
         target_level=[RISK],
         confidence_level=LEVEL,
         best_predict_param_choice=abstention_rate,
         classes=model.classes_,
-    ).calibrate(X, y)
+        **settings,
+    ).calibrate(model.predict_proba(X), y)
     return float(np.min(controller.valid_predict_params, initial=np.inf))
 
 
@@ -76,10 +92,13 @@ def coverages(name: str, folder: Path | None, kind: str, seeds: int) -> NDArray:
             confidence_level=LEVEL,
             random_state=seed,
         )
-        thresholds = [ours.fit(X[rows], y[rows]).threshold_]
+        thresholds = [
+            ours.fit(X[rows], y[rows]).threshold_,
+            zugzwang_threshold(model, X[rows], y[rows]),
+        ]
         thresholds += [
-            peer(model, X[rows], y[rows])
-            for peer in (mapie_threshold, zugzwang_threshold)
+            mapie_threshold(model, X[rows], y[rows], **settings)
+            for settings in MAPIE_SETTINGS.values()
         ]
         results.append([(scores[test] >= threshold).mean() for threshold in thresholds])
     return np.mean(results, axis=0)
@@ -89,20 +108,24 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--seeds", type=int, default=20)
     options = arguments.parse_args()
-    show("logistic / boosting", "skreject", "MAPIE", "zugzwang", header=True)
-    tables = []
-    for name in SETS.split():
-        tables.append(
-            Parallel(-1)(
-                delayed(coverages)(name, options.data, kind, options.seeds)
-                for kind in MODELS
-            )
-        )
-        show(
-            name,
-            *(" / ".join(f"{c:.3f}" for c in who) for who in np.transpose(tables[-1])),
-        )
-    show("mean", *(f"{mean:.3f}" for mean in np.mean(tables, axis=(0, 1))))
+    table = Parallel(-1)(
+        delayed(coverages)(name, options.data, kind, options.seeds)
+        for name, kind in product(SETS.split(), MODELS)
+    )
+    table = np.reshape(table, (len(SETS.split()), len(MODELS), -1))
+    mapie = table[..., 2:]
+    best = mapie.mean(axis=(0, 1)).argmax()
+    table = np.dstack([table[..., :4], mapie[..., best], mapie.max(axis=2)])
+    names = list(MAPIE_SETTINGS)
+    titles = [
+        f"MAPIE, {title}" for title in (*names[:2], names[best], "best in the cell")
+    ]
+    show("logistic / boosting", "skreject", "zugzwang", *titles, header=True)
+    for name, rows in zip(SETS.split(), table, strict=True):
+        show(name, *(" / ".join(f"{c:.3f}" for c in who) for who in rows.T))
+    show("mean", *(f"{mean:.3f}" for mean in table.mean(axis=(0, 1))))
+    level = (table.round(3) >= table[..., :1].round(3)).sum(axis=(0, 1))
+    show("cells at or above ours", "", *level[1:])
 
 
 if __name__ == "__main__":

@@ -2,8 +2,10 @@
 
 Each tuned method tries the same nine pairs of C and gamma, and keeps the one with the
 lowest risk on validation rows. Rows are split 50/25/25, with at most 1,500 to train.
+The SVC also picks there its calibration, and between one-vs-one and one-vs-rest.
 """
 
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from _common import load, parser, show
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.frozen import FrozenEstimator
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
@@ -24,6 +26,17 @@ pendigits letter"""
 COSTS = 0.1, 0.2, 0.3
 GRID = list(product([1, 10, 100], [0.25, 1, 4]))
 METHODS = "default", "tuned", "double hinge", "Chow on SVC"
+
+
+def calibrated_svcs(n_classes: int, **settings: float) -> Iterator[Any]:
+    """Yield each sound way to get probabilities from an SVC."""
+    svc = SVC(**settings)
+    by_class = svc if n_classes == 2 else OneVsRestClassifier(svc)
+    for method in "sigmoid", "isotonic", "temperature":
+        yield CalibratedClassifierCV(by_class, method=method, ensemble=False)
+    # Ours reads a one-vs-one SVC's margins, where scikit-learn would read its votes.
+    for classifier in [svc] if n_classes == 2 else [svc, by_class]:
+        yield RejectOptionClassifier(classifier, calibration="auto", theta=1)
 
 
 def risks(name: str, folder: Path | None, seed: int) -> NDArray:
@@ -40,17 +53,24 @@ def risks(name: str, folder: Path | None, seed: int) -> NDArray:
         model.fit(X[train], y[train])
         return [1 - model.score(X[part], y[part]) for part in (validation, test)]
 
+    def measure_chow(model: Any) -> NDArray:
+        """Return the risks at every cost, from one fit and one prediction."""
+        proba = model.fit(X[train], y[train]).predict_proba(X[held])
+        wrong, costs = proba.argmax(axis=1) != y[held], np.array(COSTS)[:, None]
+        loss = np.where(proba.max(axis=1) >= 1 - costs, wrong, costs)
+        parts = np.hsplit(loss, [len(validation)])
+        return np.column_stack([part.mean(axis=1) for part in parts])
+
+    held = np.concatenate([validation, test])
     table = np.empty((len(GRID), len(COSTS), 3, 2))
     for point, (C, factor) in enumerate(GRID):
         settings = {"C": C, "gamma": factor / X.shape[1]}
-        svc = CalibratedClassifierCV(SVC(**settings), ensemble=False).fit(
-            X[train], y[train]
-        )
+        peers = np.array([*map(measure_chow, calibrated_svcs(y.max() + 1, **settings))])
         for column, cost in enumerate(COSTS):
             table[point, column] = [
                 measure(KernelRejectionSVM(cost=cost, **settings)),
                 measure(DoubleHingeSVM(cost=cost, **settings)),
-                measure(RejectOptionClassifier(FrozenEstimator(svc), cost=cost)),
+                peers[peers[:, column, 0].argmin(), column],
             ]
     best = table[..., 0].argmin(axis=0)
     tuned = np.take_along_axis(table[..., 1], best[None], axis=0)[0]

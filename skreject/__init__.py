@@ -11,7 +11,7 @@ from skreject.wrappers import (
     RiskThresholdWrapper,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CachedOracle",

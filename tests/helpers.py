@@ -41,7 +41,11 @@ def wrappers(classifier, **params):
 def every_rejector():
     layer = RejectOptionClassifier(LogisticRegression(), cost=0.1)
     return [
-        *wrappers(LogisticRegression()),
+        *wrappers(LogisticRegression())[:2],
+        # A bound that is met only by rejecting some rows.
+        RiskThresholdWrapper(
+            LogisticRegression(), max_risk=0.08, cv=0.6, random_state=0
+        ),
         KernelRejectionSVM(random_state=0),
         DoubleHingeSVM(random_state=0),
         ExploratoryLearner(

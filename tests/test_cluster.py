@@ -36,7 +36,7 @@ def client():
             scoring=make_rejection_scorer(cost=0.2),
         ),
         CoverageThresholdWrapper(GaussianNB(), cv=3, random_state=0),
-        learner(estimator=None),
+        learner(estimator=None, accept_accuracy=0.9),
     ],
     ids=["search", "folds", "exploration"],
 )

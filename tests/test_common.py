@@ -64,7 +64,7 @@ def rows_of(decision, rows):
 
 def test_methods_agree(fitted):
     decision = decide(fitted, X_NEW)
-    assert 0 < decision.accepted.mean() < 1 or name(fitted) == "RiskThresholdWrapper"
+    assert 0 < decision.accepted.mean() < 1
     predicted = fitted.predict(X_NEW)
     assert_array_equal(predicted, np.where(decision.accepted, decision.label, -1))
     assert_array_equal(fitted.score_samples(X_NEW), decision.confidence)
@@ -122,7 +122,7 @@ def test_the_marker_is_distinct_from_any_labels(fitted, model, kind):
 def test_a_given_marker_comes_out_whole(fitted, model, kind, marker):
     predicted = model.set_params(reject_label=marker).fit(X, LABELS[kind]).predict(X)
     accepted = decide(fitted, X).accepted
-    assert set(map(str, predicted[~accepted].tolist())) <= {str(marker)}
+    assert set(map(str, predicted[~accepted].tolist())) == {str(marker)}
     assert set(predicted[accepted].tolist()) == set(model.classes_.tolist())
     coverage = metrics.coverage_score(LABELS[kind], predicted, reject_label=marker)
     assert coverage == accepted.mean()
@@ -246,12 +246,8 @@ def test_labels_may_be_renamed_in_any_container(fitted, names, kind):
     names, wrap = np.array(names), CONTAINERS[kind]
     decision = decide(clone(fitted).fit(wrap(X), names[y]), wrap(X_NEW))
     expected = decide(fitted, X_NEW)
-    answered = decision.accepted & expected.accepted
-    assert_array_equal(decision.label[answered], names[expected.label[answered]])
-    # Splits are drawn class by class in sorted order, so another order is another draw.
-    assert (decision.accepted != expected.accepted).mean() <= (
-        0.15 if names[0] > names[1] else 0
-    )
+    assert_array_equal(decision.label, names[expected.label])
+    assert_array_equal(decision.accepted, expected.accepted)
 
 
 def test_a_warning_points_at_the_callers_line():
@@ -267,3 +263,10 @@ def test_a_warning_points_at_the_callers_line():
 def test_a_number_among_text_labels_does_not_become_a_class(model, odd, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, [odd, *LABELS["text"][1:].tolist()])
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "boolean", "Float64"])
+def test_numbers_held_as_objects_are_labels(fitted, model, dtype):
+    # This is what NumPy makes of such a column before pandas 2.2.
+    labels = pd.Series(y).astype(dtype).to_numpy(dtype=object)
+    assert_same_decision(decide(model.fit(X, labels), X_NEW), decide(fitted, X_NEW))

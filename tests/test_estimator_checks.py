@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 ESTIMATORS = [
     RejectOptionClassifier(LogisticRegression()),
+    RejectOptionClassifier(LogisticRegression(), calibration="auto"),
     CoverageThresholdWrapper(LogisticRegression()),
     RiskThresholdWrapper(LogisticRegression()),
     KernelRejectionSVM(),

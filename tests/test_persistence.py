@@ -1,5 +1,6 @@
 import pickle
 import shutil
+import sys
 from pathlib import Path
 
 import joblib
@@ -11,6 +12,7 @@ from sklearn.base import clone
 from sklearn.datasets import make_moons
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import LinearSVC
 
 from skreject import (
     CoverageThresholdWrapper,
@@ -35,7 +37,9 @@ heavy = {"numba", "cvxopt", "matplotlib"} & set(sys.modules)
 assert not heavy, heavy
 results.append(answer(joblib.load("models.joblib", mmap_mode="r")))
 import skops.io
-trusted = skops.io.get_untrusted_types(file="models.skops")
+unknown = skops.io.get_untrusted_types(file="models.skops")
+expected = "skreject.", "sklearn.", "scipy.sparse."
+trusted = [name for name in unknown if name.startswith(expected)]
 results.append(answer(skops.io.load("models.skops", trusted=trusted)))
 joblib.dump(results, "results")
 """
@@ -56,9 +60,11 @@ def test_a_new_process_gives_the_same_answers_without_heavy_imports(tmp_path):
     )
     models["trees"] = trees.fit(np.hstack([moons, moons]), labels)
     assert trees.confidence_.model_.trees_ is not None
-    models["calibrated"] = RejectOptionClassifier(
-        GaussianNB(), calibration="sigmoid"
-    ).fit(*overlapping())
+    X, y = overlapping()
+    for method in "auto", "sigmoid", "isotonic", "temperature":
+        models[method] = RejectOptionClassifier(LinearSVC(), calibration=method).fit(
+            X, y
+        )
     (tmp_path / "models.pkl").write_bytes(pickle.dumps(models))
     joblib.dump(models, tmp_path / "models.joblib")
     skops.io.dump(models, tmp_path / "models.skops")
@@ -75,9 +81,15 @@ def test_there_are_stored_models():
 @pytest.mark.parametrize("path", VERSIONS, ids=lambda path: path.parent.name)
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_what_earlier_versions_stored_still_opens(path, tmp_path, monkeypatch):
+    if (
+        np.__version__ < "2"
+    ):  # NumPy 2 wrote them, and has its arrays in another module.
+        monkeypatch.setitem(sys.modules, "numpy._core.numeric", np.core.numeric)
     X, stored, oracle = pickle.loads(path.read_bytes())
     for model, expected in stored.values():
         assert_same_answers(answers(model, X), expected)
+        assert repr(clone(model)) == repr(model)
+    assert stored["chow"][0].calibration_ is None
     shutil.copy(path.with_name("purchases.db"), tmp_path)
     monkeypatch.chdir(tmp_path)
     assert oracle("panel", ["7", 7]).tolist() == [[0.1, 3.0], [1.5, -2.0]]
@@ -88,6 +100,7 @@ def test_what_earlier_versions_stored_still_opens(path, tmp_path, monkeypatch):
     "model",
     [
         RejectOptionClassifier(GaussianNB(), calibration="sigmoid"),
+        RejectOptionClassifier(LinearSVC(), calibration="auto"),
         CoverageThresholdWrapper(GaussianNB(), cv=3),
         RiskThresholdWrapper(GaussianNB(), max_risk=0.2),
         learner(candidates=[2, 3], selection="train"),

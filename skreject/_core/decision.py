@@ -9,7 +9,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from skreject._core.inputs import check_columns
 from skreject._core.rejector import Rejector
 
 
@@ -60,6 +59,11 @@ def final_estimator(model: Any) -> Any:
     return model
 
 
+def is_rejector(model: Any) -> bool:
+    """Tell whether the model is a rejector, or hands its predictions to one."""
+    return isinstance(final_estimator(model), Rejector)
+
+
 def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
     """Return the rejector inside a model, and X as it reaches that rejector.
 
@@ -94,35 +98,30 @@ def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
     >>> rejector.theta_, reduced.shape
     (0.2, (150, 2))
     """
-    final = final_estimator(model)
-    if not isinstance(final, Rejector):
+    if not is_rejector(model):
         raise TypeError(
-            f"{type(final).__name__} is not a rejector. The rejector must be "
-            "outermost, with only a Pipeline, a search object or a FrozenEstimator "
-            "round it: put calibration and ensembles inside it."
+            f"{type(final_estimator(model)).__name__} is not a rejector. The rejector "
+            "must be outermost, with only a Pipeline, a search object or a "
+            "FrozenEstimator round it: put calibration and ensembles inside it."
         )
-    while model is not final:
+    return descend(model, X)
+
+
+def descend(model: Any, X: Any) -> tuple[Any, Any]:
+    """Return the final estimator of a fitted model, and X as it reaches that."""
+    while (inner := _inside(model)) is not None:
         if isinstance(model, Pipeline):
-            X = _transform(model, X)
+            for _, step in model.steps[:-1]:
+                # Samplers, as in imbalanced-learn, act in `fit` only.
+                if not (step in (None, "passthrough") or hasattr(step, "fit_resample")):
+                    X = step.transform(X)
         elif is_search(model) and not hasattr(model, "best_estimator_"):
             raise NotFittedError(
                 f"This {type(model).__name__} has no best_estimator_. Fit it, with "
                 "refit enabled."
             )
-        model = _inside(model)
-    return final, X
-
-
-def _transform(pipeline: Pipeline, X: Any) -> Any:
-    for _, step in pipeline.steps[:-1]:
-        # Samplers, as in imbalanced-learn, act in `fit` only.
-        if step in (None, "passthrough") or hasattr(step, "fit_resample"):
-            continue
-        # A ColumnTransformer finds its columns by name, wherever they are.
-        if not hasattr(step, "transformers_"):
-            check_columns(step, X)
-        X = step.transform(X)
-    return X
+        model = inner
+    return model, X
 
 
 def decide(model: Any, X: Any) -> Decision:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,18 @@ def take_rows(X: Any, rows: NDArray) -> Any:
     return _safe_indexing(X, rows)
 
 
+def take_metadata(values: dict[str, Any], rows: NDArray, n_rows: int) -> dict[str, Any]:
+    """Select rows of those values that have an entry for each of `n_rows`."""
+
+    def cut(value: Any) -> Any:
+        sized = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
+        return (
+            take_rows(value, rows) if sized and count_rows(value) == n_rows else value
+        )
+
+    return {name: cut(value) for name, value in values.items()}
+
+
 def _as_array(values: Any) -> NDArray:
     """As np.asarray, but numbers that stand among text stay numbers."""
     array = np.asarray(values)
@@ -97,10 +110,15 @@ def check_target(y: Any, n_rows: int) -> NDArray:
                 f"y has no label (NaN or None) in rows {listing(missing)}. "
                 "Drop those rows or label them."
             )
-        if len({isinstance(label, str) for label in y.flat}) > 1:
+        others = list(dict.fromkeys(v for v in y.flat if not isinstance(v, str)))
+        if others and any(isinstance(label, str) for label in y.flat):
             raise ValueError(
-                "Unknown label type: y mixes text and numbers. Use one kind."
+                f"Unknown label type: y mixes text and numbers ({listing(others)}). "
+                "Use one kind."
             )
+        if all(isinstance(plain(label), Real) for label in others):
+            # pandas before 2.2 hands over its nullable numbers as objects.
+            y = np.array(y.tolist()) if others else y
     y = column_or_1d(y, warn=True)
     assert_all_finite(y, input_name="y")
     if len(y) != n_rows:
@@ -109,6 +127,20 @@ def check_target(y: Any, n_rows: int) -> NDArray:
         raise ValueError("X has 0 samples. A fit needs rows of at least two classes.")
     check_classification_targets(y)
     return y
+
+
+def codes_by_appearance(y: NDArray) -> NDArray:
+    """Number the classes as they first appear, which no renaming can change."""
+    _, first, codes = np.unique(y, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[codes]
+
+
+def without_duplicates(X: Any) -> Any:
+    """Return X with one entry a cell, if it is a CSR matrix. Row norms need that."""
+    if sparse.issparse(X) and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
 
 
 def require_two_classes(classes: NDArray, where: str = "y") -> None:
@@ -166,7 +198,8 @@ def check_columns(estimator: Any, X: Any) -> bool:
     if given is None or not hasattr(estimator, "feature_names_in_"):
         return False
     expected = estimator.feature_names_in_.tolist()
-    if given == expected:
+    # LightGBM reports the spaces in its names as underscores.
+    if given == expected or [name.replace(" ", "_") for name in given] == expected:
         return True
     # scikit-learn's checks require this wording.
     message = "The feature names should match those that were passed during fit.\n"

@@ -1,12 +1,13 @@
 """The loss of answers and rejections, shared by `score` and the metrics."""
 
-from numbers import Real
+from decimal import Decimal, InvalidOperation
+from numbers import Number
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.inputs import as_labels, listing, plain
+from skreject._core.inputs import as_labels, is_frame, listing, plain
 from skreject._core.marker import find_missing
 from skreject._core.params import refuse
 
@@ -29,15 +30,33 @@ def check_truth(y_true: Any, n_rows: int, name: str = "y_true") -> NDArray:
 
 def find_errors(y_true: NDArray, answers: NDArray) -> NDArray:
     """Return a mask of the wrong answers, refusing to compare text with numbers."""
-    if len(y_true):
-        first = plain(y_true[0]), plain(answers[0])
-        if isinstance(first[0], Real) != isinstance(first[1], Real):
+    true, said = _one_of_each_kind(y_true), _one_of_each_kind(answers)
+    for name, found in ("true labels", true), ("predictions", said):
+        if len(found) > 1:
             raise ValueError(
-                f"True labels such as {first[0]!r} cannot be compared with predictions "
-                f"such as {first[1]!r}. Give both the same type, or pass reject_label "
-                "if the latter marks a rejection."
+                f"The {name} mix types, such as {listing(list(found.values()))}, and "
+                "'1' is not 1. Convert them to one type. One of them may mark a "
+                "rejection: if so, pass it as reject_label."
             )
+    if true.keys() != said.keys():
+        raise ValueError(
+            f"True labels such as {listing(list(true.values()))} cannot be compared "
+            f"with predictions such as {listing(list(said.values()))}. Give both the "
+            "same type, or pass reject_label if the latter marks a rejection."
+        )
     return np.asarray(y_true != answers, dtype=bool)
+
+
+def _one_of_each_kind(labels: NDArray) -> dict[type, Any]:
+    """Return an example of each kind of label: numbers, bytes, and text or others."""
+    distinct = (
+        dict.fromkeys(labels.tolist()) if labels.dtype.kind == "O" else labels[:1]
+    )
+    examples: dict[type, Any] = {}
+    for label in map(plain, distinct):
+        kind = next((k for k in (Number, bytes) if isinstance(label, k)), str)
+        examples.setdefault(kind, label)
+    return examples
 
 
 def encode(labels: NDArray, classes: NDArray, problem: str) -> NDArray:
@@ -61,12 +80,8 @@ def encode(labels: NDArray, classes: NDArray, problem: str) -> NDArray:
 def check_cost_matrix(cost_matrix: Any, classes: NDArray | None = None) -> NDArray:
     """Return a copy of `cost_matrix[true, predicted]` that fits the classes.
 
-    A pandas frame that is labelled with the classes is put in their order.
+    A frame that is labelled with the classes is put in their order.
     """
-    if classes is not None and hasattr(cost_matrix, "loc"):
-        names = classes.tolist()
-        if set(cost_matrix.index) == set(cost_matrix.columns) == set(names):
-            cost_matrix = cost_matrix.reindex(index=names, columns=names)
     expected = "a square matrix of finite numbers that are not negative"
     try:
         matrix = np.array(cost_matrix, dtype=np.float64)
@@ -81,7 +96,44 @@ def check_cost_matrix(cost_matrix: Any, classes: NDArray | None = None) -> NDArr
             f"each of the {len(classes)} classes {listing(classes)}. A metric takes "
             "them from y_true, unless you pass labels."
         )
+    if classes is None or not is_frame(cost_matrix):
+        return matrix
+    rows = _positions(list(getattr(cost_matrix, "index", ())), classes)
+    columns = _positions(list(cost_matrix.columns), classes)
+    if rows is not None and columns is not None:
+        return matrix[np.ix_(rows, columns)]
+    if (rows or columns or []) != sorted(rows or columns or []):
+        raise ValueError(
+            "cost_matrix labels one axis in another order than that of the classes "
+            f"{listing(classes)}, and leaves the other unlabelled. Label both, or pass "
+            "an array in the order of the classes."
+        )
     return matrix
+
+
+def _positions(names: list[Any], classes: NDArray) -> list[int] | None:
+    """Return where each class stands along an axis, or None if that has no labels.
+
+    A CSV file's header is text even where its first column is numbers.
+    """
+
+    def key(label: Any) -> Any:
+        try:
+            return Decimal(str(label))
+        except InvalidOperation:
+            return str(label).strip()
+
+    for spell in plain, key:
+        given, wanted = list(map(spell, names)), list(map(spell, classes))
+        if len(set(given)) == len(classes) and set(given) == set(wanted):
+            return [given.index(label) for label in wanted]
+    # What pandas and polars call the rows and columns of a bare array.
+    if all(name in (k, f"column_{k}") for k, name in enumerate(names)):
+        return None
+    raise ValueError(
+        f"cost_matrix is labelled {listing(names)}, but the classes are "
+        f"{listing(classes)}. Label it with those, or pass an array in their order."
+    )
 
 
 def answer_loss(

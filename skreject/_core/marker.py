@@ -76,12 +76,14 @@ def append_marker(classes: NDArray, marker: Any) -> NDArray:
         return values.astype(str) if kind == "U" else values
     if kind not in "biuf":
         return values
+    dtype: Any
     for dtype in (classes.dtype, np.int64, np.float64):
-        try:
-            with np.errstate(all="ignore"):
-                cast = values.astype(dtype)
-        except (OverflowError, ValueError):
-            continue
+        if np.issubdtype(dtype, np.integer):
+            limits = np.iinfo(dtype)
+            if not all(limits.min <= value <= limits.max for value in values):
+                continue
+        with np.errstate(all="ignore"):
+            cast = values.astype(dtype)
         pairs = zip(cast.tolist(), values, strict=True)
         if all(new == old or (new != new and old != old) for new, old in pairs):
             return cast

@@ -17,6 +17,15 @@ Params = ParamSpec("Params")
 Model = TypeVar("Model")
 
 
+class Rating(NamedTuple):
+    """A classifier's labels, as positions in `classes_`, and the confidence in each."""
+
+    code: NDArray
+    confidence: NDArray
+    #: One minus the confidence, if that is known better than subtraction would give.
+    doubt: NDArray | None = None
+
+
 class Verdict(NamedTuple):
     """A rejector's view of some rows, with labels as positions in `classes_`."""
 
@@ -25,6 +34,11 @@ class Verdict(NamedTuple):
     accepted: NDArray
     #: None when it equals `accepted`, which spares `predict` an array.
     chance: NDArray | None = None
+    doubt: NDArray | None = None
+
+    @property
+    def rating(self) -> Rating:
+        return Rating(self.code, self.confidence, self.doubt)
 
     @property
     def accept_proba(self) -> NDArray:

@@ -11,6 +11,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._core.inputs import codes_by_appearance
 from skreject.explore._values import as_money
 
 # So many rows of each class come first, which gives every fold two of them.
@@ -21,9 +22,9 @@ _WINNER_SHARE = Fraction(2, 3)
 
 def purchase_order(y: NDArray, rng: np.random.Generator) -> tuple[NDArray, int]:
     """Return the rows in a stratified random order, and the fewest worth buying."""
-    turn = np.empty(len(y))
-    for label in np.unique(y):
-        rows = rng.permutation(np.flatnonzero(y == label))
+    turn, codes = np.empty(len(y)), codes_by_appearance(y)
+    for code in range(codes.max() + 1):
+        rows = rng.permutation(np.flatnonzero(codes == code))
         turn[rows] = (np.arange(len(rows)) + rng.random()) / len(rows)
         turn[rows[:_ROWS_A_CLASS]] -= 1
     return np.argsort(turn, kind="stable"), int((turn < 0).sum())

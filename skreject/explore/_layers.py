@@ -2,11 +2,11 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from inspect import signature
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
@@ -17,25 +17,37 @@ from skreject._core.rejector import Rejector, Verdict
 from skreject._core.warn import warn
 from skreject.metrics._ranking import build_curve
 from skreject.wrappers._splits import deal_folds
-from skreject.wrappers._ties import tie_tolerance
-from skreject.wrappers._training import TrainingSet, fit_clone
+from skreject.wrappers._ties import find_ceiling, stretch, tie_tolerance, unstretch
+from skreject.wrappers._training import TrainingSet, fit_clone, unfitted_copy
+
+
+class Threshold(NamedTuple):
+    """A gate on a layer's confidence, with what `stretch` needs to know of it."""
+
+    value: float
+    doubt: float | None
+    ceiling: float
+
+    def passes(self, confidence: NDArray, doubt: NDArray | None) -> NDArray:
+        return stretch(confidence, doubt, self.ceiling) >= stretch(*self)
 
 
 def judge(
-    layer: Any, X: Any, classes: NDArray, threshold: float | None = None
+    layer: Any, X: Any, classes: NDArray, threshold: Threshold | None = None
 ) -> Verdict:
     """Return a layer's verdict, with its confidence measured from its gate.
 
     A `threshold` on the layer's confidence replaces its own gate.
     """
     rejector, X = unwrap(layer, X)
-    code, confidence, accepted, chance = rejector._verdict(X)
+    code, confidence, accepted, chance, doubt = rejector._verdict(X)
     confidence = confidence.astype(np.float64)
     if threshold is None:
         # A gate that accepts all or nothing is infinite, which would hide the ranking.
         gate = np.nan_to_num(rejector._gate(code), posinf=0.0, neginf=0.0)
     else:
-        gate, accepted, chance = np.float64(threshold), confidence >= threshold, None
+        gate = np.float64(threshold.value)
+        accepted, chance = threshold.passes(confidence, doubt), None
     return Verdict(
         encode(rejector.classes_, classes, "")[code],
         confidence - gate,
@@ -51,11 +63,21 @@ class Trial:
     wrong: NDArray
     confidence: NDArray
     accept_proba: NDArray
+    #: NaN where the rejector gave none.
+    doubts: NDArray
+
+    @property
+    def doubt(self) -> NDArray | None:
+        unknown = np.isnan(self.doubts)
+        return None if unknown.all() else np.where(unknown, np.inf, self.doubts)
 
     @classmethod
     def empty(cls, n_rows: int) -> "Trial":
         return cls(
-            np.ones(n_rows, dtype=bool), np.full(n_rows, -np.inf), np.zeros(n_rows)
+            np.ones(n_rows, dtype=bool),
+            np.full(n_rows, -np.inf),
+            np.zeros(n_rows),
+            np.full(n_rows, np.nan),
         )
 
     def enter(self, rows: NDArray | slice, model: Any, X: Any, y: NDArray) -> None:
@@ -65,30 +87,36 @@ class Trial:
         self.wrong[rows] = rejector.classes_[verdict.code] != y
         self.confidence[rows] = verdict.confidence
         self.accept_proba[rows] = verdict.accept_proba
+        if verdict.doubt is not None:
+            self.doubts[rows] = verdict.doubt
 
     def loss(self, cost: float) -> NDArray:
         return rejection_loss(self.wrong, self.accept_proba, cost)
 
-    def passed_on(self, threshold: float | None = None) -> NDArray:
+    def passed_on(self, threshold: Threshold | None = None) -> NDArray:
         """Mark the rows that this threshold, or else its own gate, may reject."""
         if threshold is None:
             return self.accept_proba < 1
-        return self.confidence < threshold
+        return ~threshold.passes(self.confidence, self.doubt)
 
-    def accurate_threshold(self, accuracy: float) -> float:
+    def accurate_threshold(self, accuracy: float) -> Threshold:
         """Return the threshold of the widest coverage that is this accurate.
 
         The widest threshold that merely looks accurate on these rows is a lucky one,
         so it has to be so by one standard error.
         """
         tested = np.isfinite(self.confidence)
-        curve = build_curve(self.wrong[tested], self.confidence[tested])
+        ceiling = find_ceiling(self.confidence)
+        confidence = stretch(self.confidence, self.doubt, ceiling)
+        curve = build_curve(self.wrong[tested], confidence[tested])
         error = np.sqrt(accuracy * (1 - accuracy) / (curve.coverage * tested.sum()))
         accurate = curve.thresholds[curve.risk + error <= 1 - accuracy]
-        margin = tie_tolerance(self.confidence)
-        return float(
-            accurate[-1] - margin if accurate.size else curve.thresholds[0] + margin
-        )
+        margin = tie_tolerance(confidence)
+        if accurate.size:
+            value, doubt = unstretch(accurate[-1] - margin, ceiling)
+            return Threshold(float(value), doubt, ceiling)
+        value, doubt = unstretch(curve.thresholds[0], ceiling)
+        return Threshold(float(value + margin), doubt, ceiling)
 
 
 def is_clear_gain(gain: NDArray) -> bool:
@@ -126,7 +154,9 @@ class GivenLayer:
         return self.estimator
 
 
-def prepare_template(estimator: Any, theta: float | None, seed: int) -> Any:
+def prepare_template(
+    estimator: Any, cost: float, theta: float | None, seed: int
+) -> Any:
     """Return a copy of the user's layer, seeded, and at the learner's theta if set."""
     if isinstance(estimator, type) or not isinstance(
         final_estimator(estimator), Rejector
@@ -135,7 +165,7 @@ def prepare_template(estimator: Any, theta: float | None, seed: int) -> Any:
         raise refuse(
             "estimator", "a rejector, alone or ending a Pipeline", estimator, hint
         )
-    template = clone(estimator)
+    template = unfitted_copy(estimator)
     parts = [template, *template.get_params().values()]
     if any(isinstance(part, FrozenEstimator) for part in parts):
         hint = "Each layer is fitted anew, on its own columns."
@@ -158,4 +188,22 @@ def prepare_template(estimator: Any, theta: float | None, seed: int) -> Any:
         if not tunable:
             name = type(final_estimator(template)).__name__
             warn(f"theta has no effect, since {name} has none.")
+    else:
+        _warn_of_a_forgotten_level(final_estimator(template), cost)
     return template
+
+
+def _warn_of_a_forgotten_level(layer: Any, cost: float) -> None:
+    """Warn if the layer runs at a cost that is only its default, and not the job's."""
+    own = layer.get_params(deep=False)
+    at_cost = own.get("theta", 0) is None and own.get("cost_matrix") is None
+    if (
+        at_cost
+        and cost != layer.cost == signature(type(layer)).parameters["cost"].default
+    ):
+        warn(
+            f"The learner has cost={cost}, but its {type(layer).__name__} layers run "
+            f"at their own default of {layer.cost}, and so reject too "
+            f"{'much' if layer.cost < cost else 'little'}. Set theta={cost} on the "
+            f"learner, or theta={layer.cost} to keep that level."
+        )

@@ -7,8 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skreject._core.inputs import column_names, is_frame, listing, plain
+from skreject._core.inputs import (
+    column_names,
+    is_frame,
+    listing,
+    plain,
+    without_duplicates,
+)
 from skreject._core.params import is_integer, refuse
+from skreject._core.warn import warn
 from skreject.explore._values import check_prices
 
 
@@ -40,7 +47,24 @@ def as_table(X: Any) -> Any:
         raise ValueError(
             f"Expected a 2D array or a frame, got shape {X.shape}. Reshape your data."
         )
-    return X.tocsr() if sparse.issparse(X) else X
+    return without_duplicates(X.tocsr()) if sparse.issparse(X) else X
+
+
+def warn_of_numbered_columns(
+    X: Any, candidates: Any, id_column: Any, in_X: bool
+) -> None:
+    """Warn if a position is also the name of another column of the frame."""
+    headers = list(X.columns) if is_frame(X) else []
+    groups = _parse(candidates).values() if in_X else ()
+    for column in [id_column, *(column for group in groups for column in group)]:
+        if is_integer(column) and column in headers and headers.index(column) != column:
+            warn(
+                f"The column {column} is ambiguous. It is taken as a position, counted "
+                f"from 0, but X also has a column named {column}, at position "
+                f"{headers.index(column)}. To select by name, use "
+                f"X.rename(columns=str) and '{column}'."
+            )
+            return
 
 
 def read_layout(

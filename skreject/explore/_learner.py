@@ -22,8 +22,8 @@ from skreject._core.rejector import Rejector, Verdict, atomic
 from skreject._core.warn import warn
 from skreject.explore._budget import Ledger, Schedule, purchase_order
 from skreject.explore._default import DefaultLayer
-from skreject.explore._layers import GivenLayer, judge, prepare_template
-from skreject.explore._layout import as_table, read_layout
+from skreject.explore._layers import GivenLayer, Threshold, judge, prepare_template
+from skreject.explore._layout import as_table, read_layout, warn_of_numbered_columns
 from skreject.explore._search import Search
 from skreject.explore._source import Source
 from skreject.explore._store import CachedOracle
@@ -48,8 +48,8 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         is a scaled :class:`KernelRejectionSVM` that picks its C by inner CV.
     candidates : dict or list
         Each candidate's name and its columns. A list means one candidate a column.
-        Without an oracle they are names or positions in X. With one they only name
-        what it returns. Their values are numbers.
+        Without an oracle they are columns of X: text is a name, and an integer a
+        position. With one they only name what it returns. Their values are numbers.
     budget : float, default=None
         The most that one `fit` spends, in the units of `prices`. Cross-validation
         multiplies it and prediction buys outside it; :class:`CachedOracle` can cap
@@ -125,7 +125,9 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
     >>> from skreject import ExploratoryLearner
     >>> from skreject.datasets import make_hidden_class
     >>> data = make_hidden_class(900, random_state=0)
-    >>> model = ExploratoryLearner(candidates=data.candidates, random_state=0)
+    >>> model = ExploratoryLearner(
+    ...     candidates=data.candidates, accept_accuracy=0.92, random_state=0
+    ... )
     >>> model = model.fit(data.data[:600], data.target[:600])
     >>> data.angles[model.selected_[0]] >= 50, model.spent_ <= model.budget_
     (True, True)
@@ -133,6 +135,10 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
     >>> print(f"{right.mean():.1f}")
     0.9
     """
+
+    # The defaults are for stored models, which compare confidences as they are.
+    _doubt: float | None = None
+    _ceiling = np.inf
 
     def __init__(
         self,
@@ -193,6 +199,9 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         repeatable = self.random_state is None and self.oracle is not None
         seed = params.draw_seed(0 if repeatable else self.random_state)
         maker = self._layer_maker(seed)
+        warn_of_numbered_columns(
+            X, self.candidates, self.id_column, self.oracle is None
+        )
         X = as_table(X)
         self._layout = layout = read_layout(
             X, self.candidates, self.prices, self.id_column, in_X=self.oracle is None
@@ -230,7 +239,10 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
             first = search.fit_first_layer(self.accept_accuracy)
             if explores:
                 search.add_layers(self.max_layers - 1, first, budget)
-        self.threshold_ = search.threshold
+        search.warn_if_first_gate_is_shut(first, self.accept_accuracy)
+        self.threshold_ = None
+        if search.threshold is not None:
+            self.threshold_, self._doubt, self._ceiling = search.threshold
         self.layers_, self._selected = search.layers, search.selected
         self.selected_ = [layout.names[candidate] for candidate in search.selected]
         self.budget_, self.spent_ = float(budget), float(ledger.spent)
@@ -269,7 +281,8 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
             )
         if self.theta is not None:
             params.check_real("theta", self.theta, 0)
-        return GivenLayer(prepare_template(self.estimator, self.theta, seed), seed)
+        template = prepare_template(self.estimator, self.cost, self.theta, seed)
+        return GivenLayer(template, seed)
 
     def _warn_if_prices_differ(self) -> None:
         oracle, layout = self.oracle, self._layout
@@ -328,7 +341,9 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
 
     def _ask_layer(self, source: Source, depth: int, rows: NDArray) -> Verdict:
         X = source.inputs(self._selected[:depth], rows)
-        threshold = self.threshold_ if depth == 0 else None
+        threshold = None
+        if depth == 0 and self.threshold_ is not None:
+            threshold = Threshold(self.threshold_, self._doubt, self._ceiling)
         return judge(self.layers_[depth], X, self.classes_, threshold)
 
     def _descend(

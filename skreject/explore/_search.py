@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
+from skreject._core.decision import final_estimator
 from skreject._core.warn import warn
 from skreject.explore._budget import Ledger, Schedule
 from skreject.explore._default import DefaultLayer
-from skreject.explore._layers import GivenLayer, Trial, is_clear_gain
+from skreject.explore._layers import GivenLayer, Threshold, Trial, is_clear_gain
 from skreject.explore._source import Source
 from skreject.wrappers._training import TrainingSet, fit_clone
 
@@ -59,7 +60,7 @@ class Search:
     selected: list[int] = field(default_factory=list)
     history: list[dict[str, Any]] = field(default_factory=list)
     #: The first layer's gate, or None for its own.
-    threshold: float | None = None
+    threshold: Threshold | None = None
 
     @property
     def out_of_fold(self) -> bool:
@@ -70,6 +71,11 @@ class Search:
         data, blocks = self.training_set([], len(self.y))
         estimator, trial = self.maker.tune(data, blocks)
         self.layers.append(fit_clone(estimator, data))
+        if data.unlabelled(final_estimator(self.layers[0])).any():
+            raise ValueError(
+                "The layer takes rows labelled -1 to be unlabelled, but the learner "
+                "needs a label for every row to judge what it buys. Drop those rows."
+            )
         if accuracy is not None:
             self.threshold = trial.accurate_threshold(accuracy)
         return trial
@@ -107,6 +113,23 @@ class Search:
         if self.threshold is not None and is_clear_gain(gain):
             self.threshold, why = None, why + _OWN_GATE
         warn(f"There is one layer: {why}")
+
+    def warn_if_first_gate_is_shut(self, first: Trial, accuracy: float | None) -> None:
+        if not first.passed_on(self.threshold).all():
+            return
+        cause = "its own gate rejects them all. Raise theta"
+        if self.threshold is not None:
+            cause = (
+                f"it reaches accept_accuracy={accuracy} on no part of them. Lower that"
+            )
+        effect = "be rejected"
+        if self.selected:
+            name = self.source.layout.names[self.selected[0]]
+            effect = f"pay for candidate {name!r}"
+        warn(
+            f"Next to every row will {effect}. The first layer answers no row out of "
+            f"fold, because {cause}, or observe more columns."
+        )
 
     def history_table(self) -> dict[str, NDArray]:
         return {

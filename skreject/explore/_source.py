@@ -16,6 +16,7 @@ from skreject.explore._values import (
     as_numbers,
     ask,
     check_ids,
+    identity,
     require_numbers,
 )
 
@@ -45,7 +46,8 @@ class Source:
             self._ids = check_ids(ids.toarray() if sparse.issparse(ids) else ids)
             first: dict[Any, int] = {}
             keys = [
-                first.setdefault(id_, row) for row, id_ in enumerate(self._ids.tolist())
+                first.setdefault(identity(id_), row)
+                for row, id_ in enumerate(self._ids.tolist())
             ]
             self.keys = np.array(keys, dtype=np.intp)
         self._bought: list[dict[int, NDArray]] = [{} for _ in layout.names]
@@ -106,11 +108,11 @@ class Source:
     ) -> NDArray:
         bought, name = self._bought[candidate], self.layout.names[candidate]
         if wanted := [key for key in dict.fromkeys(keys) if key not in bought]:
-            ids, width = self._ids[wanted], len(self.layout.labels[candidate])
+            ids, columns = self._ids[wanted], self.layout.labels[candidate]
             if isinstance(oracle, CachedOracle):
-                values = oracle._fetch(name, ids, width)
+                values = oracle._fetch(name, ids, columns)
             else:
-                values = require_numbers(ask(oracle, name, ids, width), name, ids)
+                values = require_numbers(ask(oracle, name, ids, columns), name, ids)
             bought.update(zip(wanted, values, strict=True))
         return np.array([bought[key] for key in keys])
 

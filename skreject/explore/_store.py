@@ -3,8 +3,11 @@
 import json
 import os
 import sqlite3
+import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from datetime import date, datetime, timedelta
 from fractions import Fraction
 from typing import Any
 
@@ -13,12 +16,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from skreject._core.inputs import listing, plain
 from skreject._core.params import check_real, refuse
+from skreject._core.warn import warn
 from skreject.explore._values import (
     PurchaseError,
     as_money,
     ask,
     check_ids,
     check_prices,
+    identity,
     require_numbers,
 )
 
@@ -34,6 +39,10 @@ _SCHEMA = """
         PRIMARY KEY (candidate, id)
     ) WITHOUT ROWID
 """
+# Seconds of waiting for another purchase, after which we say why nothing happens.
+_LONG_WAIT = 60.0
+# The threads that are inside an oracle, each with the store whose lock it holds.
+_buying: set[tuple[int, str]] = set()
 
 
 class CachedOracle:
@@ -109,18 +118,17 @@ class CachedOracle:
         """Return a row of values for each id, buying those not yet in the file."""
         return self._fetch(name, check_ids(ids), None)
 
-    def _fetch(self, name: Any, ids: NDArray, width: int | None) -> NDArray:
-        """Fetch values. A known `width` keeps a malformed answer out of the file."""
-        keys = [_key(value) for value in ids]
+    def _fetch(self, name: Any, ids: NDArray, columns: list[str] | None) -> NDArray:
+        """Fetch values. Known `columns` keep a malformed answer out of the file."""
+        keys, width = [_key(identity(id_)) for id_ in ids.tolist()], len(columns or ())
         with self._connect() as db:
-            rows = _look_up(db, name, keys)
+            rows = _look_up(db, name, ids)
             if not rows.keys() >= set(keys):
-                # The write lock is held while buying. The system frees it on a crash.
-                _execute(db, "BEGIN IMMEDIATE")
-                rows = _look_up(db, name, keys)
-                wanted = {key: i for i, key in enumerate(keys) if key not in rows}
-                if wanted:
-                    rows |= self._buy(db, name, ids[list(wanted.values())], width)
+                with self._lock(db, name):
+                    rows = _look_up(db, name, ids)
+                    wanted = {key: i for i, key in enumerate(keys) if key not in rows}
+                    if wanted:
+                        rows |= self._buy(db, name, ids[list(wanted.values())], columns)
         widths = {len(row) for row in rows.values()} | ({width} if width else set())
         if len(widths) > 1:
             raise PurchaseError(
@@ -131,8 +139,25 @@ class CachedOracle:
             len(keys), max(widths, default=1)
         )
 
+    @contextmanager
+    def _lock(self, db: sqlite3.Connection, name: Any) -> Iterator[None]:
+        """Take the write lock for a purchase. The system frees it on a crash."""
+        buyer = threading.get_ident(), os.path.realpath(self.path)
+        if buyer in _buying:
+            raise PurchaseError(
+                f"An oracle tried to buy candidate {name!r} through {self.path}, which "
+                "is locked for that oracle's own purchase. Buy it beforehand, or give "
+                "it a store of its own."
+            )
+        _execute(db, "BEGIN IMMEDIATE")
+        _buying.add(buyer)
+        try:
+            yield
+        finally:
+            _buying.remove(buyer)
+
     def _buy(
-        self, db: sqlite3.Connection, name: Any, ids: NDArray, width: int | None
+        self, db: sqlite3.Connection, name: Any, ids: NDArray, columns: list[str] | None
     ) -> dict[str, list[float]]:
         price = self.prices.get(name, 1.0)
         if self.max_spend is not None:
@@ -143,17 +168,30 @@ class CachedOracle:
                     f"and {float(spent):g} of max_spend={self.max_spend:g} is spent. "
                     "Nothing was bought. Raise max_spend, or lower the budget."
                 )
-        values = ask(self.oracle, name, ids, width)
-        pairs = zip(ids, values, strict=True)
-        bought = {
-            _key(id_): row.tolist() for id_, row in pairs if not np.isnan(row).any()
-        }
-        db.executemany(
-            "INSERT INTO purchases VALUES (?, ?, ?, ?)",
-            [(_key(name), key, json.dumps(row), price) for key, row in bought.items()],
-        )
+        # Only a write shows that the file and its folder take one, so try that first.
+        db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        values = ask(self.oracle, name, ids, columns)
         # The good rows of a partly bad answer have been paid for, so they are kept.
-        _execute(db, "COMMIT")
+        good = ~np.isnan(values).any(axis=1)
+        keys = [_key(identity(id_)) for id_ in ids[good].tolist()]
+        bought = dict(zip(keys, values[good].tolist(), strict=True))
+        try:
+            db.executemany(
+                "INSERT INTO purchases VALUES (?, ?, ?, ?)",
+                [(_key(name), k, json.dumps(row), price) for k, row in bought.items()],
+            )
+            _execute(db, "COMMIT")
+        except sqlite3.Error as error:
+            paid = float(len(keys) * as_money(price))
+            lost = PurchaseError(
+                f"Paid {paid:g} for candidate {name!r}, ids {listing(ids[good])}, but "
+                f"could not store the values in {self.path}: {error}. This error holds "
+                "them. Once the file is writable, store them with CachedOracle(lambda "
+                "*_: error.values, path, prices)(error.candidate, error.ids)."
+            )
+            lost.candidate, lost.ids, lost.values = name, ids[good], values[good]
+            lost.paid = paid
+            raise lost from error
         require_numbers(values, name, ids)
         return bought
 
@@ -193,12 +231,20 @@ class CachedOracle:
 
 def _execute(db: sqlite3.Connection, statement: str, *arguments: Any) -> list[Any]:
     """Run a statement, waiting for locks in short spells, which Ctrl-C can end."""
+    deadline = time.monotonic() + _LONG_WAIT
     while True:
         try:
             return db.execute(statement, arguments).fetchall()
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                 raise
+        if time.monotonic() > deadline:
+            deadline = np.inf
+            warn(
+                "Still waiting for another purchase in the same store. If an oracle "
+                "buys through its own store, from another thread or process, this "
+                "never ends: give the inner purchase a store of its own."
+            )
 
 
 def _header(db: sqlite3.Connection) -> tuple[int, int, int]:
@@ -210,18 +256,34 @@ def _header(db: sqlite3.Connection) -> tuple[int, int, int]:
 
 
 def _key(value: Any) -> str:
-    return json.dumps(plain(value), default=str)
+    return json.dumps(
+        value if isinstance(value, np.datetime64) else plain(value), default=str
+    )
 
 
-def _look_up(
-    db: sqlite3.Connection, name: Any, keys: list[str]
-) -> dict[str, list[float]]:
+def _spellings(id_: Any) -> list[Any]:
+    """Return an id as it is stored, and then as version 0.1 may have stored a time."""
+    same = identity(id_)
+    if not isinstance(id_, date | timedelta | np.datetime64 | np.timedelta64):
+        return [same]
+    kind = "m8[ns]" if isinstance(same, timedelta | np.timedelta64) else "M8[ns]"
+    midnight = isinstance(same, datetime) and same.time() == datetime.min.time()
+    day = [same.date()] if midnight else []
+    return [same, id_, int(np.array(same, kind).astype(np.int64)), *day]
+
+
+def _look_up(db: sqlite3.Connection, name: Any, ids: NDArray) -> dict[str, list[float]]:
+    """Return the stored rows of these ids, under the keys that they have today."""
+    today: dict[str, str] = {}
+    for id_ in ids.tolist():
+        keys = [_key(spelling) for spelling in _spellings(id_)]
+        today |= dict.fromkeys(keys, keys[0])
     query = (
         "SELECT id, value FROM purchases "
         "WHERE candidate = ? AND id IN (SELECT value FROM json_each(?))"
     )
-    rows = _execute(db, query, _key(name), json.dumps(keys))
-    return {key: json.loads(value) for key, value in rows}
+    rows = _execute(db, query, _key(name), json.dumps(list(today)))
+    return {today[key]: json.loads(value) for key, value in rows}
 
 
 def _total(db: sqlite3.Connection) -> Fraction:

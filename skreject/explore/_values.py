@@ -1,6 +1,8 @@
 """Checks of ids, prices and bought values, shared by the learner and the store."""
 
+import re
 from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime, time
 from fractions import Fraction
 from numbers import Number
 from typing import Any
@@ -9,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from skreject._core.inputs import as_labels, is_missing, listing, plain
-from skreject._core.params import check_positive, refuse
+from skreject._core.inputs import as_labels, is_frame, is_missing, listing, plain
+from skreject._core.params import check_positive, is_integer, refuse
 
 
 class PurchaseError(RuntimeError, ValueError):
@@ -18,7 +20,18 @@ class PurchaseError(RuntimeError, ValueError):
 
     The oracle failed or gave unusable values, a needed cell of X is missing, or the
     purchase would pass `max_spend`. The message names the candidate and the rows.
+
+    Attributes
+    ----------
+    candidate, ids, values, paid
+        None, unless a :class:`CachedOracle` bought values and then could not store
+        them: the candidate's name, the ids, a row of values for each, and their price.
     """
+
+    candidate: Any = None
+    ids: NDArray | None = None
+    values: NDArray | None = None
+    paid: float | None = None
 
 
 def as_money(amount: float) -> Fraction:
@@ -36,24 +49,41 @@ def check_prices(prices: Any) -> dict[Any, float]:
 
 
 def check_ids(ids: Any) -> NDArray:
-    """Return ids as integers or text. Whole floats, as in an array X, are integers."""
+    """Return ids as integers, text or dates. Whole floats are integers."""
     ids = as_labels(ids, "ids")
     if ids.dtype.kind in "iuU":
         return ids
     exact = 2 ** (np.finfo(ids.dtype).nmant + 1) if ids.dtype.kind == "f" else 2**53
     clean = []
-    for row, value in enumerate(map(plain, ids)):
+    for row, value in enumerate(map(_as_id, ids)):
         if isinstance(value, float) and value.is_integer() and abs(value) < exact:
             value = int(value)
         if isinstance(value, float) or is_missing(value):
             raise ValueError(
-                f"The id in row {row} is {value!r}. Ids must be text, or whole numbers "
-                "that their dtype holds exactly, and none may be missing."
+                f"The id in row {row} is {value!r}. Ids must be text, dates, or whole "
+                "numbers that their dtype holds exactly, and none may be missing."
             )
         clean.append(value)
     if all(isinstance(value, int) and abs(value) < 2**63 for value in clean):
         return np.array(clean, dtype=np.int64)
     return np.array(clean, dtype=object)
+
+
+def _as_id(value: Any) -> Any:
+    """As `plain`, which would turn a time in nanoseconds into an integer."""
+    if isinstance(value, np.datetime64 | np.timedelta64) and is_integer(value.item()):
+        coarse = value.astype(f"{value.dtype.kind}8[us]")
+        return coarse.item() if coarse == value else value
+    return plain(value)
+
+
+def identity(id_: Any) -> Any:
+    """Return the same value for every spelling of a time. One without a zone is UTC."""
+    if hasattr(id_, "to_numpy"):  # pandas' times, which may hold nanoseconds.
+        id_ = _as_id(id_.to_numpy())
+    if isinstance(id_, datetime):
+        return id_.astimezone(UTC).replace(tzinfo=None) if id_.tzinfo else id_
+    return datetime.combine(id_, time()) if isinstance(id_, date) else id_
 
 
 def as_numbers(cells: Any) -> tuple[NDArray, NDArray]:
@@ -74,9 +104,10 @@ def as_numbers(cells: Any) -> tuple[NDArray, NDArray]:
 
 
 def ask(
-    oracle: Callable[..., Any], name: Any, ids: NDArray, width: int | None
+    oracle: Callable[..., Any], name: Any, ids: NDArray, columns: list[str] | None
 ) -> NDArray:
     """Call the oracle, and return a row for each id. Unusable cells become NaN."""
+    width = None if columns is None else len(columns)
     try:
         answer = oracle(name, ids.copy())
     except PurchaseError:
@@ -86,8 +117,6 @@ def ask(
             f"The oracle failed for candidate {name!r}, ids {listing(ids)}: {error!r}. "
             "With a CachedOracle, a new run pays only for what is still missing."
         ) from error
-    if hasattr(answer, "loc") and _is_reordering(answer.index, ids):
-        answer = answer.reindex(ids)
     values, unusable = as_numbers(answer)
     values[unusable] = np.nan
     shape = values.shape
@@ -103,6 +132,10 @@ def ask(
             f"{listing(ids)}. Expected a row for each id: "
             f"({len(ids)}, {width or 'n'})."
         )
+    if hasattr(answer, "loc"):
+        values = values[_row_order(answer.index, name, ids)]
+    if is_frame(answer) and columns is not None:
+        values = values[:, _column_order(list(answer.columns), name, columns)]
     return values
 
 
@@ -116,11 +149,37 @@ def require_numbers(values: NDArray, name: Any, ids: NDArray) -> NDArray:
     return values
 
 
-def _is_reordering(index: Any, ids: NDArray) -> bool:
-    """Tell whether a pandas answer is labelled with the ids, as after a database query.
-
-    An index that counts from 0 says nothing about the rows, even if the ids do too.
-    """
-    labels = index.tolist()
+def _row_order(index: Any, name: Any, ids: NDArray) -> list[int] | slice:
+    """Return the row of a pandas answer that belongs to each id."""
+    labels = [identity(label) for label in index.tolist()]
+    wanted = [identity(id_) for id_ in ids.tolist()]
     counts = labels == list(range(len(labels)))
-    return not counts and len(labels) == len(ids) and set(labels) == set(ids.tolist())
+    # pandas numbers the rows of an answer that has no labels, in a RangeIndex.
+    if set(labels) == set(wanted) and not (counts and hasattr(index, "step")):
+        place = {label: row for row, label in enumerate(labels)}
+        return [place[id_] for id_ in wanted]
+    if counts:
+        return slice(None)
+    raise PurchaseError(
+        f"The oracle's answer for candidate {name!r}, ids {listing(ids)}, is indexed "
+        f"{listing(index.tolist())}. Index it by those ids, each once, or return an "
+        "array in their order."
+    )
+
+
+def _column_order(given: list[Any], name: Any, columns: list[str]) -> list[int] | slice:
+    """Return the place of each of a candidate's columns in a frame from the oracle."""
+    if all(label in (k, f"column_{k}") for k, label in enumerate(given)):
+        return slice(None)
+    # A column that `candidates` gave as the number 3 has the label "NAME_3".
+    labels = [label if label in columns else f"{name}_{label}" for label in given]
+    if set(labels) == set(columns):
+        return [labels.index(column) for column in columns]
+    numbered = all(re.fullmatch(rf"{re.escape(str(name))}_-?\d+", c) for c in columns)
+    if len(columns) == 1 or (numbered and not set(labels) & set(columns)):
+        return slice(None)
+    raise PurchaseError(
+        f"The oracle's answer for candidate {name!r} has the columns {listing(given)}, "
+        f"but candidates lists {listing(columns)}. Name them alike, or return an array "
+        "in that order."
+    )

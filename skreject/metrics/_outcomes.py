@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
-from skreject._core.inputs import as_labels, check_weights, is_missing, listing, plain
+from skreject._core.inputs import (
+    as_labels,
+    check_weights,
+    is_missing,
+    listing,
+    plain,
+    take_metadata,
+)
 from skreject._core.loss import answer_loss, check_truth, find_errors, rejection_loss
 from skreject._core.marker import (
     check_reject_label,
@@ -64,11 +71,15 @@ class Outcomes:
             rejection_loss(self.loss(cost_matrix), self.accept_proba, cost)
         )
 
-    def selective_score(self, metric: Callable[..., Any], /, **kwargs: Any) -> Any:
+    def selective_score(
+        self, metric: Callable[..., Any], per_row: dict[str, Any], /, **kwargs: Any
+    ) -> Any:
+        """Apply the metric to the answered rows, and to their part of `per_row`."""
         answered = self.answered
-        rows = answered > 0
-        if not rows.any():
+        rows = np.flatnonzero(answered)
+        if not rows.size:
             return np.nan
+        kwargs |= take_metadata(per_row, rows, len(answered))
         if self.weights is not None or (answered[rows] != 1).any():
             kwargs["sample_weight"] = answered[rows]
         y_true, answers = _narrow(self.y_true[rows]), _narrow(self.answers[rows])
@@ -110,12 +121,17 @@ def read_outcomes(
     if is_auto(reject_label):
         way_out = "Pass the model's classes_ as labels, or its marker as reject_label."
         strays = refuse_markers(answers[wrong], classes, way_out)
-        if len(strays) == 1 and accepted.all():  # As a custom marker would look.
-            warn(
-                f"y_pred holds {listing(strays)}, which is not among the classes "
-                f"{listing(classes)}. It counts as a wrong answer, and no row as "
-                f"rejected. {way_out}"
-            )
+    else:
+        way_out = f"If it marks a rejection, pass it as reject_label, not {marker!r}."
+        strays = [] if marker is None else _strays(answers[wrong], classes)
+    suspects = [value for value in strays if could_be_marker(value, classes)]
+    # A lone stray, with no row rejected, is how a custom marker would look.
+    if suspects or (len(strays) == 1 and accepted.all()):
+        warn(
+            f"y_pred holds {listing(suspects or strays)}, which is not among the "
+            f"classes {listing(classes)}. It counts as a wrong answer, and not as "
+            f"rejected. {way_out}"
+        )
     weights = check_weights(sample_weight, len(y_true))
     return Outcomes(y_true, y_pred, accepted.astype(np.float64), weights, classes)
 
@@ -140,8 +156,7 @@ def read_classes(y_true: NDArray, labels: Any) -> NDArray:
 
 def refuse_markers(answers: NDArray, classes: NDArray, way_out: str) -> list[Any]:
     """Return the answers that are no class. Raise if one is some model's marker."""
-    values = set(answers) if answers.dtype.kind == "O" else set(np.unique(answers))
-    strays = list(values - set(classes.tolist()))
+    strays = _strays(answers, classes)
     for value in strays:
         if could_be_marker(value, classes):
             raise ValueError(
@@ -149,6 +164,11 @@ def refuse_markers(answers: NDArray, classes: NDArray, way_out: str) -> list[Any
                 f"{listing(classes)} and may mark a rejection. {way_out}"
             )
     return strays
+
+
+def _strays(answers: NDArray, classes: NDArray) -> list[Any]:
+    values = set(answers) if answers.dtype.kind == "O" else set(np.unique(answers))
+    return list(values - set(classes.tolist()))
 
 
 def _refuse_spelled_marker(answers: NDArray, classes: NDArray, marker: Any) -> None:

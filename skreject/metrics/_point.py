@@ -201,7 +201,8 @@ def selective_score(
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each row.
     **kwargs : dict
-        Passed to `metric`.
+        Passed to `metric`. Of an array with an entry for each row, it gets those
+        of the answered rows.
 
     Returns
     -------
@@ -220,7 +221,7 @@ def selective_score(
         raise refuse("metric", "a function such as sklearn.metrics.f1_score", metric)
     if not outcomes.answered.any():
         warn_undefined("A score on the accepted rows")
-    return outcomes.selective_score(metric, **kwargs)
+    return outcomes.selective_score(metric, kwargs)
 
 
 def rejection_confusion_matrix(

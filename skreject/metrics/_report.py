@@ -12,6 +12,11 @@ from skreject._core.marker import find_missing
 from skreject._core.params import check_flag, check_integer, check_real
 from skreject.metrics._outcomes import read_outcomes
 
+_REPEATS_NOTE = (
+    "\n\nWeights count as repeats of a row. If they scale up a sample, such as an"
+    "\naudit, the intervals are too narrow: report on the sample without weights."
+)
+
 
 def rejection_report(
     y_true: ArrayLike,
@@ -25,9 +30,11 @@ def rejection_report(
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> str | dict[str, Any]:
-    """Report coverage and selective risk overall, by true class and by group.
+    """Report coverage and selective risk overall, by class and by group.
 
-    A good overall coverage can hide a class or a group that is mostly rejected.
+    A good overall coverage can hide a class or a group that is mostly rejected. A
+    line for a true class says how its rows fare. A line for a predicted class says
+    how often that answer is wrong, and has no coverage.
 
     Parameters
     ----------
@@ -49,26 +56,31 @@ def rejection_report(
         The model's classes. By default, those in `y_true`, sorted.
     sample_weight : array-like of shape (n_samples,), default=None
         Whole weights count as repeated rows. With any other weights no exact
-        interval exists, and the intervals are NaN.
+        interval exists, and the intervals are NaN. Do not pass the weights that
+        scale a sample up to its population: the intervals would be too narrow.
 
     Returns
     -------
     report : str or dict
-        The dict is ``{"overall": line, "classes": {label: line}}``, with
-        ``"groups": {group: line}`` if asked for. A line has the keys "support",
-        "accepted", "errors", "coverage", "coverage_interval", "selective_risk"
-        and "selective_risk_interval". What is undefined is NaN, or "-" in text.
+        The dict is ``{"overall": line, "classes": {true label: line}, "predicted":
+        {label: line}}``, with ``"groups": {group: line}`` if asked for. A line has
+        the keys "support", "accepted", "errors", "coverage", "coverage_interval",
+        "selective_risk" and "selective_risk_interval". What is undefined is NaN, or
+        "-" in text.
 
     Examples
     --------
     >>> from skreject.metrics import rejection_report
     >>> y_true, y_pred = ["a", "a", "b", "b"], ["a", "reject", "a", "b"]
     >>> print(rejection_report(y_true, y_pred, digits=2))
-             support  coverage  95% interval  selective risk  95% interval
-    overall        4      0.75  [0.19, 0.99]            0.33  [0.01, 0.91]
+                  support  coverage  95% interval  selective risk  95% interval
+    overall             4      0.75  [0.19, 0.99]            0.33  [0.01, 0.91]
     <BLANKLINE>
-    class a        2      0.50  [0.01, 0.99]            0.00  [0.00, 0.97]
-    class b        2      1.00  [0.16, 1.00]            0.50  [0.01, 0.99]
+    true class a        2      0.50  [0.01, 0.99]            0.00  [0.00, 0.97]
+    true class b        2      1.00  [0.16, 1.00]            0.50  [0.01, 0.99]
+    <BLANKLINE>
+    predicted a         2         -             -            0.50  [0.01, 0.99]
+    predicted b         1         -             -            0.00  [0.00, 0.97]
     """
     level = check_real("confidence_level", confidence_level, 0, 1, ends="()")
     check_integer("digits", digits, 0)
@@ -79,17 +91,27 @@ def rejection_report(
     counts = weights, outcomes.answered, outcomes.answered * outcomes.loss()
     whole = bool((weights % 1 == 0).all())
 
-    def lines(names: list[Any], codes: NDArray) -> dict[Any, dict[str, Any]]:
-        sums = np.array([np.bincount(codes, count, len(names)) for count in counts]).T
+    def lines(names: list[Any], codes: NDArray, rows: Any = ...) -> dict[Any, Any]:
+        sums = np.array([np.bincount(codes, c[rows], len(names)) for c in counts]).T
         pairs = zip(names, sums.tolist(), strict=True)
         return {name: _line(totals, level, whole) for name, totals in pairs}
 
     codes = encode(outcomes.y_true, outcomes.classes, "List every class in labels.")
     report: dict[str, Any] = lines(["overall"], np.zeros_like(codes))
     report["classes"] = lines(outcomes.classes.tolist(), codes)
+    answered = outcomes.accept_proba > 0
+    answers = outcomes.answers[answered]
+    names = list(dict.fromkeys([*outcomes.classes.tolist(), *answers.tolist()]))
+    codes = encode(answers, np.array(names, dtype=object), "")
+    report["predicted"] = lines(names, codes, answered)
+    for line in report["predicted"].values():  # A rejected row has no prediction.
+        line.update(coverage=np.nan, coverage_interval=(np.nan, np.nan))
     if groups is not None:
         report["groups"] = lines(*_encode_groups(groups, n_rows))
-    return report if output_dict else _as_text(report, level, digits)
+    if output_dict:
+        return report
+    repeats = whole and weights.max() > 1
+    return _as_text(report, level, digits) + _REPEATS_NOTE * bool(repeats)
 
 
 def _encode_groups(groups: ArrayLike, n_rows: int) -> tuple[list[Any], NDArray]:
@@ -139,7 +161,8 @@ def _as_text(report: dict[str, Any], level: float, digits: int) -> str:
     interval = f"{100 * level:g}% interval"
     header = ["", "support", "coverage", interval, "selective risk", interval]
     blocks = [[header, cells("overall", report["overall"])]]
-    for key, title in (("classes", "class"), ("groups", "group")):
+    titles = {"classes": "true class", "predicted": "predicted", "groups": "group"}
+    for key, title in titles.items():
         if key in report:
             blocks.append(
                 [cells(f"{title} {n}", line) for n, line in report[key].items()]

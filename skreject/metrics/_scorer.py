@@ -1,7 +1,7 @@
 """Scorers that measure a rejector inside any Pipeline or search."""
 
 from collections.abc import Callable
-from inspect import signature
+from inspect import Parameter, signature
 from typing import Any, Self
 
 import numpy as np
@@ -34,11 +34,22 @@ _METRICS = _AT_THE_GATE | _OVER_THRESHOLDS
 
 
 class _RejectionScorer:
+    #: Further metadata, by the metric's name for it. None in a stored 0.1 scorer.
+    _requests: dict[str, bool | str | None] | None = None
+
     def __init__(self, metric: Any, sign: int, kwargs: dict[str, Any]) -> None:
         self._metric = metric
         self._sign = sign
         self._kwargs = kwargs
-        self._weight_request: bool | str | None = True
+        self._weight_request: bool | str | None = self._accept_sample_weight() or None
+        # What a metric cannot do without, it asks for.
+        self._requests = {
+            name: True
+            for name, parameter in _further_parameters(metric).items()
+            if parameter.default is Parameter.empty
+            and parameter.kind not in (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL)
+            and name not in ("sample_weight", *kwargs)
+        }
 
     def __call__(
         self,
@@ -46,17 +57,23 @@ class _RejectionScorer:
         X: Any,
         y_true: ArrayLike,
         sample_weight: ArrayLike | None = None,
+        **metadata: Any,
     ) -> float:
         rejector, X = unwrap(estimator, X)
         decision = decide(rejector, X)
         y_true = check_truth(y_true, len(decision.label))
         weights = check_weights(sample_weight, len(y_true))
+        # A metric without weights cannot count a tied row in part.
+        answered = decision.accept_proba
+        if not self._accept_sample_weight():
+            answered = decision.accepted.astype(np.float64)
         outcomes = Outcomes(
-            y_true, decision.label, decision.accept_proba, weights, rejector.classes_
+            y_true, decision.label, answered, weights, rejector.classes_
         )
-        kwargs = self._kwargs
+        kwargs = self._kwargs | metadata
         if callable(self._metric):
-            value = outcomes.selective_score(self._metric, **kwargs)
+            fixed = {k: v for k, v in self._kwargs.items() if k not in metadata}
+            value = outcomes.selective_score(self._metric, metadata, **fixed)
         elif self._metric in _OVER_THRESHOLDS:
             wrong = find_errors(y_true, decision.label)
             curve = build_curve(wrong, decision.confidence, weights)
@@ -76,18 +93,33 @@ class _RejectionScorer:
 
     def _accept_sample_weight(self) -> bool:
         # With routing off, a search asks this of every scorer in a dict.
-        return True
+        parameters = _further_parameters(self._metric)
+        kinds = [parameter.kind for parameter in parameters.values()]
+        takes = "sample_weight" in parameters or Parameter.VAR_KEYWORD in kinds
+        return takes or not callable(self._metric)
 
-    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Say whether, or under which name, routed weights reach this scorer."""
-        self._weight_request = sample_weight
+    def set_score_request(self, **requests: bool | str | None) -> Self:
+        """Say whether, or under which name, routed metadata reaches the metric."""
+        self._weight_request = requests.pop("sample_weight", self._weight_request)
+        self._requests = (self._requests or {}) | requests
         return self
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Return the metadata that this scorer asks for."""
         request = MetadataRequest(owner=repr(self))
-        request.score.add_request(param="sample_weight", alias=self._weight_request)
+        requests = {"sample_weight": self._weight_request} | (self._requests or {})
+        for name, alias in requests.items():
+            request.score.add_request(param=name, alias=alias)
         return request
+
+
+def _further_parameters(metric: Any) -> dict[str, Parameter]:
+    """Return the parameters of a user's metric, after y_true and y_pred."""
+    if not callable(metric):
+        return {}
+    found = list(signature(metric).parameters.items())
+    positional = [name for name, p in found if p.kind < Parameter.VAR_POSITIONAL]
+    return {name: p for name, p in found if name not in positional[:2]}
 
 
 def make_rejection_scorer(
@@ -106,6 +138,8 @@ def make_rejection_scorer(
         "excess_aurc", "augrc", "risk_at_coverage" or "coverage_at_risk". Any
         other ``metric(y_true, y_pred)`` is applied to the accepted rows, as by
         :func:`selective_score`; pass ``greater_is_better=False`` for a loss.
+        With metadata routing on, it also gets those rows' part of any further
+        argument that it requires, or that ``set_score_request`` asks for.
     **kwargs : dict
         The metric's own arguments. Without `cost`, "rejection_risk" takes the
         costs of each estimator, which is no way to compare costs.

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
+from pickle import UnpicklingError
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +19,7 @@ from skreject._core.inputs import (
     listing,
     require_two_classes,
     validate_input,
+    without_duplicates,
 )
 from skreject._core.marker import check_reject_label
 from skreject._core.rejector import Rejector, Verdict, atomic
@@ -93,7 +96,7 @@ class KernelMachine(Rejector):
         where = "y" if len(rows) == len(y) else "y, without the rows of zero weight,"
         require_two_classes(np.unique(y[rows]), where)
         if self.solver == "cvxopt":
-            _reference.check_size(len(rows))
+            _reference.check_usable(len(rows))
         X, codes, weights = self._training_rows(X, rows), codes[rows], weights[rows]
         positives = [1] if len(classes) == 2 else range(len(classes))
         problems = {
@@ -103,6 +106,7 @@ class KernelMachine(Rejector):
             for k in positives
         }
         # Imported here, so that loading a model and predicting never import numba.
+        from skreject.svm._compiled import discard_cache
         from skreject.svm._training import Options, train
 
         options = Options(
@@ -118,9 +122,13 @@ class KernelMachine(Rejector):
             seed=0 if self.random_state is None and self.n_components is None else seed,
         )
         kernel = self._fit_kernel(X, given[rows])
-        solutions, support, self._functions, definite = train(
-            kernel, X, problems, self._n_functions, options
-        )
+        solve = partial(train, kernel, X, problems, self._n_functions, options)
+        try:
+            result = solve()
+        except (EOFError, UnpicklingError):  # A crash left numba's cache half written.
+            discard_cache()
+            result = solve()
+        solutions, support, self._functions, definite = result
         self.support_ = rows[support]
         if self.kernel == "precomputed":
             self._functions = replace(self._functions, basis=self.support_)
@@ -161,9 +169,10 @@ class KernelMachine(Rejector):
 
     def _read(self, X: Any, dtype: Any, *, reset: bool) -> Any:
         accept_sparse = False if self.kernel == "precomputed" else "csr"
-        return validate_input(
+        X = validate_input(
             self, X, reset=reset, accept_sparse=accept_sparse, dtype=dtype
         )
+        return without_duplicates(X)
 
     def _class_weights(self, classes: NDArray, y: NDArray, weights: NDArray) -> NDArray:
         class_weight = self.class_weight
@@ -190,9 +199,7 @@ class KernelMachine(Rejector):
         small = cells <= 2**22 and X.shape[1] <= 256
         if not callable(self.kernel) and (small or X.nnz >= cells / 4):
             return np.ascontiguousarray(dense(X))
-        X = sparse.csr_array(X, copy=True)
-        X.sum_duplicates()
-        return X
+        return sparse.csr_array(X)
 
     def _fit_kernel(self, X: Any, weights: NDArray) -> Kernel:
         uses_gamma = self.kernel in ("rbf", "poly", "sigmoid")
@@ -247,7 +254,7 @@ class KernelMachine(Rejector):
 
     def _is_clear(self, values: NDArray, error: float) -> NDArray:
         """Mark the rows whose prediction no error of this size could change."""
-        code, confidence, accepted, _ = self._apply_gate(values)
+        code, confidence, accepted = self._apply_gate(values)[:3]
         gate, h = self._gate(code), np.hsplit(values, self._n_functions)[0]
         binary = h.shape[1] == 1
         second, first = np.sort(np.hstack([-h, h]) if binary else h)[:, -2:].T

@@ -23,6 +23,7 @@ Features = tuple[NDArray, NDArray, NDArray, np.float32]
 _FAST = {"reassoc", "contract", "arcp", "nsz"}
 _EXP2 = tuple(math.log(2) ** k / math.factorial(k) for k in range(13))
 _EXP2_SINGLE = tuple(np.float32(term) for term in _EXP2[:7])
+_cached: list[Any] = []
 
 
 def _compile(**extra: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -32,11 +33,18 @@ def _compile(**extra: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
-            return njit(cache=True, **options)(function)
+            _cached.append(njit(cache=True, **options)(function))
         except RuntimeError:  # No folder is writable, so compile in each process.
             return njit(**options)(function)
+        return _cached[-1]
 
     return decorate
+
+
+def discard_cache() -> None:
+    """Make numba forget the code that it has stored, and compile it again."""
+    for function in _cached:
+        function.recompile()
 
 
 # NumPy's exp is 3 to 5 times slower on processors without AVX-512, and cannot be

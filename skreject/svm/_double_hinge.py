@@ -52,7 +52,7 @@ class DoubleHingeSVM(KernelMachine):
     tol : float, default=1e-3
         The relative duality gap to stop at.
     max_iter : int, default=10_000
-        The limit on outer steps, each of which is up to ten sweeps.
+        The limit on outer steps, each of which is up to 16 sweeps.
     cache_size : float, default=1024
         The most memory for stored kernel values, in MB.
     reject_label : str, number or None, default="auto"

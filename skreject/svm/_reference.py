@@ -9,8 +9,16 @@ from skreject.svm._problem import Problem, Solution, Space, relative_gap
 MAX_ROWS = 4000
 
 
-def check_size(n_rows: int) -> None:
-    """Refuse a problem that cvxopt would not finish in reasonable time."""
+def check_usable(n_rows: int) -> None:
+    """Refuse if cvxopt is missing, or would not finish in reasonable time."""
+    try:
+        import cvxopt  # noqa: F401
+    except ImportError as error:
+        raise ImportError(
+            "solver='cvxopt' needs the package cvxopt, which is left out on platforms "
+            "that it has no wheel for: macOS before 15, and Windows on Arm. Use "
+            "solver='cd', which solves the same problem, or install cvxopt yourself."
+        ) from error
     if n_rows > MAX_ROWS:
         raise ValueError(
             f"solver='cvxopt' takes at most {MAX_ROWS} rows, got {n_rows}: its time "

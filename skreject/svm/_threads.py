@@ -1,10 +1,11 @@
 """Python threads that each run one single-threaded BLAS call at a time."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from typing import Any
 
 from joblib import cpu_count
@@ -13,6 +14,9 @@ from threadpoolctl import ThreadpoolController
 #: ``run(task, n_items, size)`` calls `task` on each slice of `size` items. The slices
 #: do not depend on the number of threads, so neither does the result.
 Run = Callable[[Callable[[slice], None], int, int], None]
+
+_LIMIT_VARIABLES = "VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"
+_lock = threading.Lock()
 
 
 def slices(n_items: int, size: int) -> list[slice]:
@@ -31,43 +35,41 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _BlasLimit:
-    """The limit is process-wide, so the first caller sets it and the last lifts it."""
+@contextmanager
+def _one_blas_thread() -> Iterator[tuple[int, bool]]:
+    """Hold BLAS to one thread. Provide how many it had, and whether we took any away.
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._callers = 0
-
-    def __enter__(self) -> int:
-        with self._lock:
-            if not self._callers:
-                counts = [library["num_threads"] for library in _blas().info()]
-                self._allowed = min(counts, default=cpu_count())
-                self._limiter = _blas().limit(limits=1)
-            self._callers += 1
-            return self._allowed
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if not self._callers:
-                self._limiter.restore_original_limits()
-
-
-_blas_limit = _BlasLimit()
+    The limit is often process-wide, and then only the thread that set it can lift it.
+    So a caller that finds it set leaves it alone, and has nothing to restore.
+    """
+    limit = ExitStack()
+    with _lock:
+        counts = [library["num_threads"] for library in _blas().info()]
+        if lowers := max(counts, default=1) > 1:
+            limit.enter_context(_blas().limit(limits=1))
+    if not counts:  # Apple's Accelerate cannot be asked, so read what joblib set.
+        given = (os.environ.get(name, "") for name in _LIMIT_VARIABLES)
+        counts = [int(count) for count in given if count.isdigit()]
+    try:
+        yield min(counts, default=cpu_count()), lowers
+    finally:
+        with _lock:
+            limit.close()
 
 
 @contextmanager
 def threads(n_jobs: int | None) -> Iterator[Run]:
     """Provide threads. None means as many as BLAS may use, which joblib limits."""
-    with _blas_limit as allowed:
+    with _one_blas_thread() as (allowed, lowered):
         count = allowed if n_jobs is None else n_jobs
         if count < 0:
             count += cpu_count() + 1
         if count <= 1:
             yield run_serially
             return
-        pool = ThreadPoolExecutor(count, thread_name_prefix="skreject")
+        # MKL has a limit for each thread, which a new one does not inherit.
+        limit = partial(_blas().limit, limits=1) if lowered else None
+        pool = ThreadPoolExecutor(count, "skreject", initializer=limit)
 
         def run(task: Callable[[slice], None], n_items: int, size: int) -> None:
             if n_items <= size:

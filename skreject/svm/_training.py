@@ -55,10 +55,13 @@ def train(
     first = next(iter(problems.values()))
     rng = np.random.default_rng(options.seed)
     limits: dict[str, Any] = {"tol": options.tol, "max_iter": options.max_iter}
-    solutions = []
+    solved = {}
     with threads(options.n_jobs) as run:
         space, sketch = _spaces(kernel, X, first, len(problems), options, rng, run)
-        for title, problem in problems.items():
+        # They share `rng` and a cache, so their order must not depend on their names.
+        for title, problem in sorted(
+            problems.items(), key=lambda p: p[1].signs.argmax()
+        ):
             with gap_bar(title, options.tol, show=options.verbose) as report:
                 if options.reference:
                     solution = _reference.solve(problem, space, **limits)
@@ -68,7 +71,8 @@ def train(
                     solution = _ascent.solve(
                         problem, space, rng=rng, start=start, report=report, **limits
                     )
-            solutions.append(solution)
+            solved[title] = solution
+        solutions = [solved[title] for title in problems]
         coef = [
             solution.coef[:, f] for f in range(n_functions) for solution in solutions
         ]

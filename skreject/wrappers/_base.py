@@ -1,12 +1,13 @@
 """What the three wrappers share."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import MetaEstimatorMixin, clone, is_regressor
+from sklearn.base import MetaEstimatorMixin, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import (
@@ -27,10 +28,10 @@ from skreject._core.inputs import (
 )
 from skreject._core.marker import check_reject_label
 from skreject._core.params import refuse
-from skreject._core.rejector import Rejector
+from skreject._core.rejector import Rating, Rejector
 from skreject.wrappers._confidence import (
     NAMED_CONFIDENCES,
-    label_and_confidence,
+    rate,
     require_scores,
 )
 from skreject.wrappers._learned import LearnedConfidence
@@ -39,6 +40,8 @@ from skreject.wrappers._training import (
     check_groups,
     fit_clone,
     routing_enabled,
+    unfitted_copy,
+    warn_of_few_groups,
 )
 
 
@@ -52,7 +55,7 @@ def fit_pair(
         raise refuse("estimator", expected, classifier)
     require_scores(classifier, confidence)
     if isinstance(confidence, LearnedConfidence):
-        confidence = clone(confidence)._fit(classifier, fit, data)
+        confidence = unfitted_copy(confidence)._fit(classifier, fit, data)
     return classifier, confidence
 
 
@@ -95,6 +98,10 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         """Whether all rows are fresh to both the classifier and the confidence."""
         return self._frozen and not isinstance(self.confidence, LearnedConfidence)
 
+    @property
+    def _splits_rows(self) -> bool:
+        return not self._learns_nothing
+
     def _read(
         self,
         X: Any,
@@ -121,12 +128,13 @@ class Wrapper(MetaEstimatorMixin, Rejector):
             raise ValueError(
                 f"A precomputed X must be square, got shape {np.shape(X)}."
             )
-        if routing_enabled():
+        if routing_enabled() and params:
             params = process_routing(self, "fit", **params).estimator.fit
         weights = check_weights(sample_weight, n_rows)
-        return TrainingSet(
-            X, y, weights, check_groups(groups, n_rows), dict(params), pairwise
-        )
+        groups = check_groups(groups, n_rows)
+        if self._splits_rows:
+            warn_of_few_groups(groups)
+        return TrainingSet(X, y, weights, groups, dict(params), pairwise)
 
     def _fit_classifier(
         self,
@@ -163,8 +171,8 @@ class Wrapper(MetaEstimatorMixin, Rejector):
             )
         return _safe_indexing(X, self._kernel_columns, axis=1)
 
-    def _assess(self, X: Any) -> tuple[NDArray, NDArray]:
-        return label_and_confidence(self.estimator_, self._inputs(X), self.confidence_)
+    def _assess(self, X: Any) -> Rating:
+        return rate(self.estimator_, self._inputs(X), self.confidence_)
 
     def _offers(self, method: str) -> bool:
         return hasattr(getattr(self, "estimator_", self.estimator), method)
@@ -213,7 +221,10 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         """
         mapping = MethodMapping().add(caller="fit", callee="fit")
         router = MetadataRouter(owner=self).add_self_request(self)
-        return router.add(estimator=self.estimator, method_mapping=mapping)
+        # AdaBoost knows no routing. It still gets the weights, which we ask for.
+        with suppress(NotImplementedError):
+            router.add(estimator=self.estimator, method_mapping=mapping)
+        return router
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

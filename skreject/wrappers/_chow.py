@@ -1,13 +1,9 @@
 """Chow's rule: reject when the best answer is expected to lose too much."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 
 from skreject._core.decision import final_estimator
 from skreject._core.inputs import listing
@@ -19,16 +15,15 @@ from skreject._core.params import (
     check_real,
     refuse,
 )
-from skreject._core.rejector import Verdict, atomic
+from skreject._core.rejector import Rating, Verdict, atomic
+from skreject._core.warn import warn
 from skreject.wrappers._base import Wrapper
-from skreject.wrappers._confidence import probabilities, rounding_error
-from skreject.wrappers._splits import check_folds, make_folds, require_classes
-from skreject.wrappers._training import (
-    TrainingSet,
-    fit_arguments,
-    fit_clone,
-    routing_enabled,
-)
+from skreject.wrappers._calibration import Calibration, calibrate
+from skreject.wrappers._confidence import other_mass, probabilities, rounding_error
+from skreject.wrappers._learned import LearnedConfidence
+from skreject.wrappers._splits import check_folds
+from skreject.wrappers._ties import NEAR, stretch
+from skreject.wrappers._training import TrainingSet, fit_clone
 
 
 class RejectOptionClassifier(Wrapper):
@@ -36,7 +31,7 @@ class RejectOptionClassifier(Wrapper):
 
     This is Chow's rule. With calibrated probabilities it has the lowest possible
     rejection risk, and its selective risk is at most `theta`. Neither holds for
-    a classifier that is not calibrated: set `calibration`, or tune `theta`.
+    a classifier that is not calibrated: set ``calibration="auto"``.
 
     Parameters
     ----------
@@ -51,9 +46,12 @@ class RejectOptionClassifier(Wrapper):
     cost_matrix : array-like of shape (n_classes, n_classes), default=None
         ``cost_matrix[true, predicted]``, in the order of `classes_` and the units
         of `cost`. It replaces the 0/1 loss, also in `score`.
-    calibration : {"sigmoid", "isotonic", "temperature"}, default=None
-        Calibrate with this method of ``CalibratedClassifierCV``. A frozen model is
-        calibrated on all rows, which must not be those that it was fitted on.
+    calibration : {"auto", "sigmoid", "isotonic", "temperature"}, default=None
+        "auto" picks the simplest correction that held-out rows call for, and fits
+        the classifier on all rows. The others are the methods of
+        ``CalibratedClassifierCV``, applied to log-odds or margins, and average the
+        classifiers of the folds. A frozen model is calibrated on all rows, which
+        must not be those that it was fitted on.
     confidence : "auto", callable or LearnedConfidence, default="auto"
         The probability that the answer is right. "auto" is one minus the expected
         loss, and the only choice with a `cost_matrix`. A callable takes
@@ -72,6 +70,10 @@ class RejectOptionClassifier(Wrapper):
     ----------
     estimator_ : classifier
         The fitted classifier, inside a ``CalibratedClassifierCV`` if calibrated.
+    calibration_ : str or None
+        The method used. "auto" chooses None, "temperature", "offsets" (a
+        temperature, and an offset for each class) or "monotone" (a monotone map of
+        the top class's probability as well).
     confidence_ : str, callable or LearnedConfidence
         `confidence`, fitted if it is learned.
     theta_ : float
@@ -156,12 +158,36 @@ class RejectOptionClassifier(Wrapper):
         self._check_parameters()
         optional = self._learns_nothing and self.calibration is None
         data = self._read(X, y, sample_weight, groups, params, labels_optional=optional)
-        self._fit_classifier(data, fit=self._fit_probabilities)
+        calibrations: list[Calibration] = []
+
+        def fit(data: TrainingSet) -> Any:
+            if self.calibration is None:
+                return self._fit_uncalibrated(data)
+            calibrations.append(
+                calibrate(self.estimator, data, self.calibration, self.cv, self.n_jobs)
+            )
+            return calibrations[-1].classifier
+
+        self._fit_classifier(data, fit=fit)
         self.theta_ = float(self.cost if self.theta is None else self.theta)
         self.cost_matrix_ = None
         if self.cost_matrix is not None:
             self.cost_matrix_ = check_cost_matrix(self.cost_matrix, self.classes_)
+        # The first is of all rows. Any others were for the folds of the confidence.
+        self.calibration_ = calibrations[0].method if calibrations else None
+        if calibrations and self.confidence == "auto":
+            self._warn_if_none_passes(calibrations[0].held_out)
         return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "classes_" in state:
+            state = {"calibration_": state["calibration"]} | state
+        super().__setstate__(state)
+
+    @property
+    def _splits_rows(self) -> bool:
+        calibrates = self.calibration is not None and not self._frozen
+        return calibrates or isinstance(self.confidence, LearnedConfidence)
 
     def _check_parameters(self) -> None:
         self._check_shared_parameters()
@@ -174,7 +200,7 @@ class RejectOptionClassifier(Wrapper):
             check_real(
                 "theta", self.theta, 0, 1 if self.cost_matrix is None else np.inf
             )
-        methods = (None, "sigmoid", "isotonic", "temperature")
+        methods = (None, "auto", "sigmoid", "isotonic", "temperature")
         check_option("calibration", self.calibration, methods)
         check_folds(self.cv)
         check_n_jobs(self.n_jobs)
@@ -188,55 +214,27 @@ class RejectOptionClassifier(Wrapper):
                 "confidence", "'auto' with a cost_matrix", self.confidence, hint
             )
 
-    def _fit_probabilities(self, data: TrainingSet) -> Any:
-        if self.calibration is not None:
-            return self._calibrate(data)
+    def _fit_uncalibrated(self, data: TrainingSet) -> Any:
         classifier = fit_clone(self.estimator, data)
         if self.confidence == "auto" and not hasattr(classifier, "predict_proba"):
             raise ValueError(
                 f"Chow's rule needs predict_proba, which "
                 f"{type(final_estimator(classifier)).__name__} lacks. Set "
-                "calibration='sigmoid'."
+                "calibration='auto'."
             )
         return classifier
 
-    def _calibrate(self, data: TrainingSet) -> Any:
-        if data.pairwise:
-            raise ValueError(
-                "calibration cannot split a precomputed (pairwise) X. Fit the "
-                "classifier first, freeze it, and calibrate on other rows."
+    def _warn_if_none_passes(self, held_out: NDArray) -> None:
+        verdict = self._apply_rule(held_out)
+        if not verdict.accepted.any():
+            way_out = "" if self.calibration == "auto" else "Try calibration='auto'. "
+            warn(
+                f"With calibration={self.calibration!r}, none of the {len(held_out)} "
+                "held-out rows is answered, so next to every row will be rejected. The "
+                f"least expected loss is {1 - verdict.confidence.max():.3g}, and the "
+                f"limit is {self.theta_:g}. {way_out}A better classifier, more rows, "
+                "or a higher cost or theta would answer more."
             )
-        estimator, arguments = clone(self.estimator), {}
-        if self._frozen:
-            if set(data.y.tolist()) != set(np.asarray(estimator.classes_).tolist()):
-                raise ValueError(
-                    f"Calibration needs rows of exactly the model's classes, "
-                    f"{listing(estimator.classes_)}, got {listing(np.unique(data.y))}."
-                )
-            folds = [(np.arange(len(data.y)),) * 2]
-        else:
-            folds = _calibration_folds(self.cv, data)
-            arguments = fit_arguments(estimator, data)
-            # Calibration routes strictly, and an unset request means yes to us.
-            simple = isinstance(get_routing_for_object(estimator), MetadataRequest)
-            if routing_enabled() and simple and "sample_weight" in arguments:
-                estimator.set_fit_request(sample_weight=True)
-        calibrated = CalibratedClassifierCV(
-            estimator,
-            method=self.calibration,
-            cv=folds,
-            n_jobs=self.n_jobs,
-            ensemble=True,
-        )
-        with warnings.catch_warnings():
-            # It cannot see weights that go to a Pipeline under a step's name.
-            warnings.filterwarnings("ignore", "Since .* accept sample_weight")
-            calibrated.fit(
-                data.X, data.y, **{"sample_weight": data.weights} | arguments
-            )
-        # The folds are as long as the training set, and of no further use.
-        calibrated.cv = None if self._frozen else len(folds)
-        return calibrated
 
     def _offers(self, method: str) -> bool:
         if self.calibration is not None and not self.__sklearn_is_fitted__():
@@ -249,40 +247,45 @@ class RejectOptionClassifier(Wrapper):
     def _gate(self, code: NDArray) -> float:
         return 1.0 - self.theta_
 
-    def _judge(self, X: Any) -> Verdict:
+    def _apply_rule(self, proba: NDArray, *, with_doubt: bool = True) -> Verdict:
+        """Give each row the answer of least expected loss, and decide on it."""
+        if self.cost_matrix_ is None:
+            code, confidence = _best_column(proba, rounding_error(proba))
+            doubt = other_mass(proba, code) if with_doubt else None
+            return self._apply_gate(Rating(code, confidence, doubt))
+        loss = proba @ self.cost_matrix_
+        # No term of a loss is negative, so its rounding error is in proportion to it.
+        # The 10 allows for a small probability that was computed as 1 - p.
+        least, allowance = loss.min(axis=1), 1 + 10 * rounding_error(proba)
+        code = (loss <= (allowance * least)[:, None]).argmax(axis=1)
+        return Verdict(code, 1 - least, least <= allowance * self.theta_, doubt=least)
+
+    def _apply_gate(self, rating: Rating) -> Verdict:
+        confidence, gate = rating.confidence, 1.0 - self.theta_
+        if self.theta_ < NEAR:
+            confidence = stretch(confidence, rating.doubt, 1.0)
+            gate = float(stretch(gate, self.theta_, 1.0))
+        accepted = confidence >= gate - rounding_error(confidence)
+        return Verdict(*rating[:2], accepted, doubt=rating.doubt)
+
+    def _outcome(self, X: Any) -> Verdict:
+        self._check_input(X)
+        return self._judge(X, with_doubt=self.theta_ < NEAR)
+
+    def _judge(self, X: Any, *, with_doubt: bool = True) -> Verdict:
         if self.confidence_ == "auto":
-            gain = probabilities(self.estimator_, X)
-            slack = rounding_error(gain)
-            if self.cost_matrix_ is not None:
-                gain = 1.0 - gain @ self.cost_matrix_
-                slack *= self.cost_matrix_.max()
-            code, confidence = _best_column(gain, slack)
-        else:
-            code, confidence = self._assess(X)
-            slack = rounding_error(confidence)
-            outside = (confidence < -slack) | (confidence > 1 + slack)
-            if outside.any():
-                raise ValueError(
-                    "Chow's rule needs confidence to be a probability, got "
-                    f"{listing(confidence[outside])}. CoverageThresholdWrapper takes "
-                    "any score."
-                )
-        return Verdict(code, confidence, confidence >= self._gate(code) - slack)
-
-
-def _calibration_folds(cv: Any, data: TrainingSet) -> list[Any]:
-    classes, counts = np.unique(data.y, return_counts=True)
-    if isinstance(cv, int | np.integer) and counts.min() < cv:
-        raise ValueError(
-            f"Calibration with cv={cv} needs {cv} rows of each class, but class "
-            f"{listing(classes[counts < cv])} has {listing(counts[counts < cv])}. "
-            "Lower cv, add rows of that class, or merge it with another."
-        )
-    folds = make_folds(cv, data)
-    for train, test in folds:
-        require_classes(data.y, train, "a training fold")
-        require_classes(data.y, test, "a calibration fold", at_least=2)
-    return folds
+            proba = probabilities(self.estimator_, self._inputs(X))
+            return self._apply_rule(proba, with_doubt=with_doubt)
+        rating = self._assess(X)
+        confidence, slack = rating.confidence, rounding_error(rating.confidence)
+        outside = (confidence < -slack) | (confidence > 1 + slack)
+        if outside.any():
+            raise ValueError(
+                "Chow's rule needs confidence to be a probability, got "
+                f"{listing(confidence[outside])}. CoverageThresholdWrapper takes any "
+                "score."
+            )
+        return self._apply_gate(rating)
 
 
 def _best_column(gain: NDArray, slack: float) -> tuple[NDArray, NDArray]:

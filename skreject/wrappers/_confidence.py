@@ -6,22 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
-from skreject._core.decision import final_estimator, unwrap
+from skreject._core.decision import final_estimator, is_rejector, unwrap
 from skreject._core.inputs import as_labels, listing
 from skreject._core.loss import encode
-from skreject._core.rejector import Rejector
+from skreject._core.rejector import Rating
 
 NAMED_CONFIDENCES = ("auto", "margin", "entropy")
+# How far rounding may carry a probability beyond 0 or 1.
+_ROUNDED = 1e-5
 
 
 def rounding_error(values: NDArray) -> float:
     """Return how far apart, relatively, two computations of one score may fall."""
     return 1e-6 if values.dtype == np.float32 else 1e-11
-
-
-def is_rejector(model: Any) -> bool:
-    """Tell whether the model is a rejector, or hands its predictions to one."""
-    return isinstance(final_estimator(model), Rejector)
 
 
 def as_scores(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
@@ -45,13 +42,25 @@ def probabilities(classifier: Any, X: Any) -> NDArray:
     """Return `predict_proba`, checked."""
     proba = classifier.predict_proba(X)
     shape = len(proba), len(classifier.classes_)
-    return as_scores(proba, shape, "The classifier's predict_proba")
+    source = f"{type(final_estimator(classifier)).__name__}.predict_proba"
+    proba = as_scores(proba, shape, source)
+    if proba.min(initial=0) < -_ROUNDED or proba.max(initial=0) > 1 + _ROUNDED:
+        raise ValueError(
+            f"{source} returned values from {proba.min():.3g} to {proba.max():.3g}, "
+            "which are not probabilities. Choose an objective that gives them, or pass "
+            "a callable as confidence."
+        )
+    return proba
 
 
 def class_scores(classifier: Any, X: Any) -> NDArray:
     """Return a column for each class: probabilities, or else decision values."""
-    if hasattr(classifier, "predict_proba"):
-        return probabilities(classifier, X)
+    has_proba = hasattr(classifier, "predict_proba")
+    return (probabilities if has_proba else margins)(classifier, X)
+
+
+def margins(classifier: Any, X: Any) -> NDArray:
+    """Return `decision_function`, checked, with a column for each class."""
     n_classes = len(classifier.classes_)
     shape = getattr(final_estimator(classifier), "decision_function_shape", "ovr")
     if n_classes > 2 and shape == "ovo":
@@ -83,27 +92,36 @@ def lead(scores: NDArray, code: NDArray) -> NDArray:
     return scores[own] - np.where(own, -np.inf, scores).max(axis=1)
 
 
-def label_and_confidence(
-    classifier: Any, X: Any, confidence: Any = "auto"
-) -> tuple[NDArray, NDArray]:
+def other_mass(proba: NDArray, code: NDArray) -> NDArray:
+    """Return the probability of all classes but each row's own."""
+    return np.where(np.arange(proba.shape[1]) == code[:, None], 0, proba).sum(axis=1)
+
+
+def rate(classifier: Any, X: Any, confidence: Any = "auto") -> Rating:
     """Return the classifier's labels, as codes, and the confidence in each."""
     if hasattr(confidence, "_assess"):
         return confidence._assess(classifier, X)
     if confidence == "auto" and is_rejector(classifier):
         rejector, X = unwrap(classifier, X)
-        verdict = rejector._verdict(X)
-        return verdict.code, verdict.confidence
+        return rejector._verdict(X).rating
     if callable(confidence):
         code = predicted_codes(classifier, X)
-        return code, as_scores(confidence(classifier, X), code.shape, "confidence")
+        scores = as_scores(confidence(classifier, X), code.shape, "confidence")
+        return Rating(code, scores)
     scores = class_scores(classifier, X)
     # Not the argmax: a classifier with a tuned threshold predicts otherwise.
     code = predicted_codes(classifier, X)
     if confidence == "entropy":
-        return code, -entr(scores.clip(min=0)).sum(axis=1)
-    if confidence == "auto" and hasattr(classifier, "predict_proba"):
-        return code, scores[np.arange(len(code)), code]
-    return code, lead(scores, code)
+        return Rating(code, -entr(scores.clip(min=0)).sum(axis=1))
+    if not hasattr(classifier, "predict_proba"):
+        return Rating(code, lead(scores, code))
+    own, others = scores[np.arange(len(code)), code], other_mass(scores, code)
+    if confidence == "auto":
+        return Rating(code, own, others)
+    second = np.where(np.arange(scores.shape[1]) == code[:, None], 0, scores).max(
+        axis=1
+    )
+    return Rating(code, own - second, others + second)
 
 
 def require_scores(classifier: Any, confidence: Any) -> None:

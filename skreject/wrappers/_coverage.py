@@ -20,10 +20,10 @@ from skreject._core.params import (
     is_integer,
     is_real,
 )
-from skreject._core.rejector import Verdict, atomic
+from skreject._core.rejector import Rating, Verdict, atomic
 from skreject._core.warn import warn
 from skreject.wrappers._base import Wrapper, fit_pair
-from skreject.wrappers._confidence import label_and_confidence
+from skreject.wrappers._confidence import rate
 from skreject.wrappers._row_hash import choose_precision, row_coins
 from skreject.wrappers._splits import (
     Split,
@@ -32,7 +32,14 @@ from skreject.wrappers._splits import (
     make_folds,
     require_classes,
 )
-from skreject.wrappers._ties import coverage_threshold, split_at, tie_tolerance
+from skreject.wrappers._ties import (
+    coverage_threshold,
+    find_ceiling,
+    split_at,
+    stretch,
+    tie_tolerance,
+    unstretch,
+)
 from skreject.wrappers._training import TrainingSet, fit_clone
 
 # A miss of the target that is worth a warning, beyond what chance explains.
@@ -114,6 +121,9 @@ class CoverageThresholdWrapper(Wrapper):
 
     __metadata_request__fit = {"sample_weight": True, "groups": True}  # noqa: RUF012
 
+    # The defaults are for stored models, which compare confidences as they are.
+    _ceiling, _doubt = np.inf, None
+
     def __init__(
         self,
         estimator: Any,
@@ -176,14 +186,14 @@ class CoverageThresholdWrapper(Wrapper):
         weights = np.ones(len(data.y)) if data.weights is None else data.weights
         if self._learns_nothing:
             self._fit_classifier(data)
-            self._set_threshold(X, *self._assess(X), weights)
+            self._set_threshold(X, self._assess(X), weights)
         elif self._holds_out:
             rng = np.random.default_rng(self._seed)
             train, held = hold_out(data, self.cv, rng)
             require_classes(data.y, train, "the rows left for training")
             self._fit_classifier(data, train)
             X = take_rows(X, held)
-            self._set_threshold(X, *self._assess(X), weights[held])
+            self._set_threshold(X, self._assess(X), weights[held])
         else:
             self._fit_out_of_fold(data, weights)
         return self
@@ -208,7 +218,7 @@ class CoverageThresholdWrapper(Wrapper):
         weights = check_weights(
             1 if sample_weight is None else sample_weight, count_rows(X)
         )
-        self._set_threshold(X, *self._assess(X), np.asarray(weights))
+        self._set_threshold(X, self._assess(X), np.asarray(weights))
         return self
 
     @property
@@ -239,17 +249,19 @@ class CoverageThresholdWrapper(Wrapper):
             for fold in folds
         )
 
-        def pool(side: int) -> tuple[NDArray, ...]:
-            parts = [(f[side], *r[side]) for f, r in zip(folds, results, strict=True)]
-            return tuple(map(np.concatenate, zip(*parts, strict=True)))
+        def pool(side: int) -> tuple[NDArray, Rating]:
+            rows = np.concatenate([fold[side] for fold in folds])
+            fields = zip(*(ratings[side] for ratings in results), strict=True)
+            joined: Any = [None if f[0] is None else np.concatenate(f) for f in fields]
+            return rows, Rating(*joined)
 
-        rows, code, confidence = pool(1)
-        self._set_threshold(take_rows(data.X, rows), code, confidence, weights[rows])
+        rows, rating = pool(1)
+        self._set_threshold(take_rows(data.X, rows), rating, weights[rows])
         # Training rows flatter a model, but they flatter the folds' models alike.
         # What is left of the difference is the refit's change of scale.
-        rows, code, confidence = pool(0)
-        before = np.average(self._chance(code, confidence), weights=weights[rows])
-        after = np.average(self._chance(*self._assess(data.X)), weights=weights)
+        rows, rating = pool(0)
+        before = np.average(self._chance(rating), weights=weights[rows])
+        after = np.average(self._chance(self._assess(data.X)), weights=weights)
         if abs(after - before) > _NOTABLE_MISS + 0.5 / np.sqrt(len(weights)):
             expected = np.clip(self.coverage + after - before, 0, 1)
             warn(
@@ -259,37 +271,44 @@ class CoverageThresholdWrapper(Wrapper):
                 "recalibrate on new rows."
             )
 
-    def _set_threshold(
-        self, X: Any, code: NDArray, confidence: NDArray, weights: NDArray
-    ) -> None:
-        if not weights.any():
+    def _set_threshold(self, X: Any, rating: Rating, weights: NDArray) -> None:
+        if not (used := weights > 0).any():
             raise ValueError("The rows that set the threshold all have zero weight.")
-        tolerance = tie_tolerance(confidence[weights > 0])
+        ceiling = find_ceiling(rating.confidence[used])
+        confidence = stretch(rating.confidence, rating.doubt, ceiling)
+        tolerance = tie_tolerance(confidence[used])
 
-        def solve(rows: NDArray) -> tuple[float, float]:
-            if not weights[rows].any():
-                rows = weights > 0
-            threshold, chance = coverage_threshold(
+        def solve(rows: NDArray) -> tuple[float, float, float]:
+            share, rows = weights[rows].sum() / weights.sum(), rows & used
+            rows = rows if rows.any() else used
+            threshold, chance, miss = coverage_threshold(
                 confidence[rows], weights[rows], self.coverage, tolerance
             )
             if chance < 1:
                 chance = {"accept": 1.0, "reject": 0.0}.get(self.tie_break, chance)
-            return threshold, chance
+            return threshold, chance, share * miss
 
         precision = choose_precision(X, np.flatnonzero(weights))
-        gates: Any = solve(weights > 0)
+        gates: Any = solve(used)
         if self.per_class:
-            gates = np.array([solve(code == k) for k in range(len(self.classes_))]).T
-        self.threshold_, self.tie_proba_ = gates
-        self._tolerance = tolerance
+            codes = range(len(self.classes_))
+            gates = np.array([solve(rating.code == k) for k in codes]).T
+        threshold, self.tie_proba_, miss = gates
+        self.threshold_, self._doubt = unstretch(threshold, ceiling)
+        self._ceiling, self._tolerance = ceiling, tolerance
         self._hash_precision = None if self.tie_break == "random" else precision
+        if abs(miss := np.sum(miss)) > _NOTABLE_MISS:
+            warn(
+                f"Too few rows set the threshold: {used.sum()}. On average it will "
+                f"cover {self.coverage + miss:.2f} of new rows, not "
+                f"coverage={self.coverage}. Add rows, or recalibrate on more, which "
+                "need no labels."
+            )
         if self.tie_break != "random":
-            self._warn_if_out_of_reach(X, code, confidence, weights / weights.sum())
+            self._warn_if_out_of_reach(X, rating, weights / weights.sum())
 
-    def _warn_if_out_of_reach(
-        self, X: Any, code: NDArray, confidence: NDArray, shares: NDArray
-    ) -> None:
-        chance = self._chance(code, confidence)
+    def _warn_if_out_of_reach(self, X: Any, rating: Rating, shares: NDArray) -> None:
+        chance = self._chance(rating)
         reached = shares @ self._toss(X, chance)
         # One row cannot be split, and fair coins on distinct rows also stray.
         stray = 4 * np.sqrt(shares**2 @ (chance * (1 - chance)))
@@ -306,8 +325,10 @@ class CoverageThresholdWrapper(Wrapper):
     def _gate(self, code: NDArray) -> NDArray | float:
         return _by_class(self.threshold_, code)
 
-    def _chance(self, code: NDArray, confidence: NDArray) -> NDArray:
-        above, tied = split_at(confidence, self._gate(code), self._tolerance)
+    def _chance(self, rating: Rating) -> NDArray:
+        code, confidence = rating.code, stretch(*rating[1:], self._ceiling)
+        gate = _by_class(stretch(self.threshold_, self._doubt, self._ceiling), code)
+        above, tied = split_at(confidence, gate, self._tolerance)
         return np.where(tied, _by_class(self.tie_proba_, code), above.astype(float))
 
     def _toss(self, X: Any, chance: NDArray) -> NDArray:
@@ -322,9 +343,9 @@ class CoverageThresholdWrapper(Wrapper):
         return accepted
 
     def _judge(self, X: Any) -> Verdict:
-        code, confidence = self._assess(X)
-        chance = self._chance(code, confidence)
-        return Verdict(code, confidence, self._toss(X, chance), chance)
+        rating = self._assess(X)
+        chance = self._chance(rating)
+        return Verdict(*rating[:2], self._toss(X, chance), chance, rating.doubt)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -339,15 +360,12 @@ def _by_class(value: Any, code: NDArray) -> Any:
 
 def _score_fold(
     estimator: Any, confidence: Any, data: TrainingSet, fold: Split, classes: NDArray
-) -> list[tuple[NDArray, NDArray]]:
+) -> list[Rating]:
     """Fit on a fold, and return codes and confidences for each of its two sides."""
     train = fold[0]
     classifier, confidence = fit_pair(
         partial(fit_clone, estimator), confidence, data.subset(train)
     )
     recode = encode(np.asarray(classifier.classes_), classes, "")
-    sides = (
-        label_and_confidence(classifier, data.inputs(rows, train), confidence)
-        for rows in fold
-    )
-    return [(recode[code], scores) for code, scores in sides]
+    sides = (rate(classifier, data.inputs(rows, train), confidence) for rows in fold)
+    return [side._replace(code=recode[side.code]) for side in sides]

@@ -13,12 +13,13 @@ from sklearn.utils import _safe_indexing
 from skreject._core.inputs import count_rows, is_frame, is_missing
 from skreject._core.loss import encode, find_errors
 from skreject._core.params import draw_seed, is_integer, refuse
+from skreject._core.rejector import Rating
 from skreject.wrappers._blend import GuardedBlend
 from skreject.wrappers._confidence import (
     class_scores,
-    label_and_confidence,
     lead,
     probabilities,
+    rate,
 )
 from skreject.wrappers._splits import check_folds, deal_folds, make_folds
 from skreject.wrappers._training import TrainingSet, fit_clone
@@ -67,7 +68,7 @@ class LearnedConfidence(BaseEstimator):
     >>> for model in plain, learned:
     ...     print(f"{model.fit(X[:600], y[:600]).score(X[600:], y[600:]):.2f}")
     0.92
-    0.97
+    0.96
     """
 
     def __init__(
@@ -96,15 +97,19 @@ class LearnedConfidence(BaseEstimator):
             if is_integer(self.cv)
             else make_folds(self.cv, data)
         )
-        self._classes = np.asarray(classifier.classes_)
+        labelled = ~data.unlabelled(classifier)
+        folds = [(train, test[labelled[test]]) for train, test in folds]
+        folds = [fold for fold in folds if fold[1].size]
+        self._classes = _by_appearance(np.asarray(classifier.classes_), data.y)
         self._columns = [] if data.pairwise else _numeric_columns(data.X)
         parts = [
             self._describe(fit(data.subset(train)), data.inputs(test, train))
             for train, test in folds
         ]
-        code, features = map(np.concatenate, zip(*parts, strict=True))
+        features = np.concatenate([features for _, features in parts])
         rows = np.concatenate([test for _, test in folds])
-        right = ~find_errors(data.y[rows], self._classes[code])
+        answers = self._classes[features[:, 1].astype(np.intp)]
+        right = ~find_errors(data.y[rows], answers)
         lessons = TrainingSet(
             features,
             right,
@@ -120,14 +125,15 @@ class LearnedConfidence(BaseEstimator):
             )
         return self
 
-    def _assess(self, classifier: Any, X: Any) -> tuple[NDArray, NDArray]:
+    def _assess(self, classifier: Any, X: Any) -> Rating:
         code, features = self._describe(classifier, X)
         proba = probabilities(self.model_, features)
-        return code, proba[:, np.asarray(self.model_.classes_, dtype=bool)].sum(axis=1)
+        right = np.asarray(self.model_.classes_, dtype=bool)
+        return Rating(code, proba[:, right].sum(axis=1), proba[:, ~right].sum(axis=1))
 
     def _describe(self, classifier: Any, X: Any) -> tuple[NDArray, NDArray]:
-        """Return the labels and the features, the first being the plain confidence."""
-        code, confidence = label_and_confidence(classifier, X)
+        """Return the labels, and features that start with the confidence and label."""
+        code, confidence, _ = rate(classifier, X)
         # A fold's classifier may have missed a rare class.
         recode = encode(np.asarray(classifier.classes_), self._classes, "")
         columns = [confidence, recode[code]]
@@ -139,9 +145,18 @@ class LearnedConfidence(BaseEstimator):
                 scores.min(axis=1, keepdims=True), len(self._classes), 1
             )
             by_class[:, recode] = scores
+            if len(self._classes) == 2 and not hasattr(classifier, "predict_proba"):
+                by_class -= by_class[:, :1]  # One margin, of the second class.
             columns += [lead(scores, code), by_class]
         columns.append(_read_columns(X, self._columns))
-        return recode[code], np.column_stack(columns).astype(np.float64, copy=False)
+        return code, np.column_stack(columns).astype(np.float64, copy=False)
+
+
+def _by_appearance(classes: NDArray, y: NDArray) -> NDArray:
+    """Order the classes as y first shows them, so that names change no feature."""
+    seen = {label: turn for turn, label in enumerate(dict.fromkeys(y.tolist()))}
+    turns = [seen.get(label, len(seen)) for label in classes.tolist()]
+    return classes[np.argsort(turns, kind="stable")]
 
 
 def _as_table(X: Any) -> Any:

@@ -13,8 +13,9 @@ from skreject._core.inputs import (
     take_rows,
 )
 from skreject._core.loss import find_errors
+from skreject._core.marker import find_marker
 from skreject._core.params import check_cost, check_real, draw_seed
-from skreject._core.rejector import Verdict, atomic
+from skreject._core.rejector import Rating, Verdict, atomic
 from skreject._core.warn import warn
 from skreject.wrappers._base import Wrapper
 from skreject.wrappers._certify import (
@@ -24,7 +25,8 @@ from skreject.wrappers._certify import (
     rows_needed,
 )
 from skreject.wrappers._splits import require_classes, shuffle_units
-from skreject.wrappers._training import TrainingSet, check_groups
+from skreject.wrappers._ties import find_ceiling, stretch, unstretch
+from skreject.wrappers._training import TrainingSet, check_groups, warn_of_few_groups
 
 
 class RiskThresholdWrapper(Wrapper):
@@ -98,6 +100,9 @@ class RiskThresholdWrapper(Wrapper):
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
+    # The defaults are for stored models, which compare confidences as they are.
+    _ceiling, _doubt, _skips_unlabelled = np.inf, None, False
+
     def __init__(
         self,
         estimator: Any,
@@ -155,10 +160,17 @@ class RiskThresholdWrapper(Wrapper):
             n_held = max(round(self.cv * len(units)), 1)
             n_placing = placing_rows(min(n_held, len(units) - n_held))
             certifying, placing, rest = np.split(units, [n_held, n_held + n_placing])
-            self._fit_classifier(data, self._training_rows(data, rest))
-        scores = self._assess(take_rows(X, placing))[1] if len(placing) else np.empty(0)
+            train = self._training_rows(data, rest)
+            self._fit_classifier(data, train)
+            self._skips_unlabelled = bool(data.unlabelled(self.estimator_, train).any())
+        scores, self._ceiling = np.empty(0), np.inf
+        if len(placing):
+            _, confidence, doubt = self._assess(take_rows(X, placing))
+            self._ceiling = find_ceiling(confidence)
+            scores = stretch(confidence, doubt, self._ceiling)
         self._candidates = place_candidates(scores)
-        self._certify(take_rows(X, certifying), data.y[certifying])
+        # A class that the split kept from the classifier has had its warning.
+        self._certify(data, certifying, names_strays=self._frozen)
         return self
 
     def certify(self, X: Any, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
@@ -186,8 +198,13 @@ class RiskThresholdWrapper(Wrapper):
             X, check_target(y, n_rows), groups=check_groups(groups, n_rows)
         )
         rows = shuffle_units(data, np.random.default_rng(self._seed))
-        self._certify(take_rows(X, rows), data.y[rows])
+        warn_of_few_groups(data.groups)
+        self._certify(data, rows, names_strays=True)
         return self
+
+    @property
+    def _splits_rows(self) -> bool:
+        return True
 
     def _check_parameters(self) -> None:
         self._check_shared_parameters()
@@ -210,35 +227,62 @@ class RiskThresholdWrapper(Wrapper):
                 )
         return rows
 
-    def _certify(self, X: Any, y: NDArray) -> None:
-        code, confidence = self._assess(X)
-        wrong = find_errors(y, self.classes_[code])
+    def _certify(self, data: TrainingSet, rows: NDArray, *, names_strays: bool) -> None:
+        if self._skips_unlabelled:
+            rows = rows[~find_marker(data.y[rows], -1)]
+            if not rows.size:
+                raise ValueError(
+                    "Every certifying row is unlabelled (-1). Label more of the rows."
+                )
+        rating, y = self._assess(take_rows(data.X, rows)), data.y[rows]
+        wrong = find_errors(y, self.classes_[rating.code])
         delta = 1.0 - self.confidence_level
-        self.threshold_ = certified_threshold(
+        confidence = stretch(rating.confidence, rating.doubt, self._ceiling)
+        found = certified_threshold(
             self._candidates, confidence, wrong, self.max_risk, delta
         )
+        threshold, self._doubt = unstretch(found, self._ceiling)
+        self.threshold_ = float(threshold)
         self.certified_ = bool(self.threshold_ < np.inf)
-        self.coverage_ = float(self._passes(confidence).mean())
+        self.coverage_ = float(self._passes(rating).mean())
+        cause = self._describe_strays(y)
         if not self.certified_:
             needed = rows_needed(self.max_risk, delta)
             warn(
                 f"No threshold could be certified at max_risk={self.max_risk} and "
                 f"confidence_level={self.confidence_level}, so every row will be "
-                f"rejected. It takes at least {needed} accepted certifying rows "
+                f"rejected. {cause}It takes at least {needed} accepted certifying rows "
                 f"without an error, and more for each error. There were {len(y)} "
                 f"certifying rows, {wrong.sum()} of them wrong. Add rows, improve the "
                 "classifier or its confidence, or relax either bound."
             )
+        elif cause and names_strays:
+            warn(cause.strip())
 
-    def _passes(self, confidence: NDArray) -> NDArray:
-        return confidence.astype(np.float64, copy=False) >= self.threshold_
+    def _describe_strays(self, y: NDArray) -> str:
+        """Name the labels that are no class of the model, if there are any."""
+        known = set(self.classes_.tolist())
+        strays = [label for label in y.tolist() if label not in known]
+        if not strays:
+            return ""
+        return (
+            f"{len(strays)} certifying rows have the labels "
+            f"{listing(list(dict.fromkeys(strays)))}, which the model has never had, "
+            f"so they count as errors. Its classes are {listing(self.classes_)}: "
+            "check that the labels are coded alike. "
+        )
+
+    def _passes(self, rating: Rating) -> NDArray:
+        confidence = stretch(rating.confidence, rating.doubt, self._ceiling)
+        gate = stretch(self.threshold_, self._doubt, self._ceiling)
+        return confidence.astype(np.float64, copy=False) >= gate
 
     def _gate(self, code: NDArray) -> float:
         return self.threshold_
 
     def _judge(self, X: Any) -> Verdict:
-        code, confidence = self._assess(X)
-        return Verdict(code, confidence, self._passes(confidence))
+        rating = self._assess(X)
+        return Verdict(*rating[:2], self._passes(rating), doubt=rating.doubt)
 
 
 def _refuse_weights(sample_weight: Any, n_rows: int) -> None:

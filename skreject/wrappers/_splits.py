@@ -1,4 +1,8 @@
-"""Hold-outs and folds that respect groups and name the class that is too rare."""
+"""Hold-outs and folds that respect groups and name the class that is too rare.
+
+Classes are taken in the order in which they first appear, so that renaming them changes
+no split.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 
-from skreject._core.inputs import listing
+from skreject._core.inputs import codes_by_appearance, listing
 from skreject._core.params import check_integer, is_integer, refuse
 from skreject.wrappers._training import TrainingSet
 
@@ -26,7 +30,9 @@ def check_folds(
 
 def make_folds(cv: Any, data: TrainingSet) -> list[Split]:
     """Return the user's folds. An integer means stratified, and grouped if given."""
+    y = data.y
     if is_integer(cv):
+        y = codes_by_appearance(y)
         classes, counts = np.unique(data.y, return_counts=True)
         if counts.max() < cv:
             raise ValueError(
@@ -39,7 +45,7 @@ def make_folds(cv: Any, data: TrainingSet) -> list[Split]:
                     f"cv={cv} needs {cv} groups, got {n_groups}. Lower cv."
                 )
             cv = StratifiedGroupKFold(cv)
-    splits = check_cv(cv, data.y, classifier=True).split(data.X, data.y, data.groups)
+    splits = check_cv(cv, y, classifier=True).split(data.X, y, data.groups)
     rows = np.arange(len(data.y))
     folds = [(rows[train], rows[test]) for train, test in splits if len(test)]
     if not folds:
@@ -62,12 +68,12 @@ def deal_folds(
         groups = np.unique(data.groups, return_inverse=True)[1]
         fold = rng.permutation(groups.max() + 1)[groups] % n_folds
     else:
-        _, codes, counts = np.unique(data.y, return_inverse=True, return_counts=True)
+        codes = codes_by_appearance(data.y)
         order = rng.permutation(len(codes))
         order = order[np.argsort(codes[order], kind="stable")]
         fold = np.empty(len(codes), dtype=np.intp)
         fold[order] = np.arange(len(codes)) % n_folds
-        fold[counts[codes] == 1] = -1
+        fold[np.bincount(codes)[codes] == 1] = -1
     tested = np.unique(fold[fold >= 0])
     if not tested.size:
         raise ValueError(
@@ -87,7 +93,8 @@ def hold_out(data: TrainingSet, share: float, rng: np.random.Generator) -> Split
     usable = np.ones(n_rows, dtype=bool) if data.weights is None else data.weights > 0
     strata = [usable]
     if data.groups is None:
-        strata = [usable & (data.y == label) for label in np.unique(data.y)]
+        codes = codes_by_appearance(data.y)
+        strata = [usable & (codes == code) for code in range(codes.max() + 1)]
     held = np.zeros(units.max() + 1, dtype=bool)
     for stratum in strata:
         members = rng.permutation(np.unique(units[stratum]))

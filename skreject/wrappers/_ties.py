@@ -1,9 +1,46 @@
 """Thresholds that meet a coverage exactly, by splitting the rows tied at them."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from skreject.wrappers._confidence import rounding_error
+
+# Within this distance of their ceiling, confidences are compared on a log scale.
+NEAR = 1e-3
+
+
+def find_ceiling(confidence: NDArray) -> float:
+    """Return the bound that such scores crowd against: 0, 1 or infinity for none."""
+    highest = confidence.max(initial=-np.inf)
+    return 0.0 if highest <= 0 else 1.0 if highest <= 1 + 1e-5 else np.inf
+
+
+def stretch(confidence: Any, doubt: Any, ceiling: float) -> NDArray:
+    """Return the confidences, with those near the ceiling pulled apart.
+
+    A sure model gives many rows 1 - 1e-20, which rounds to 1. Their `doubt`, the
+    distance from the ceiling, still tells them apart.
+    """
+    confidence = np.asarray(confidence)
+    if ceiling == np.inf:
+        return confidence
+    if doubt is None or ceiling != 1:
+        rounding = 4 * np.finfo(confidence.dtype).eps if ceiling == 1 else 0
+        doubt = np.maximum(ceiling - confidence, rounding)
+    doubt = np.asarray(doubt, dtype=np.float64).clip(np.finfo(float).tiny, NEAR)
+    added = NEAR * (np.log(NEAR) - np.log(doubt) - 1) + doubt
+    return (confidence + added).astype(confidence.dtype)
+
+
+def unstretch(stretched: Any, ceiling: float) -> tuple[Any, Any]:
+    """Return the confidence and the doubt that a stretched threshold stands for."""
+    if ceiling == np.inf:
+        return stretched, None
+    doubt = NEAR * np.exp(np.minimum((ceiling - stretched) / NEAR - 1, 0))
+    near = (doubt < NEAR) & np.isfinite(stretched)
+    return np.where(near, ceiling - doubt, stretched)[()], doubt
 
 
 def tie_tolerance(confidence: NDArray) -> float:
@@ -26,10 +63,14 @@ def split_at(
 
 def coverage_threshold(
     confidence: NDArray, weights: NDArray, coverage: float, tolerance: float
-) -> tuple[float, float]:
-    """Return the threshold, and the chance for tied rows, that give the coverage."""
+) -> tuple[float, float, float]:
+    """Return the threshold and the chance for tied rows that give the coverage.
+
+    The third value is by how much new rows will miss it on average, because the k-th
+    highest of n scores has k / (n + 1) of them above it. Weights are positive.
+    """
     if coverage == 1:
-        return -np.inf, 1.0
+        return -np.inf, 1.0, 0.0
     order = np.argsort(confidence)[::-1]
     running = weights[order].cumsum()
     wanted = coverage * running[-1]
@@ -37,6 +78,12 @@ def coverage_threshold(
     threshold = float(confidence[order[np.searchsorted(running, wanted - slack)]])
     above, tied = split_at(confidence, threshold, tolerance)
     missing, available = wanted - weights[above].sum(), weights[tied].sum()
-    return threshold, 1.0 if missing >= available - slack else float(
-        missing / available
-    )
+    if missing < available - slack:
+        chance = float(missing / available)
+        # A score that one row has will not come again, so its chance is of no use.
+        miss = (1 - chance - coverage) / (len(weights) + 1) if tied.sum() == 1 else 0.0
+        return threshold, chance, miss
+    # Any point of the gap below does for these rows. This one is right for new rows.
+    below = confidence[~above & ~tied]
+    gap = threshold - float(below.max()) if below.size else 0.0
+    return threshold - coverage * gap, 1.0, 0.0

@@ -1,23 +1,31 @@
 """Training rows with their metadata, and fitting a classifier on them."""
 
+import re
 from dataclasses import dataclass, field, replace
 from inspect import Parameter, signature
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import get_config
-from sklearn.base import clone
+from sklearn import config_context, get_config
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
-from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
+from sklearn.utils.metadata_routing import (
+    MetadataRequest,
+    MetadataRouter,
+    get_routing_for_object,
+)
 from sklearn.utils.validation import has_fit_parameter
 
-from skreject._core.decision import is_search
-from skreject._core.inputs import as_labels, count_rows, listing, take_rows
-from skreject._core.marker import find_missing
+from skreject._core.decision import final_estimator, is_search
+from skreject._core.inputs import as_labels, listing, take_metadata, take_rows
+from skreject._core.marker import find_marker, find_missing
 from skreject._core.warn import warn
+
+# With fewer groups, a hold-out of whole groups says little about new rows.
+_MIN_GROUPS = 8
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,18 @@ class TrainingSet:
     #: Further arguments of the classifier's `fit`.
     params: dict[str, Any] = field(default_factory=dict)
     pairwise: bool = False
+    #: For a subset, the labels of the whole.
+    whole_y: NDArray | None = None
+
+    def unlabelled(self, classifier: Any, train: NDArray | None = None) -> NDArray:
+        """Mark the rows that a classifier, fitted on `train`, takes to have no label.
+
+        Semi-supervised classifiers read -1 so. Such rows can train, but test nothing.
+        """
+        marked = find_marker(self.y, -1)
+        learned_from = marked.any() if train is None else marked[train].any()
+        ignores = learned_from and -1 not in np.ravel(classifier.classes_).tolist()
+        return marked & (ignores and not isinstance(classifier, FrozenEstimator))
 
     def inputs(self, rows: NDArray, train: NDArray) -> Any:
         """Return some rows as a classifier that was fitted on `train` takes them."""
@@ -43,18 +63,14 @@ class TrainingSet:
         return X
 
     def subset(self, rows: NDArray) -> Self:
-        def cut(value: Any) -> Any:
-            sized = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
-            per_row = sized and count_rows(value) == len(self.y)
-            return take_rows(value, rows) if per_row else value
-
         return replace(
             self,
             X=self.inputs(rows, rows),
             y=self.y[rows],
-            weights=cut(self.weights),
-            groups=cut(self.groups),
-            params={name: cut(value) for name, value in self.params.items()},
+            weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            params=take_metadata(self.params, rows, len(self.y)),
+            whole_y=self.y if self.whole_y is None else self.whole_y,
         )
 
 
@@ -71,21 +87,79 @@ def check_groups(groups: Any, n_rows: int) -> NDArray | None:
     return np.unique(groups, return_inverse=True)[1]
 
 
+def warn_of_few_groups(groups: NDArray | None) -> None:
+    """Warn if groups look like subgroups, such as the sexes, and not like clusters."""
+    if groups is None:
+        return
+    sizes = np.bincount(groups)
+    # So many groups of equal size would be as good as these.
+    effective = sizes.sum() ** 2 / (sizes @ sizes)
+    if effective < _MIN_GROUPS:
+        warn(
+            f"groups has too few clusters to split on: {len(sizes)}, the largest with "
+            f"{sizes.max() / sizes.sum():.0%} of the rows. Whole groups are held out, "
+            "so the threshold or calibration may not fit other rows. groups is for "
+            "clusters of dependent rows, such as one patient's visits. To compare "
+            "subgroups, leave it out here and pass it to rejection_report."
+        )
+
+
 def routing_enabled() -> bool:
     """Tell whether scikit-learn's metadata routing is on."""
     return bool(get_config()["enable_metadata_routing"])
+
+
+def unfitted_copy(estimator: Any) -> Any:
+    """As `clone`, with a way out for the estimators that it refuses."""
+    try:
+        return clone(estimator)
+    except RuntimeError as error:
+        raise RuntimeError(
+            f"{error}. Fit it yourself, put it in sklearn.frozen.FrozenEstimator, and "
+            "fit the wrapper on other rows. Or pass that parameter to fit instead."
+        ) from error
 
 
 def fit_clone(estimator: Any, data: TrainingSet) -> Any:
     """Fit a copy of the estimator. A frozen one is returned as it is."""
     if isinstance(estimator, FrozenEstimator):
         return estimator
-    model = clone(estimator)
-    model.fit(data.X, data.y, **fit_arguments(model, data))
+    try:
+        return _fit_copy(estimator, data)
+    except (ValueError, NotImplementedError) as error:
+        has_metadata = data.weights is not None or data.groups is not None
+        if has_metadata and re.search("metadata.routing", str(error), re.IGNORECASE):
+            # One-vs-rest takes weights only with routing, and AdaBoost only without.
+            with config_context(enable_metadata_routing=not routing_enabled()):
+                return _fit_copy(estimator, data)
+        if data.whole_y is not None and len(lost := np.setdiff1d(data.whole_y, data.y)):
+            raise ValueError(
+                f"{type(final_estimator(estimator)).__name__} failed on a split that "
+                f"left it no row of class {listing(lost)}. Add rows of that class, or "
+                f"merge it with another. It said: {error}"
+            ) from error
+        raise
+
+
+def _fit_copy(estimator: Any, data: TrainingSet) -> Any:
+    model = unfitted_copy(estimator)
+    if data.weights is not None and routing_enabled():
+        _settle_requests(model)
+    model.fit(data.X, data.y, **_fit_arguments(model, data))
     return model
 
 
-def fit_arguments(estimator: Any, data: TrainingSet) -> dict[str, Any]:
+def _settle_requests(model: Any) -> None:
+    """Where the user has not said, let classifiers have the weights and no others."""
+    for part in model, *model.get_params().values():
+        if isinstance(part, BaseEstimator) and not isinstance(part, FrozenEstimator):
+            routing = get_routing_for_object(part)
+            simple = isinstance(routing, MetadataRequest)
+            if simple and routing.fit.requests.get("sample_weight", False) is None:
+                part.set_fit_request(sample_weight=is_classifier(part))
+
+
+def _fit_arguments(estimator: Any, data: TrainingSet) -> dict[str, Any]:
     """Return the weights, groups and parameters, named as the estimator takes them."""
     arguments = {}
     name_for = _routed_name if routing_enabled() else _plain_name

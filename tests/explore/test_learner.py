@@ -23,10 +23,13 @@ from skreject.explore._default import BlockScaler
 from tests.explore.lab import DATA, QUICK_LAYER, TRUTH, X_NEW, X, learner, y
 from tests.helpers import assert_same_decision, name
 
+# On so few rows the observed columns seldom reach the default accept_accuracy.
+shut_gate = pytest.mark.filterwarnings("ignore:Next to every row")
+
 
 @pytest.fixture(scope="module")
 def default():
-    return learner(estimator=None).fit(X, y)
+    return learner(estimator=None, accept_accuracy=0.93).fit(X, y)
 
 
 def three_steps(n_rows, seed):
@@ -47,7 +50,7 @@ def test_it_finds_the_hidden_class(default):
 
 def test_the_default_needs_no_scaling(default):
     scale = 10.0 ** np.arange(-5, 6)
-    model = learner(estimator=None).fit(X * scale + 3, y)
+    model = learner(estimator=None, accept_accuracy=0.93).fit(X * scale + 3, y)
     assert (model.predict(X_NEW * scale + 3) == default.predict(X_NEW)).mean() > 0.99
 
 
@@ -69,6 +72,7 @@ def test_each_block_has_the_same_weight():
     ids=name,
 )
 @pytest.mark.filterwarnings("ignore:There is one layer")
+@shut_gate
 def test_any_rejector_can_be_the_layer(layer, strategy, selection):
     columns = [0, 1, 2, 10]
     model = learner(
@@ -141,6 +145,7 @@ def test_the_cascade_is_its_layers_in_turn(default):
         default.layers_[1], X_NEW[:, [0, 1, *DATA.candidates[default.selected_[0]]]]
     )
     passed_on, decision = first.confidence < default.threshold_, decide(default, X_NEW)
+    assert 0.1 < passed_on.mean() < 0.9
     assert_array_equal(decision.label, np.where(passed_on, second.label, first.label))
     assert_array_equal(decision.accepted, ~passed_on | second.accepted)
     expected = np.where(
@@ -210,6 +215,7 @@ def test_noise_is_not_worth_a_layer(layer, seed):
     )
 
 
+@shut_gate
 def test_a_lone_layer_drops_a_gate_that_costs_more_than_its_own():
     rng = np.random.default_rng(0)
     rows, labels = rng.normal(size=(3000, 3)), rng.integers(2, size=3000)
@@ -231,6 +237,7 @@ def test_nothing_is_bought_if_nothing_is_rejected():
 
 @pytest.mark.parametrize("selection", ["cv", "train"])
 @pytest.mark.filterwarnings("ignore:There is one layer")
+@shut_gate
 def test_a_small_budget_names_the_least_that_works(selection):
     with pytest.raises(ValueError, match="least budget") as error:
         learner(budget=5, selection=selection).fit(X, y)
@@ -305,3 +312,42 @@ def test_verbose_shows_the_spend(capsys):
         QUICK_LAYER, candidates=[10], budget=300, selection="train", verbose=1
     ).fit(X, y)
     assert "300/300" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "params", [{"candidates": [2]}, {"candidates": [0], "id_column": 3}]
+)
+def test_a_position_that_is_also_another_columns_name_is_reported(params):
+    frame = pd.DataFrame(X[:, [0, 1, 9, 10]], columns=[1, 2, 3, 4])
+    model = learner(max_layers=1, accept_accuracy=None, **params)
+    with pytest.warns(UserWarning, match=r"ambiguous.*X.rename\(columns=str\)"):
+        model.fit(frame, y)
+    model.fit(frame.set_axis(range(4), axis=1), y)
+
+
+@pytest.mark.parametrize(
+    ("params", "cause"),
+    [
+        ({"accept_accuracy": 0.999}, "accept_accuracy=0.999"),
+        ({"accept_accuracy": None, "theta": 0.0}, "Raise theta"),
+    ],
+)
+def test_a_first_gate_that_answers_nothing_is_reported(params, cause):
+    with pytest.warns(UserWarning, match=f"pay for candidate 10.*{cause}"):
+        model = learner(candidates=[10], selection="train", **params).fit(X, y)
+    assert model.trace(X_NEW).layer.mean() > 0.98
+
+
+@pytest.mark.parametrize(
+    "layer", [RejectOptionClassifier(GaussianNB()), KernelRejectionSVM()]
+)
+def test_a_layer_that_was_left_at_its_default_cost_is_reported(layer):
+    model = learner(
+        estimator=make_pipeline(StandardScaler(), layer),
+        cost=0.45,
+        accept_accuracy=None,
+        max_layers=1,
+    )
+    with pytest.warns(UserWarning, match="reject too much. Set theta=0.45"):
+        forgotten = model.fit(X, y).accept_proba(X_NEW).mean()
+    assert model.set_params(theta=0.45).fit(X, y).accept_proba(X_NEW).mean() > forgotten

@@ -2,17 +2,18 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from skreject import PurchaseError, decide
+from skreject import CachedOracle, PurchaseError, decide
 from tests.explore.lab import DATA, WITH_IDS, X_NEW, Lab, X, buyer, learner, y
 from tests.helpers import assert_same_decision
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:There is one layer", "ignore:budget_ratio"
+    "ignore:There is one layer", "ignore:budget_ratio", "ignore:Next to every row"
 )
 NAMES = list(DATA.candidates)
 
@@ -64,7 +65,7 @@ def test_the_books_balance(prices, ratio, options, repeats):
 @pytest.mark.parametrize(
     "params",
     [
-        {"estimator": None, "budget": 900},
+        {"estimator": None, "budget": 900, "random_state": 1},
         {"selection": "train", "strategy": "uniform"},
         {"selection": "train", "max_layers": 3},
     ],
@@ -150,3 +151,33 @@ def test_ids_that_could_fetch_another_row_are_refused(bad):
     rows[3, 0] = bad
     with pytest.raises(ValueError, match="id in row 3"):
         buyer(Lab()).fit(rows, y)
+
+
+def panel(name, ids):
+    return DATA.data[ids][:, -2:]
+
+
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("columns", [["c", "d"], [7, 8]])
+def test_an_answers_columns_are_aligned_by_name(columns, library, stored, tmp_path):
+    def backwards(name, ids):
+        return library({str(columns[k]): panel(name, ids)[:, k] for k in (1, 0)})
+
+    settings = {"candidates": {"panel": columns}, "selection": "train"}
+    model = buyer(panel, **settings).fit(WITH_IDS[:600], y)
+    expected = decide(model, WITH_IDS[600:])
+    oracle = CachedOracle(backwards, tmp_path / "db") if stored else backwards
+    assert_same_decision(
+        decide(model.set_params(oracle=oracle), WITH_IDS[600:]), expected
+    )
+
+
+@pytest.mark.parametrize("given", [["d", "x"], ["x", "y"], ["c", "c"]])
+def test_columns_that_disagree_are_refused(given):
+    model = buyer(
+        lambda *order: pd.DataFrame(panel(*order), columns=given),
+        candidates={"panel": ["c", "d"]},
+    )
+    with pytest.raises(PurchaseError, match="but candidates lists 'c', 'd'"):
+        model.fit(WITH_IDS[:600], y)

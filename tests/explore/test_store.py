@@ -1,9 +1,14 @@
+import os
 import pickle
 import sqlite3
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import date, datetime
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.model_selection import GridSearchCV
 
@@ -155,3 +160,136 @@ def test_a_file_that_it_cannot_read_is_left_alone(path, statement, message):
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(PurchaseError, match="folder that exists"):
         CachedOracle(Lab(), tmp_path / "no" / "store.db")("angle_10", [1])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="It sets POSIX permissions.")
+@pytest.mark.parametrize("locked", ["file", "folder"])
+def test_a_store_that_cannot_be_written_is_refused_before_buying(locked):
+    lab, user = Lab(), os.geteuid()
+    with tempfile.TemporaryDirectory() as folder:
+        oracle = CachedOracle(lab, Path(folder, "db"))
+        stored = oracle("angle_10", [1])
+        os.chmod(oracle.path, 0o444 if locked == "file" else 0o666)
+        os.chmod(folder, 0o555 if locked == "folder" else 0o777)
+        os.seteuid(user or 65534)  # Permissions do not bind root.
+        try:
+            with pytest.raises(PurchaseError, match="writable"):
+                oracle("angle_10", [2])
+            assert oracle("angle_10", [1]) == stored
+        finally:
+            os.seteuid(user)
+    assert lab.sold == [("angle_10", 1)]
+
+
+def test_values_that_the_disk_has_no_room_for_are_not_lost(path, monkeypatch):
+    def full_disk(*arguments, connect=sqlite3.connect, **options):
+        db = connect(*arguments, **options)
+        db.execute("PRAGMA max_page_count = 2")
+        return db
+
+    lab, prices = Lab(), {"angle_10": 0.1}
+    oracle = CachedOracle(lab, path, prices)
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", full_disk)
+        with pytest.raises(
+            PurchaseError, match=r"Paid 30 for .* disk is full"
+        ) as caught:
+            oracle("angle_10", range(300))
+    error = pickle.loads(pickle.dumps(caught.value))
+    CachedOracle(lambda *_: error.values, path, prices)(error.candidate, error.ids)
+    assert (oracle("angle_10", range(300)) == Lab()("angle_10", np.arange(300))).all()
+    assert (len(lab.sold), oracle.spent, error.paid) == (300, 30, 30)
+
+
+@pytest.mark.parametrize(
+    ("ids", "index", "expected"),
+    [
+        ([101, 102, 103], [103, 101, 102], [2, 3, 1]),
+        ([101, 102, 103], pd.RangeIndex(3), [1, 2, 3]),
+        ([2, 0, 1], pd.RangeIndex(3), [1, 2, 3]),
+        ([2, 0, 1], np.arange(3), [3, 1, 2]),
+        ([101, 102, 103], [101, 101, 103], None),
+        ([101, 102, 103], [101, 102, 104], None),
+        ([101, 102, 103], ["103", "102", "101"], None),
+    ],
+)
+def test_an_answers_index_is_never_ignored(path, ids, index, expected):
+    oracle = CachedOracle(lambda *_: pd.Series([1, 2, 3], index=index), path)
+    if expected is None:
+        with pytest.raises(PurchaseError, match="Index it by those ids, each once"):
+            oracle("a", ids)
+        assert oracle.spent == 0
+    else:
+        assert oracle("a", ids)[:, 0].tolist() == expected
+
+
+DAYS = pd.Series(pd.to_datetime(["2024-03-01", "2024-03-02"]))
+SPELLINGS = [
+    *(DAYS.to_numpy().astype(f"M8[{unit}]") for unit in ("ns", "us", "s", "D")),
+    DAYS.dt.tz_localize("UTC"),
+    DAYS.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
+    list(DAYS),
+]
+
+
+@pytest.mark.parametrize("first", range(len(SPELLINGS)))
+def test_dates_arrive_as_dates_and_are_bought_once(path, first):
+    def lab(name, ids):
+        assert all(isinstance(id_, date) for id_ in ids)
+        return pd.Series([id_.day for id_ in ids], index=ids)[::-1]
+
+    oracle = CachedOracle(lab, path)
+    for ids in SPELLINGS[first], *SPELLINGS:
+        assert oracle("a", ids).tolist() == [[1], [2]]
+    assert oracle.spent == 2
+
+
+def test_times_a_nanosecond_apart_are_two_ids(path):
+    oracle = CachedOracle(lambda name, ids: np.arange(len(ids)), path)
+    ids = np.datetime64(datetime(2024, 3, 1), "ns") + np.arange(3)
+    for spelling in ids, list(pd.Series(ids)):
+        assert oracle("a", spelling).tolist() == [[0], [1], [2]]
+    assert oracle.spent == 3
+
+
+@pytest.mark.parametrize(
+    ("key", "spelling"),
+    [
+        ("1709251200000000000", 0),
+        ('"2024-03-01 00:00:00"', 1),
+        ('"2024-03-01"', 3),
+        ('"2024-03-01 00:00:00+00:00"', 4),
+        ('"2024-03-01 09:00:00+09:00"', 5),
+    ],
+)
+def test_dates_that_version_0_1_stored_are_not_bought_again(path, key, spelling):
+    oracle = CachedOracle(lambda name, ids: [1] * len(ids), path)
+    oracle("other", [1])
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("INSERT INTO purchases VALUES (?, ?, '[7.0]', 1)", ('"a"', key))
+    assert oracle("a", SPELLINGS[spelling]).tolist() == [[7], [1]]
+
+
+def test_an_oracle_may_read_its_own_store_but_not_buy_through_it(path):
+    def lab(name, ids):
+        return 2 * oracle("part", ids) if name == "double" else ids
+
+    oracle = CachedOracle(lab, path)
+    with pytest.raises(PurchaseError, match=r"'part' .* Buy it beforehand"):
+        oracle("double", [4])
+    oracle("part", [4])
+    assert (oracle("double", [4]).tolist(), oracle.spent) == ([[8]], 2)
+
+
+def test_a_long_wait_is_explained(path, monkeypatch):
+    def lab(name, ids):
+        if name == "part":
+            return ids
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(oracle, "part", ids).result()
+
+    monkeypatch.setattr("skreject.explore._store._LONG_WAIT", 0)
+    oracle = CachedOracle(lab, path)
+    # Warnings are errors here, which ends the wait.
+    with pytest.raises(PurchaseError, match="Still waiting"):
+        oracle("whole", [4])

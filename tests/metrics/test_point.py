@@ -124,3 +124,34 @@ def test_a_custom_marker_that_was_not_passed_is_named(classes, marker, knows_cla
     with pytest.warns(UserWarning, match=f"{marker}.*its marker as reject_label"):
         assert metrics.coverage_score(classes, y_pred, labels=labels) == 1
     assert metrics.coverage_score(classes, y_pred, reject_label=marker) == 0.5
+
+
+@pytest.mark.parametrize("y_true", [[0, 1, 0, 1, 0, 1], list("010101")])
+def test_predictions_of_mixed_types_are_refused(y_true):
+    y_pred = [0, 1, "0", "1", "review", "1"]
+    with pytest.raises(ValueError, match="predictions mix types, such as 0, '0'"):
+        metrics.selective_risk(y_true, y_pred, reject_label="review")
+
+
+def test_a_curve_refuses_mixed_types_too():
+    with pytest.raises(ValueError, match="true labels mix types"):
+        metrics.aurc([0, 1, "1"], [0, 1, 1], [0.9, 0.8, 0.7])
+
+
+@pytest.mark.parametrize(
+    ("y_pred", "marker"), [([0, -1, 1], "reject"), ([99, -1, 1], 99), ([0, 99, 1], -5)]
+)
+def test_another_marker_than_the_one_given_is_reported(y_pred, marker):
+    with pytest.warns(UserWarning, match=f"holds {y_pred[1]}, .* not {marker!r}"):
+        metrics.coverage_score([0, 1, 1], y_pred, reject_label=marker)
+
+
+def test_a_metric_gets_the_answered_rows_of_its_other_arguments():
+    def gain(y_true, y_pred, amount, rate):
+        return rate * amount[y_true == y_pred].sum()
+
+    amount = np.array([1, 10, 100, 1000])
+    arguments = [0, 1, 1, 0], [0, -1, 1, 1]
+    assert (
+        metrics.selective_score(*arguments, metric=gain, amount=amount, rate=2) == 202
+    )

@@ -34,7 +34,10 @@ def test_figures_and_exact_intervals():
 def test_whole_weights_are_repeats_and_others_have_no_interval():
     counts = [1, 2, 3, 1, 2, 1]
     repeated = rejection_report(np.repeat(Y_TRUE, counts), np.repeat(Y_PRED, counts))
-    assert rejection_report(Y_TRUE, Y_PRED, sample_weight=counts) == repeated
+    weighted = rejection_report(Y_TRUE, Y_PRED, sample_weight=counts)
+    table, note = weighted.rsplit("\n\n", 1)
+    assert table == repeated
+    assert note.startswith("Weights count as repeats")
     assert "[" not in rejection_report(Y_TRUE, Y_PRED, sample_weight=[0.5] * 6)
 
 
@@ -48,3 +51,20 @@ def test_it_shows_a_rare_class_being_rejected():
     report = rejection_report(y[4000:], model.predict(X[4000:]), output_dict=True)
     assert report["overall"]["coverage"] == pytest.approx(0.8, abs=0.04)
     assert report["classes"][2]["coverage"] < 0.5
+
+
+def test_true_and_predicted_classes_have_their_own_lines():
+    y_true = ["good"] * 6 + ["bad"] * 4
+    y_pred = ["good"] * 4 + ["bad", "reject"] + ["good", "good", "bad", "reject"]
+    report = rejection_report(y_true, y_pred, output_dict=True)
+    assert report["classes"]["good"]["selective_risk"] == pytest.approx(1 / 5)
+    approved = report["predicted"]["good"]
+    assert (approved["support"], approved["errors"]) == (6, 2)
+    assert approved["selective_risk_interval"] == pytest.approx(
+        binomtest(2, 6).proportion_ci()
+    )
+    assert np.isnan(approved["coverage"])
+    titles = [
+        line.split("  ")[0] for line in rejection_report(y_true, y_pred).split("\n")
+    ]
+    assert {"true class good", "predicted good"} <= set(titles)

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, zero_one_loss
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.tree import DecisionTreeClassifier
 
-from skreject import RejectOptionClassifier, decide, metrics
+from skreject import CoverageThresholdWrapper, RejectOptionClassifier, decide, metrics
 from skreject.metrics import make_rejection_scorer
 from tests.helpers import overlapping
 
@@ -104,3 +105,37 @@ def test_weights_reach_a_dict_of_scorers(routing):
 def test_mistakes_are_caught_before_the_search(metric, options, message):
     with pytest.raises(ValueError, match=message):
         make_rejection_scorer(metric, **options)
+
+
+@pytest.mark.parametrize("routing", [True], indirect=True)
+@pytest.mark.parametrize("alias", [None, True, "loan"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        chow(),
+        CoverageThresholdWrapper(DecisionTreeClassifier(max_depth=1), random_state=0),
+    ],
+    ids=["chow", "tied"],
+)
+def test_a_metric_gets_its_rows_of_routed_metadata(model, alias, routing):
+    def gain(y_true, y_pred, amount):
+        return np.where(y_true == y_pred, amount, -amount).sum()
+
+    scorer, amount = make_rejection_scorer(gain), np.arange(len(y))
+    if alias is not None:
+        scorer.set_score_request(amount=alias)
+    train, test = np.arange(200), np.arange(200, 300)
+    found = cross_validate(
+        model,
+        X,
+        y,
+        scoring={"gain": scorer, "risk": make_rejection_scorer()},
+        cv=[(train, test)],
+        params={"loan" if alias == "loan" else "amount": amount},
+        return_estimator=True,
+    )
+    predicted = found["estimator"][0].predict(X[test])
+    rows = predicted != -1
+    assert found["test_gain"] == gain(
+        y[test][rows], predicted[rows], amount[test][rows]
+    )

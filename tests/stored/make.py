@@ -34,7 +34,11 @@ def fit_models():
         "nystroem": sk.KernelRejectionSVM(n_components=10, random_state=0),
         "linear double hinge": sk.DoubleHingeSVM(kernel="linear"),
         "learner": sk.ExploratoryLearner(
-            candidates=[2, 3], budget=100, selection="train", random_state=0
+            candidates=[2, 3],
+            budget=100,
+            selection="train",
+            accept_accuracy=0.8,
+            random_state=0,
         ),
     }
     return {name: model.fit(X, labels) for name, model in models.items()}

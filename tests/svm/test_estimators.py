@@ -120,7 +120,8 @@ def test_the_form_of_x_does_not_matter(form, settings, tmp_path):
 
 @pytest.mark.parametrize("gamma", ["scale", "median"])
 def test_gamma_of_wide_sparse_rows(gamma):
-    wide = sparse.random_array((len(y), 400), density=0.02, format="csr", rng=0)
+    cells = np.random.default_rng(0).random((2, len(y), 400))
+    wide = sparse.csr_array(cells[0] * (cells[1] < 0.02))
     models = [svm(gamma=gamma, tol=0.1).fit(rows, y) for rows in (wide, wide.toarray())]
     assert models[0].gamma_ == pytest.approx(models[1].gamma_)
     assert_allclose(functions(models[0], wide.toarray()), functions(models[0], wide))
@@ -266,3 +267,17 @@ def test_verbose_shows_the_gap(capsys):
     assert capsys.readouterr().err == ""
     model = KernelRejectionSVM(verbose=1).fit(X, y)
     assert f"gap={model.dual_gap_:.1e}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("width", [4, 400])
+def test_duplicate_sparse_entries_are_summed(width):
+    dense = np.hstack([X, np.zeros((len(X), width - 4))])
+    whole = sparse.csr_array(dense)
+    halves = sparse.csr_array(
+        (whole.data.repeat(2) / 2, whole.indices.repeat(2), 2 * whole.indptr),
+        dense.shape,
+    )
+    model = svm().fit(halves, y)
+    assert_allclose(functions(model, halves), functions(model, dense), atol=1e-9)
+    assert_allclose(functions(model, dense), functions(svm().fit(whole, y), dense))
+    assert halves.nnz == 2 * whole.nnz

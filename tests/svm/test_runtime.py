@@ -1,19 +1,24 @@
 """Compiled code, threads and signals."""
 
+import sys
 import threading
+import time
+import tomllib
+from itertools import cycle
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from packaging.requirements import Requirement
 from sklearn.metrics.pairwise import rbf_kernel
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 from skreject import KernelRejectionSVM
 from skreject.svm._compiled import exp2_in_place
 from skreject.svm._fused import CompiledPairs
 from skreject.svm._kernels import Kernel
 from skreject.svm._threads import run_serially, threads
-from tests.helpers import overlapping, run_python
+from tests.helpers import ROOT, overlapping, run_python
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 5e-7), (np.float64, 2e-15)])
@@ -72,14 +77,100 @@ def test_an_interrupt_leaves_no_model_and_no_thread():
 
 
 def test_it_fits_where_numba_can_cache_nothing():
-    # With only this locator, numba finds no folder, as when none is writable.
+    # Without a locator, numba finds no folder, as when none is writable.
     code = (
+        "from numba.core.caching import CacheImpl\n"
+        "CacheImpl._locator_classes = []\n"
         "from tests.helpers import *\n"
         "print(KernelRejectionSVM().fit(*overlapping()).dual_gap_)\n"
         "from skreject.svm._compiled import sweep_block\n"
         "assert sweep_block.stats.cache_path is None"
     )
-    result = run_python(
-        code, env={"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    assert float(run_python(code).stdout) <= 1e-3
+
+
+def test_a_damaged_cache_is_compiled_again(tmp_path):
+    code = (
+        "from tests.helpers import *\n"
+        "print(KernelRejectionSVM().fit(*overlapping()).objective_)"
     )
-    assert float(result.stdout) <= 1e-3
+    env = {"NUMBA_CACHE_DIR": str(tmp_path)}
+    expected = run_python(code, env=env).stdout
+    indices = sorted(tmp_path.rglob("*.nbi"))
+    assert indices
+    for keep, index in zip(cycle([0, 40]), indices):
+        index.write_bytes(index.read_bytes()[:keep])
+    assert run_python(code, env=env).stdout == expected
+    assert all(index.stat().st_size for index in indices)
+
+
+def test_threads_that_overlap_restore_the_blas_threads():
+    # In a new process, since a limit set by a test would own BLAS and hide the fault.
+    code = """
+import threading
+from threadpoolctl import threadpool_info
+from skreject.svm._threads import threads
+def counts():
+    return [p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"]
+before, entered, may_leave = counts(), threading.Event(), threading.Event()
+def second():
+    with threads(2) as run:
+        entered.set()
+        may_leave.wait()
+        run(lambda part: None, 4, 1)
+with threads(2) as run:
+    run(lambda part: None, 4, 1)
+    assert set(counts()) <= {1}
+    (thread := threading.Thread(target=second)).start()
+    entered.wait()
+may_leave.set()
+thread.join()
+assert counts() == before, (counts(), before)
+"""
+    run_python(code, env={"OMP_NUM_THREADS": "2"})
+
+
+@pytest.mark.parametrize(("limit", "n_threads"), [("1", 0), ("3", 3)])
+def test_without_a_visible_blas_it_follows_joblibs_limit(monkeypatch, limit, n_threads):
+    nothing = ThreadpoolController().select(user_api="no such library")
+    monkeypatch.setattr("skreject.svm._threads._blas", lambda: nothing)
+    monkeypatch.setattr("skreject.svm._threads.cpu_count", lambda: 8)
+    for variable in "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS":
+        monkeypatch.setenv(variable, limit)
+    with threads(None) as run:
+        run(lambda part: time.sleep(0.02), 8, 1)
+        started = [t for t in threading.enumerate() if t.name.startswith("skreject")]
+    assert len(started) == n_threads
+
+
+def test_a_missing_cvxopt_is_explained(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cvxopt", None)
+    assert KernelRejectionSVM().fit(*overlapping()).dual_gap_ <= 1e-3
+    with pytest.raises(ImportError, match=r"no wheel.*Use solver='cd'"):
+        KernelRejectionSVM(solver="cvxopt").fit(*overlapping())
+
+
+@pytest.mark.parametrize(
+    ("platform", "machine", "release", "has_wheel"),
+    [
+        ("linux", "x86_64", "6.1.0-23.1-amd64", True),
+        ("linux", "aarch64", "5.15.0", True),
+        ("win32", "AMD64", "11", True),
+        ("win32", "ARM64", "11", False),
+        ("darwin", "arm64", "23.6.0", False),
+        ("darwin", "x86_64", "21.1.0", False),
+        ("darwin", "arm64", "24.0.0", True),
+        ("darwin", "arm64", "25.2.0", True),
+    ],
+)
+def test_cvxopt_is_installed_where_it_has_a_wheel(
+    platform, machine, release, has_wheel
+):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    (cvxopt,) = (Requirement(r) for r in project["dependencies"] if "cvxopt" in r)
+    where = {
+        "sys_platform": platform,
+        "platform_machine": machine,
+        "platform_release": release,
+    }
+    assert cvxopt.marker.evaluate(where) == has_wheel

@@ -1,16 +1,14 @@
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.frozen import FrozenEstimator
+from numpy.testing import assert_array_equal
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
-from skreject import KernelRejectionSVM, RejectOptionClassifier, decide, metrics
+from skreject import RejectOptionClassifier, metrics
 from tests.helpers import Echo, column, frozen_echo, overlapping
 
 X, y = overlapping()
@@ -91,41 +89,6 @@ def test_predict_calls_the_model_once():
     assert calls == ["predict_proba"]
 
 
-@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
-def test_calibration_is_scikit_learns(method):
-    model = RejectOptionClassifier(LinearSVC(), calibration=method, cv=3)
-    assert hasattr(model, "predict_proba")
-    expected = CalibratedClassifierCV(LinearSVC(), method=method, cv=3).fit(X, y)
-    assert_allclose(model.fit(X, y).predict_proba(X), expected.predict_proba(X))
-
-
-def test_calibration_of_a_frozen_model():
-    frozen = FrozenEstimator(LinearSVC().fit(X[:150], y[:150]))
-    model = RejectOptionClassifier(frozen, calibration="sigmoid").fit(X[150:], y[150:])
-    expected = CalibratedClassifierCV(frozen).fit(X[150:], y[150:])
-    assert_allclose(model.predict_proba(X), expected.predict_proba(X))
-    with pytest.raises(ValueError, match="exactly the model's classes"):
-        model.fit(X, y + 1)
-
-
-def test_weights_reach_a_calibrated_pipeline():
-    weights = np.where(y, 9.0, 1.0)
-    scaled = StandardScaler().fit(X)
-    pipeline = make_pipeline(FrozenEstimator(scaled), LogisticRegression())
-    model = RejectOptionClassifier(pipeline, calibration="sigmoid").fit(X, y, weights)
-    expected = CalibratedClassifierCV(LogisticRegression()).fit(
-        scaled.transform(X), y, weights
-    )
-    assert_allclose(model.predict_proba(X), expected.predict_proba(scaled.transform(X)))
-
-
-def test_a_calibrated_rejector_loses_its_own_gate():
-    model = RejectOptionClassifier(
-        KernelRejectionSVM(), theta=0.5, calibration="sigmoid"
-    )
-    assert decide(model.fit(X, y), X).accepted.all()
-
-
 def test_a_callable_rates_the_classifiers_own_label():
     model = chow(confidence=lambda classifier, X: np.array([0.9, 0.1]))
     assert_array_equal(model.predict(column(0.6, 0.99)), [1, -1])
@@ -158,7 +121,45 @@ def test_settings_that_cannot_work(estimator, params, message):
         RejectOptionClassifier(estimator, **params).fit(X @ X.T, y)
 
 
-def test_calibration_names_a_class_that_is_too_rare():
-    labels = np.where(np.arange(len(y)) < 3, 7, y)
-    with pytest.raises(ValueError, match="class 7 has 3"):
-        RejectOptionClassifier(LinearSVC(), calibration="sigmoid").fit(X, labels)
+@pytest.mark.parametrize(
+    ("classes", "index", "columns"),
+    [
+        ([1, 2], [2, 1], [2, 1]),
+        ([1, 2], [2, 1], ["2", "1"]),
+        ([1.0, 2.0], ["2", "1"], [" 2", " 1"]),
+        (["1", "2"], [2, 1], ["2", "1"]),
+        ([False, True], [True, False], ["True", "False"]),
+        (["bad", "good"], ["good", "bad"], ["good", "bad"]),
+    ],
+)
+def test_a_labelled_cost_matrix_is_aligned(classes, index, columns):
+    frame = pd.DataFrame([[0, 5], [1, 0]], index=index, columns=columns)
+    for matrix in frame, frame.iloc[::-1]:
+        model = RejectOptionClassifier(frozen_echo(classes), cost_matrix=matrix)
+        assert model.fit(column(0.5)).cost_matrix_.tolist() == [[0, 1], [5, 0]]
+        assert metrics.rejection_risk(
+            classes, classes[:1] * 2, cost=0, cost_matrix=matrix
+        ) == pytest.approx(5 / 2)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "message"),
+    [
+        (pd.DataFrame([[0, 1], [5, 0]]), None),
+        (pd.DataFrame([[0, 1], [5, 0]], columns=["1", "2"]), None),
+        (pl.DataFrame([[0, 1], [5, 0]], orient="row"), None),
+        (pl.DataFrame({"2": [0, 1], "1": [5, 0]}), "leaves the other unlabelled"),
+        (
+            pd.DataFrame(np.ones((2, 2)), [1, 2], ["good", "bad"]),
+            "labelled 'good', 'bad'",
+        ),
+        (pd.DataFrame(np.ones((2, 2)), [1, 1], [1, 2]), "labelled 1, 1"),
+    ],
+)
+def test_a_cost_matrix_is_read_by_position_only_if_no_label_objects(matrix, message):
+    model = RejectOptionClassifier(frozen_echo([1, 2]), cost_matrix=matrix)
+    if message is None:
+        assert model.fit(column(0.5)).cost_matrix_.tolist() == [[0, 1], [5, 0]]
+    else:
+        with pytest.raises(ValueError, match=message):
+            model.fit(column(0.5))

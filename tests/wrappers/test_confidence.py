@@ -56,6 +56,7 @@ def test_decision_margins():
         rate(SVC(decision_function_shape="ovo").fit(X, y))
 
 
+@pytest.mark.filterwarnings("ignore:Too few rows set the threshold")
 def test_the_confidence_is_in_the_label_even_if_that_is_not_the_likeliest():
     classifier = FixedThresholdClassifier(frozen_echo(), threshold=0.2).fit(
         column(0, 1), [0, 1]

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -69,6 +71,7 @@ def test_weights_set_the_share():
     assert model.accept_proba(rows).tolist() == [0, 1, 1, 1]
 
 
+@pytest.mark.filterwarnings("ignore:Too few rows set the threshold")
 @given(
     st.lists(st.tuples(st.integers(0, 10), st.integers(1, 4)), min_size=1),
     st.floats(0.01, 1),
@@ -144,7 +147,7 @@ def test_per_class():
 
 def test_a_class_never_predicted_gets_the_overall_threshold():
     model = echo(coverage=0.5, per_class=True).fit(column(0.6, 0.7, 0.8, 0.9))
-    assert_allclose(model.threshold_, [0.8, 0.8])
+    assert_allclose(model.threshold_, [0.75, 0.75])
 
 
 def test_recalibrate_follows_a_shift_without_labels():
@@ -153,3 +156,20 @@ def test_recalibrate_follows_a_shift_without_labels():
     assert abs(model.accept_proba(shifted).mean() - 0.8) > 0.05
     assert model.recalibrate(shifted).accept_proba(shifted).mean() == pytest.approx(0.8)
     assert model.estimator_ is classifier
+
+
+@pytest.mark.parametrize(("n_rows", "coverage"), [(10, 0.8), (4, 0.25), (12, 0.8)])
+def test_few_rows_meet_the_target_on_average_or_say_what_they_meet(n_rows, coverage):
+    rng, reached = np.random.default_rng(0), []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for _ in range(600):
+            model = echo(coverage=coverage, tie_break="random")
+            model.fit(rng.uniform(0.5, 1, (n_rows, 1)))
+            reached.append(2 * (1 - model.threshold_))
+    if n_rows == 12:  # The tenth of twelve scores has 10 / 13 of new rows above it.
+        assert "cover 0.77 of new rows" in str(caught[0].message)
+        coverage = 10 / 13
+    else:
+        assert not caught
+    assert np.mean(reached) == pytest.approx(coverage, abs=0.015)

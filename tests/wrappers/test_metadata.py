@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn import config_context
+from sklearn.ensemble import AdaBoostClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
 from skreject import (
@@ -17,7 +20,7 @@ from skreject import (
     RiskThresholdWrapper,
     decide,
 )
-from tests.helpers import Echo, assert_same_decision, overlapping
+from tests.helpers import Echo, assert_same_decision, name, overlapping
 
 X, y = overlapping()
 GROUPS = np.arange(len(y)) // 3
@@ -58,13 +61,14 @@ def leaks():
         CoverageThresholdWrapper(Spy(), cv=GroupKFold(3)),
         RejectOptionClassifier(Spy(), calibration="sigmoid", cv=GroupKFold(3)),
         RejectOptionClassifier(Spy(), calibration="sigmoid"),
+        RejectOptionClassifier(Spy(), calibration="auto"),
         RejectOptionClassifier(Spy(), confidence=LearnedConfidence()),
         RiskThresholdWrapper(Spy(), max_risk=0.3),
         RejectOptionClassifier(
             GridSearchCV(Spy(), {"option": [0]}, cv=GroupKFold(3), scoring="roc_auc")
         ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_no_group_is_on_both_sides(model, routing, leaks):
     model.fit(TAGGED, y, groups=GROUPS)
@@ -95,8 +99,9 @@ def test_each_weight_stays_with_its_row(cv, piped, routing):
     assert (model.estimator_[-1] if piped else model.estimator_).weighted_
 
 
-def test_weights_reach_calibration(routing):
-    model = RejectOptionClassifier(Spy(), calibration="sigmoid").fit(
+@pytest.mark.parametrize("method", ["sigmoid", "auto"])
+def test_weights_reach_calibration(routing, method):
+    model = RejectOptionClassifier(Spy(), calibration=method).fit(
         TAGGED, y, TAGGED[:, 2]
     )
     assert all(
@@ -139,3 +144,43 @@ def test_a_precomputed_kernel_is_sliced_on_both_axes(wrapper, params):
     plain = wrapper(SVC(kernel="linear"), random_state=0, **params).fit(X, y)
     given = wrapper(SVC(kernel="precomputed"), random_state=0, **params).fit(X @ X.T, y)
     assert_same_decision(decide(given, new @ X.T), decide(plain, new), atol=1e-6)
+
+
+@pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.parametrize("kind", ["one-vs-rest", "adaboost"])
+def test_weights_arrive_whatever_a_classifier_thinks_of_routing(kind, piped, routing):
+    weights = np.where(y, 9.0, 1.0)
+    plain = classifier = AdaBoostClassifier(n_estimators=5, random_state=0)
+    if kind == "one-vs-rest":
+        plain = LogisticRegression()
+        classifier = OneVsRestClassifier(plain)
+    scaled = StandardScaler().fit_transform(X)
+    model = RejectOptionClassifier(
+        make_pipeline(StandardScaler(), classifier) if piped else classifier, theta=0.5
+    )
+    rows = X if piped else scaled
+    search = GridSearchCV(model, {"cost": [0.2]}, cv=2, error_score="raise")
+    found = search.fit(rows, y, sample_weight=weights).predict_proba(rows)
+    with config_context(enable_metadata_routing=False):
+        expected = plain.fit(scaled, y, weights).predict_proba(scaled)
+    assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [np.arange(len(y)) // 150, np.maximum(np.arange(len(y)) // 2, 120)],
+    ids=["two", "one holds most rows"],
+)
+@pytest.mark.parametrize(
+    "model",
+    [
+        CoverageThresholdWrapper(LogisticRegression(), random_state=0),
+        RejectOptionClassifier(LogisticRegression(), calibration="auto", cv=2),
+        RiskThresholdWrapper(LogisticRegression(), random_state=0),
+    ],
+    ids=name,
+)
+@pytest.mark.filterwarnings("ignore:No threshold", "ignore:Too few rows")
+def test_subgroups_that_are_passed_as_groups_are_noticed(model, groups):
+    with pytest.warns(UserWarning, match="too few clusters"):
+        model.fit(X, y, groups=groups)

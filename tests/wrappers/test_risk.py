@@ -50,6 +50,16 @@ def test_the_bound_breaks_no_more_often_than_promised(error_rate, n_rows, levels
     assert (risk > 0.05).mean() <= 0.1
 
 
+def test_the_hardest_case_uses_most_of_the_level_and_no_more():
+    # Every start passes and hands on its level, until the risk jumps to just above the
+    # bound. So a level that is spent twice, or doubled, shows here.
+    def error_rate(u):
+        return np.select([u < 0.9, u < 0.9476], [0, 1], 0.0502)
+
+    _, risk = simulate(error_rate, 2000, 1000)
+    assert 0.06 <= (risk > 0.05).mean() <= 0.1
+
+
 @quiet
 @pytest.mark.parametrize(
     "error_rate", [lambda u: 0.45 * u**2, lambda u: 0.02 + 0.4 * u**3]
@@ -121,3 +131,15 @@ def test_weights_are_refused():
 def test_folds_are_refused():
     with pytest.raises(ValueError, match="needs one hold-out"):
         RiskThresholdWrapper(LogisticRegression(), cv=5).fit(*overlapping())
+
+
+@pytest.mark.parametrize("n_strays", [5, 500])
+def test_labels_that_the_model_never_had_are_named(n_strays):
+    rows, labels = np.full((1000, 1), 0.9), np.array(["spam"] * 1000)
+    model = RiskThresholdWrapper(frozen_echo(["ham", "spam"])).fit(rows, labels)
+    labels[:n_strays] = "Spam"
+    for fit in model.certify, model.fit:
+        with pytest.warns(
+            UserWarning, match="labels 'Spam', which the model has never"
+        ):
+            assert fit(rows, labels).certified_ == (n_strays == 5)

@@ -1,0 +1,267 @@
+"""Calibrating a classifier on rows that it was not fitted on.
+
+The classifier sees the user's labels. A calibrator sees class codes, and log-odds or
+margins: a sigmoid of a raw probability could never reach the tails.
+"""
+
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.parallel import Parallel, delayed
+
+from skreject._core.decision import descend, final_estimator, is_rejector
+from skreject._core.inputs import listing
+from skreject._core.loss import encode
+from skreject._core.params import is_integer
+from skreject.wrappers._confidence import as_scores, margins, probabilities
+from skreject.wrappers._logit_map import choose_map
+from skreject.wrappers._splits import Split, deal_folds, make_folds, require_classes
+from skreject.wrappers._training import TrainingSet, fit_clone
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """A fitted classifier and its calibrator, paired as by scikit-learn."""
+
+    estimator: Any
+    calibrator: Any
+    method: str
+    #: What is added to a probability before its log is taken. None for margins.
+    floor: float | None
+
+    @property
+    def calibrators(self) -> list[Any]:
+        """The calibrator's parts, under scikit-learn's name for them."""
+        return getattr(self.calibrator, "calibrators", [self.calibrator])
+
+    def predict_proba(self, X: Any) -> NDArray:
+        logits = _as_logits(_outputs(self.estimator, X), self.floor, self.method)
+        return self.calibrator.predict_proba(logits)
+
+
+class Calibration(NamedTuple):
+    """The calibrated classifier, the method used, and its held-out probabilities."""
+
+    classifier: Any
+    method: str | None
+    held_out: NDArray
+
+
+class _HeldOut(NamedTuple):
+    """What a fold's classifier makes of the fold's test rows."""
+
+    classifier: Any
+    rows: NDArray
+    outputs: NDArray
+    #: Its own probabilities, if it has any and they were asked for.
+    own: NDArray | None
+
+
+def calibrate(
+    estimator: Any, data: TrainingSet, method: str, cv: Any, n_jobs: int | None
+) -> Calibration:
+    """Fit the estimator, unless it is frozen, and calibrate it."""
+    folds = Parallel(n_jobs=n_jobs)(
+        delayed(_hold_out)(estimator, data, fold, method)
+        for fold in _folds(estimator, data, method, cv)
+    )
+    if method == "auto":
+        classifier = fit_clone(estimator, data)
+        pair, held_out = _fit_auto(classifier, folds, data)
+        if pair is None:
+            return Calibration(classifier, None, held_out)
+        pairs, method = [pair], pair.calibrator.method
+    else:
+        results = [_fit_named(method, fold, data) for fold in folds]
+        pairs, held_out = [r[0] for r in results], np.vstack([r[1] for r in results])
+    # Its own `fit` would show a calibrator raw probabilities and the user's labels.
+    whole = CalibratedClassifierCV(
+        estimator,
+        method=method,
+        cv=None if isinstance(estimator, FrozenEstimator) else len(folds),
+        n_jobs=n_jobs,
+        ensemble=len(pairs) > 1,
+    )
+    whole.calibrated_classifiers_, first = pairs, pairs[0].estimator
+    whole.classes_ = np.asarray(first.classes_)
+    for name in "n_features_in_", "feature_names_in_":
+        if hasattr(first, name):
+            setattr(whole, name, getattr(first, name))
+    return Calibration(whole, method, held_out)
+
+
+def _folds(estimator: Any, data: TrainingSet, method: str, cv: Any) -> list[Split]:
+    """Return the folds. A named method fits each alone, so each needs every class."""
+    classes, counts = np.unique(data.y, return_counts=True)
+    if isinstance(estimator, FrozenEstimator):
+        given, known = set(classes.tolist()), set(np.ravel(estimator.classes_).tolist())
+        if not (given == known or (method == "auto" and given < known)):
+            raise ValueError(
+                f"Calibration needs rows of exactly the model's classes, "
+                f"{listing(estimator.classes_)}, got {listing(classes)}. With "
+                "calibration='auto' some may be absent, but none may be new."
+            )
+        return [(np.arange(len(data.y)),) * 2]
+    if method == "auto":
+        if is_integer(cv):
+            return deal_folds(data, cv, np.random.default_rng(0))
+        return make_folds(cv, data)
+    if data.pairwise:
+        raise ValueError(
+            f"calibration={method!r} cannot split a precomputed (pairwise) X. Use "
+            "calibration='auto'."
+        )
+    if is_integer(cv) and counts.min() < cv:
+        raise ValueError(
+            f"Calibration with cv={cv} needs {cv} rows of each class, but class "
+            f"{listing(classes[counts < cv])} has {listing(counts[counts < cv])}. "
+            "Use calibration='auto', lower cv, or add rows of that class."
+        )
+    folds = make_folds(cv, data)
+    for train, test in folds:
+        require_classes(data.y, train, "a training fold")
+        require_classes(data.y, test, "a calibration fold", at_least=2)
+    return folds
+
+
+def _hold_out(estimator: Any, data: TrainingSet, fold: Split, method: str) -> _HeldOut:
+    train, test = fold
+    classifier = fit_clone(estimator, data.subset(train))
+    test = test[~data.unlabelled(classifier, train)[test]]
+    X = data.inputs(test, train)
+    outputs = _outputs(classifier, X)
+    own = outputs if _reads_probabilities(classifier) else None
+    if own is None and method == "auto" and hasattr(classifier, "predict_proba"):
+        own = probabilities(classifier, X)
+    return _HeldOut(classifier, test, outputs, own)
+
+
+def _fit_auto(
+    classifier: Any, folds: list[_HeldOut], data: TrainingSet
+) -> tuple[Calibrated | None, NDArray]:
+    """Choose one map from all folds together, for the classifier of all rows."""
+    classes = np.asarray(classifier.classes_)
+    rows = np.concatenate([fold.rows for fold in folds])
+    weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
+    if not (used := weights > 0).any():
+        raise ValueError("The rows that calibrate all have zero weight.")
+
+    def pool(parts: list[Any], absent: float) -> NDArray:
+        """Stack the folds' columns. A fold's classifier may have missed a class."""
+        wide = [np.full((len(part), len(classes)), absent) for part in parts]
+        for fold, part, out in zip(folds, parts, wide, strict=True):
+            out[:, encode(np.asarray(fold.classifier.classes_), classes, "")] = part
+        return np.vstack(wide)[used]
+
+    own = None if folds[0].own is None else pool([fold.own for fold in folds], 0.0)
+    if own is not None and _reads_probabilities(classifier):
+        outputs, floor = own, _floor(own)
+    else:
+        parts = [fold.outputs for fold in folds]
+        outputs, floor = pool(parts, min(part.min() for part in parts)), None
+    logits = _as_logits(outputs, floor, "auto")
+    chosen = choose_map(logits, own, _codes(data.y[rows[used]], classes), weights[used])
+    if chosen is None:
+        return None, np.asarray(own)
+    return Calibrated(classifier, chosen, "auto", floor), chosen.predict_proba(logits)
+
+
+def _fit_named(
+    method: str, fold: _HeldOut, data: TrainingSet
+) -> tuple[Calibrated, NDArray]:
+    """Fit scikit-learn's calibrator on one fold."""
+    classes = np.asarray(fold.classifier.classes_)
+    floor = _floor(fold.outputs) if _reads_probabilities(fold.classifier) else None
+    logits = _as_logits(fold.outputs, floor, method)
+    everything = np.arange(len(logits))
+    helper = CalibratedClassifierCV(
+        _Logits(),
+        method=method,
+        cv=[(everything, everything)],
+        ensemble=True,
+    )
+    weights = None if data.weights is None else data.weights[fold.rows]
+    with config_context(enable_metadata_routing=False):
+        helper.fit(logits, _codes(data.y[fold.rows], classes), weights)
+    (calibrator,) = helper.calibrated_classifiers_
+    pair = Calibrated(fold.classifier, calibrator, method, floor)
+    return pair, calibrator.predict_proba(logits)
+
+
+class _Logits(ClassifierMixin, BaseEstimator):
+    """A classifier whose X is its decision values, for scikit-learn to calibrate."""
+
+    def fit(self, X: NDArray, y: Any = None, sample_weight: Any = None) -> Self:
+        self.classes_ = np.arange(X.shape[1])
+        return self
+
+    def decision_function(self, X: NDArray) -> NDArray:
+        return X[:, 1] - X[:, 0] if X.shape[1] == 2 else X
+
+
+def _codes(y: NDArray, classes: NDArray) -> NDArray:
+    return encode(y, classes, "The classifier must keep every label as a class.")
+
+
+def _reads_probabilities(classifier: Any) -> bool:
+    """Two classes' margin says all that their probabilities do, and saturates less."""
+    binary = len(classifier.classes_) == 2 and hasattr(classifier, "decision_function")
+    return hasattr(classifier, "predict_proba") and not binary
+
+
+def _outputs(classifier: Any, X: Any) -> NDArray:
+    """Return a column for each class: probabilities, or else margins."""
+    if _reads_probabilities(classifier):
+        return probabilities(classifier, X).astype(np.float64, copy=False)
+    final = final_estimator(classifier)
+    if not hasattr(classifier, "decision_function"):
+        raise ValueError(
+            f"Calibration needs predict_proba or decision_function, which "
+            f"{type(final).__name__} lacks. Pass a callable as confidence instead."
+        )
+    votes = getattr(final, "decision_function_shape", None) == "ovr"
+    if votes and len(classifier.classes_) > 2 and not is_rejector(classifier):
+        return _worst_duels(*descend(classifier, X))
+    return margins(classifier, X).astype(np.float64, copy=False)
+
+
+def _worst_duels(svc: Any, X: Any) -> NDArray:
+    """Return each class's least margin against another, for a one-vs-one `SVC`.
+
+    Its own decision values count votes, which hardly say how close the contest was.
+    """
+    svc, n_classes = copy(svc), len(svc.classes_)
+    svc.decision_function_shape = "ovo"
+    duels = np.asarray(svc.decision_function(X))
+    first, second = np.triu_indices(n_classes, k=1)
+    duels = as_scores(duels, (len(duels), len(first)), "The decision_function")
+    worst = [
+        np.hstack([duels[:, first == k], -duels[:, second == k]]).min(axis=1)
+        for k in range(n_classes)
+    ]
+    return np.column_stack(worst)
+
+
+def _floor(proba: NDArray) -> float:
+    """Return a stand-in for zero: half of the least probability above it."""
+    return max(float(proba.min(where=proba > 0, initial=1.0)) / 2, 1e-300)
+
+
+def _as_logits(outputs: NDArray, floor: float | None, method: str) -> NDArray:
+    """Return margins as they are, and probabilities on the scale that `method` maps."""
+    if floor is None:
+        return outputs
+    logits = np.log(outputs.clip(min=0) + floor)
+    if method in ("sigmoid", "isotonic") and outputs.shape[1] > 2:
+        # These take each class against the rest. One minus it would round to zero.
+        is_top = np.arange(outputs.shape[1]) == outputs.argmax(axis=1)[:, None]
+        others = np.where(is_top, 0.0, outputs).sum(axis=1, keepdims=True)
+        logits -= np.log(np.where(is_top, others, 1 - outputs).clip(min=0) + floor)
+    return logits

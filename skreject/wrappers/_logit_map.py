@@ -1,0 +1,233 @@
+"""The maths of ``calibration="auto"``: four nested maps, and the choice among them.
+
+A logit is a class's log-probability or margin. `docs/calibration.md` has the idea.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import solve_triangular
+from scipy.optimize import lsq_linear
+from scipy.special import expit, softmax
+
+# The log-likelihood that each parameter must earn. For one, that is a 5% test.
+_PRICE = 2.0
+# The most that one row can count against the classifier's own probabilities is the
+# log of this.
+_LEAST_PROBABILITY = 1e-15
+# Keeps the offset of a class without rows finite.
+_OFFSET_PENALTY = 0.1
+# Draws the rises of neighbouring pieces together, where few rows tell them apart.
+_BEND_PENALTY = 0.5
+_MAX_PIECES = 12
+# No slope or rise is less, so that a map never ties rows that the logits rank.
+_LEAST_RISE = 1e-3
+
+Objective = Callable[[NDArray], tuple[float, NDArray, NDArray]]
+
+
+@dataclass(frozen=True)
+class LogitMap:
+    """``softmax(slope * logits + offsets)``, and then perhaps a monotone map.
+
+    That map is linear between `knots`, where it has `heights`. It acts on the log-odds
+    of the top class. With two classes it acts on those of the second, which lets each
+    class have its own tail.
+    """
+
+    method: str
+    slope: float
+    offsets: NDArray
+    knots: NDArray | None = None
+    heights: NDArray | None = None
+
+    def predict_proba(self, logits: NDArray) -> NDArray:
+        logits = self.slope * logits + self.offsets
+        if self.knots is None or self.heights is None:
+            return softmax(logits, axis=1)
+        odds, is_top, shares = _split_top(logits)
+        beyond = odds - odds.clip(self.knots[0], self.knots[-1])
+        odds = np.interp(odds, self.knots, self.heights)
+        odds += _LEAST_RISE * np.arcsinh(beyond)
+        if logits.shape[1] == 2:
+            return np.column_stack([expit(-odds), expit(odds)])
+        # The map says nothing about the other classes, so none may overtake the top
+        # one. Their shares of the rest are evened out as far as that takes.
+        even = 1 / (logits.shape[1] - 1)
+        odds = np.maximum(odds, np.log(even) + _LEAST_RISE)
+        room = np.exp(np.minimum(odds, 1.0)) - even
+        kept = 0.99 * room / np.maximum(shares.max(axis=1) - even, 0.99 * room)
+        shares = even + kept[:, None] * (shares - even)
+        return np.where(is_top, expit(odds)[:, None], expit(-odds)[:, None] * shares)
+
+
+def choose_map(
+    logits: NDArray, own: NDArray | None, codes: NDArray, weights: NDArray
+) -> LogitMap | None:
+    """Return the map of best penalised likelihood, or None to keep `own`.
+
+    `own` holds the classifier's probabilities, if it has any. Weights are positive.
+    """
+    # Whole weights are repeated rows. Others say nothing about the size of the sample.
+    if (weights % 1).any():
+        weights = weights / weights.mean()
+
+    def price(proba: NDArray, n_parameters: int) -> float:
+        given = proba[np.arange(len(codes)), codes].clip(min=_LEAST_PROBABILITY)
+        return _PRICE * n_parameters - float(weights @ np.log(given))
+
+    offers: list[tuple[float, int, LogitMap | None]] = []
+
+    def offer(candidate: LogitMap, n_parameters: int) -> None:
+        proba = candidate.predict_proba(logits)
+        offers.append((price(proba, n_parameters), n_parameters, candidate))
+
+    n_classes = logits.shape[1]
+    temperature, offsets = _fit_linear(logits, codes, weights)
+    offer(temperature, 1)
+    offer(offsets, n_classes)
+    _, n_parameters, linear = min(offers, key=lambda entry: entry[:2])
+    assert linear is not None
+    bent = _fit_monotone(linear, logits, codes, weights)
+    assert bent.knots is not None
+    # Two classes leave nothing of the linear map that the knots do not replace.
+    offer(bent, len(bent.knots) + (n_parameters if n_classes > 2 else 0))
+    if own is not None:
+        offers.append((price(own, 0), 0, None))
+    return min(offers, key=lambda entry: entry[:2])[2]
+
+
+def _fit_linear(
+    logits: NDArray, codes: NDArray, weights: NDArray
+) -> tuple[LogitMap, LogitMap]:
+    """Fit a temperature, and then a temperature with offsets."""
+    n_rows, n_classes = logits.shape
+    # A class a row, since NumPy reduces along a short last axis slowly.
+    z = np.ascontiguousarray(logits.T)
+    z = z - z.mean(axis=0)
+    scale = np.sqrt(np.average((z**2).mean(axis=0), weights=weights)) or 1.0
+    z /= scale
+    trust = _trust(weights)
+    wanted_logit = trust * weights @ z[codes, np.arange(n_rows)]
+    wanted_counts = trust * np.bincount(codes, weights, n_classes)
+    wanted_counts += (1 - trust) * weights.sum() / n_classes
+
+    def objective(x: NDArray) -> tuple[float, NDArray, NDArray]:
+        slope, offsets = x[0], x[1:]
+        p = slope * z + offsets[:, None] if len(offsets) else slope * z
+        top = p.max(axis=0)
+        total = np.exp(p - top, out=p).sum(axis=0)
+        p /= total
+        mean = (p * z).sum(axis=0)
+        centred = z - mean
+        spread = p * centred
+        value = weights @ (top + np.log(total)) - slope * wanted_logit
+        gradient, hessian = np.empty(len(x)), np.empty((len(x), len(x)))
+        gradient[0] = weights @ mean - wanted_logit
+        hessian[0, 0] = weights @ (spread * centred).sum(axis=0)
+        if len(offsets):
+            counts = p @ weights
+            value += offsets @ (_OFFSET_PENALTY * offsets / 2 - wanted_counts)
+            gradient[1:] = counts - wanted_counts + _OFFSET_PENALTY * offsets
+            hessian[0, 1:] = hessian[1:, 0] = spread @ weights
+            hessian[1:, 1:] = np.diag(counts + _OFFSET_PENALTY) - (p * weights) @ p.T
+        return value, gradient, hessian
+
+    none = np.zeros(n_classes)
+    alone = _minimise(objective, np.ones(1), positive=slice(0, 1))
+    both = _minimise(objective, np.append(alone, none), positive=slice(0, 1))
+    return (
+        LogitMap("temperature", alone[0] / scale, none),
+        LogitMap("offsets", both[0] / scale, both[1:]),
+    )
+
+
+def _fit_monotone(
+    linear: LogitMap, logits: NDArray, codes: NDArray, weights: NDArray
+) -> LogitMap:
+    """Add the monotone map: a logistic regression on ramps, none of which falls."""
+    logits = linear.slope * logits + linear.offsets
+    odds, _, _ = _split_top(logits)
+    hits: NDArray = codes.astype(np.float64)
+    if logits.shape[1] > 2:
+        # Classes that tie for the top share the hit, so their order cannot matter.
+        tied = logits == logits.max(axis=1, keepdims=True)
+        hits = tied[np.arange(len(codes)), codes] / tied.sum(axis=1)
+    # Rounded, so that no piece can rise between two spellings of one number.
+    odds, level = np.unique(odds.round(8), return_inverse=True)
+    hits, weights = np.bincount(level, weights * hits), np.bincount(level, weights)
+    knots = _place_knots(odds, hits, weights - hits)
+    ramps = ((odds - knots[:-1, None]) / np.diff(knots)[:, None]).clip(0, 1)
+    design = np.vstack([np.ones(len(odds)), ramps])
+    trust = _trust(weights)
+    wanted = design @ (trust * hits + (1 - trust) * weights / 2)
+    bends = np.diff(np.eye(len(knots))[1:], axis=0)
+    penalty = _BEND_PENALTY * bends.T @ bends
+
+    def objective(x: NDArray) -> tuple[float, NDArray, NDArray]:
+        mapped = x @ design
+        p = expit(mapped)
+        value = weights @ np.logaddexp(0, mapped) + x @ (penalty @ x / 2 - wanted)
+        gradient = design @ (weights * p) - wanted + penalty @ x
+        return value, gradient, (design * (weights * p * (1 - p))) @ design.T + penalty
+
+    start = np.append(0.0, np.full(len(ramps), _LEAST_RISE))
+    rises = _minimise(objective, start, positive=slice(1, None))
+    return replace(linear, method="monotone", knots=knots, heights=rises.cumsum())
+
+
+def _place_knots(odds: NDArray, hits: NDArray, misses: NDArray) -> NDArray:
+    """Return quantiles of the sorted odds, in which hits and misses weigh the same.
+
+    The rarer outcome sets their number, since it limits what can be learned.
+    """
+    totals = np.maximum([hits.sum(), misses.sum()], 1.0)
+    n_pieces = int(np.clip(np.cbrt(totals.min()) + 0.5, 2, _MAX_PIECES))
+    mass = hits / totals[0] + misses / totals[1]
+    middle = mass.cumsum() - mass / 2
+    steps = np.linspace(middle[0], middle[-1], n_pieces + 1)
+    return np.unique(np.interp(steps, middle, odds))
+
+
+def _split_top(logits: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the odds to be mapped, the top class's mask, and the others' shares."""
+    if logits.shape[1] == 2:
+        return logits[:, 1] - logits[:, 0], logits[:0], logits[:0]
+    is_top = np.arange(logits.shape[1]) == logits.argmax(axis=1)[:, None]
+    others = np.where(is_top, -np.inf, logits)
+    second = others.max(axis=1)
+    shares = np.exp(others - second[:, None])
+    total = shares.sum(axis=1)
+    return logits[is_top] - second - np.log(total), is_top, shares / total[:, None]
+
+
+def _trust(weights: NDArray) -> float:
+    """Return the weight of a row's own label. The rest is spread over all classes.
+
+    That is about one row in doubt, so that no sample can teach certainty.
+    """
+    return 1 - 1 / (weights.sum() + 2)
+
+
+def _minimise(objective: Objective, x: NDArray, positive: slice) -> NDArray:
+    """Newton's method on a convex function, keeping some coordinates above zero.
+
+    SciPy's solvers with bounds either ignore the Hessian or stop too early for the
+    result to be the same under any order of the classes.
+    """
+    lowest = np.full(len(x), -np.inf)
+    lowest[positive] = _LEAST_RISE
+    value, gradient, hessian = objective(x)
+    for _ in range(100):
+        ridge = 1e-10 * (1 + hessian.trace()) * np.eye(len(x))
+        root = np.linalg.cholesky(hessian + ridge)
+        target = -solve_triangular(root, gradient, lower=True)
+        step = lsq_linear(root.T, target, (lowest - x, np.inf), method="bvls").x
+        if -gradient @ step < 1e-9 * (1 + abs(value)):
+            return x + step
+        while (trial := objective(x + step))[0] > value and np.abs(step).max() > 1e-12:
+            step /= 2
+        x, (value, gradient, hessian) = x + step, trial
+    return x
