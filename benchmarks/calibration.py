@@ -21,8 +21,8 @@ from sklearn.preprocessing import StandardScaler
 
 from skreject import RejectOptionClassifier, decide
 
-SETS = """adult cod_rna german letter magic pendigits phoneme spambase thyroid_ann vehicle
-australian mfeat skin"""
+SETS = """adult cod_rna german letter magic pendigits phoneme spambase thyroid_ann
+vehicle australian mfeat skin"""
 COSTS = 0.02, 0.1, 0.2
 METHODS = None, "temperature", "sigmoid", "isotonic", "auto"
 MODELS = {
