@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from skreject._core.ceiling import stretch
 from skreject._core.rejector import Rejector
 
 
@@ -151,11 +152,18 @@ def decide(model: Any, X: Any) -> Decision:
     >>> decision.label, decision.accepted
     (array([0, 1]), array([ True, False]))
     """
+    return decide_and_rank(model, X)[0]
+
+
+def decide_and_rank(model: Any, X: Any) -> tuple[Decision, NDArray]:
+    """Return `decide`, and scores that also rank the confidences which round to 1."""
     rejector, X = unwrap(model, X)
     verdict = rejector._verdict(X)
-    return Decision(
+    decision = Decision(
         label=rejector.classes_[verdict.code],
         accepted=verdict.accepted,
         accept_proba=verdict.accept_proba,
         confidence=verdict.confidence.astype(np.float64),
     )
+    ceiling = np.inf if verdict.doubt is None else 1.0
+    return decision, stretch(decision.confidence, verdict.doubt, ceiling)

@@ -1,5 +1,6 @@
 """The loss of answers and rejections, shared by `score` and the metrics."""
 
+import re
 from decimal import Decimal, InvalidOperation
 from numbers import Number
 from typing import Any
@@ -98,11 +99,13 @@ def check_cost_matrix(cost_matrix: Any, classes: NDArray | None = None) -> NDArr
         )
     if classes is None or not is_frame(cost_matrix):
         return matrix
-    rows = _positions(list(getattr(cost_matrix, "index", ())), classes)
-    columns = _positions(list(cost_matrix.columns), classes)
-    if rows is not None and columns is not None:
+    axes = getattr(cost_matrix, "index", range(len(matrix))), cost_matrix.columns
+    rows, columns = (_positions(list(axis), classes) for axis in axes)
+    # An axis without labels gets a range from 0, even where those are the classes.
+    counts = any(hasattr(axis, "step") and axis[0] == 0 for axis in axes)
+    if rows and columns and (rows == columns or not counts):
         return matrix[np.ix_(rows, columns)]
-    if (rows or columns or []) != sorted(rows or columns or []):
+    if any(order != sorted(order) for order in (rows, columns) if order):
         raise ValueError(
             "cost_matrix labels one axis in another order than that of the classes "
             f"{listing(classes)}, and leaves the other unlabelled. Label both, or pass "
@@ -112,23 +115,28 @@ def check_cost_matrix(cost_matrix: Any, classes: NDArray | None = None) -> NDArr
 
 
 def _positions(names: list[Any], classes: NDArray) -> list[int] | None:
-    """Return where each class stands along an axis, or None if that has no labels.
+    """Return where each class stands along an axis, or None if that has no labels."""
+    if names == [f"column_{k}" for k in range(len(names))]:  # As polars calls them.
+        return None
 
-    A CSV file's header is text even where its first column is numbers.
-    """
-
-    def key(label: Any) -> Any:
+    def value(label: Any) -> Any:
+        """A CSV file's header is text even where its first column is numbers."""
         try:
             return Decimal(str(label))
         except InvalidOperation:
             return str(label).strip()
 
-    for spell in plain, key:
-        given, wanted = list(map(spell, names)), list(map(spell, classes))
+    values = [value(label) for label in classes]
+    # Without a heading, such as "true " or "pred_".
+    short = [re.sub(r"^[A-Za-z]+[ _:=]+", "", str(name)) for name in names]
+    for given, wanted in (
+        (names, classes.tolist()),
+        (list(map(value, names)), values),
+        (list(map(value, short)), values),
+    ):
         if len(set(given)) == len(classes) and set(given) == set(wanted):
             return [given.index(label) for label in wanted]
-    # What pandas and polars call the rows and columns of a bare array.
-    if all(name in (k, f"column_{k}") for k, name in enumerate(names)):
+    if names == list(range(len(names))):
         return None
     raise ValueError(
         f"cost_matrix is labelled {listing(names)}, but the classes are "

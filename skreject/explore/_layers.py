@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
+from skreject._core.ceiling import find_ceiling, stretch, unstretch
 from skreject._core.decision import final_estimator, unwrap
 from skreject._core.loss import encode, rejection_loss
 from skreject._core.params import refuse
@@ -17,7 +18,7 @@ from skreject._core.rejector import Rejector, Verdict
 from skreject._core.warn import warn
 from skreject.metrics._ranking import build_curve
 from skreject.wrappers._splits import deal_folds
-from skreject.wrappers._ties import find_ceiling, stretch, tie_tolerance, unstretch
+from skreject.wrappers._ties import tie_tolerance
 from skreject.wrappers._training import TrainingSet, fit_clone, unfitted_copy
 
 

@@ -32,6 +32,8 @@ class Layout:
     labels: list[list[str]]
     #: Where each candidate's columns are in X, or None if an oracle has them.
     positions: list[list[int]] | None
+    #: Models of version 0.1 learned from an oracle's columns by position.
+    aligns_by_name: bool = False
 
 
 def as_table(X: Any) -> Any:
@@ -134,7 +136,9 @@ def read_layout(
             f"{listing(list(columns))}."
         )
     each_price = [price_of.get(name, 1.0) for name in columns]
-    return Layout(observed, id_position, list(columns), each_price, labels, positions)
+    return Layout(
+        observed, id_position, list(columns), each_price, labels, positions, True
+    )
 
 
 def _is_list(value: Any) -> bool:

@@ -13,6 +13,7 @@ from skreject.explore._layout import Layout
 from skreject.explore._store import CachedOracle
 from skreject.explore._values import (
     PurchaseError,
+    align_columns,
     as_numbers,
     ask,
     check_ids,
@@ -108,11 +109,15 @@ class Source:
     ) -> NDArray:
         bought, name = self._bought[candidate], self.layout.names[candidate]
         if wanted := [key for key in dict.fromkeys(keys) if key not in bought]:
-            ids, columns = self._ids[wanted], self.layout.labels[candidate]
+            ids, labels = self._ids[wanted], self.layout.labels[candidate]
+            columns = labels if self.layout.aligns_by_name else None
             if isinstance(oracle, CachedOracle):
-                values = oracle._fetch(name, ids, columns)
+                values = oracle._fetch(name, ids, len(labels), columns)
             else:
-                values = require_numbers(ask(oracle, name, ids, columns), name, ids)
+                values = align_columns(
+                    *ask(oracle, name, ids, len(labels)), columns, name
+                )
+                require_numbers(values, name, ids)
             bought.update(zip(wanted, values, strict=True))
         return np.array([bought[key] for key in keys])
 

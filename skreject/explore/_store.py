@@ -1,24 +1,22 @@
-"""Purchases kept in SQLite."""
+"""An oracle that pays for each cell once."""
 
-import json
 import os
 import sqlite3
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
-from datetime import date, datetime, timedelta
-from fractions import Fraction
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core.inputs import listing, plain
+from skreject._core.inputs import listing
 from skreject._core.params import check_real, refuse
 from skreject._core.warn import warn
+from skreject.explore._database import Database, connect
 from skreject.explore._values import (
     PurchaseError,
+    align_columns,
     as_money,
     ask,
     check_ids,
@@ -27,20 +25,6 @@ from skreject.explore._values import (
     require_numbers,
 )
 
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"skrj")
-# Names, ids and values are JSON, which keeps the id 7 apart from the id "7".
-_SCHEMA = """
-    CREATE TABLE purchases (
-        candidate TEXT NOT NULL,
-        id TEXT NOT NULL,
-        value TEXT NOT NULL,
-        price REAL NOT NULL,
-        PRIMARY KEY (candidate, id)
-    ) WITHOUT ROWID
-"""
-# Seconds of waiting for another purchase, after which we say why nothing happens.
-_LONG_WAIT = 60.0
 # The threads that are inside an oracle, each with the store whose lock it holds.
 _buying: set[tuple[int, str]] = set()
 
@@ -111,37 +95,41 @@ class CachedOracle:
         """The total price of all purchases in the file, by every process."""
         if not os.path.exists(self.path):
             return 0.0
-        with self._connect() as db:
-            return float(_total(db))
+        with connect(self.path) as db:
+            return float(db.total())
 
     def __call__(self, name: Any, ids: ArrayLike) -> NDArray:
         """Return a row of values for each id, buying those not yet in the file."""
-        return self._fetch(name, check_ids(ids), None)
+        return self._fetch(name, check_ids(ids), None, None)
 
-    def _fetch(self, name: Any, ids: NDArray, columns: list[str] | None) -> NDArray:
-        """Fetch values. Known `columns` keep a malformed answer out of the file."""
-        keys, width = [_key(identity(id_)) for id_ in ids.tolist()], len(columns or ())
-        with self._connect() as db:
-            rows = _look_up(db, name, ids)
+    def _fetch(
+        self, name: Any, ids: NDArray, width: int | None, columns: list[str] | None
+    ) -> NDArray:
+        """Fetch values. A known shape keeps a malformed answer out of the file."""
+        keys = [identity(id_) for id_ in ids.tolist()]
+        with connect(self.path) as db:
+            rows = db.look_up(name, ids)
             if not rows.keys() >= set(keys):
                 with self._lock(db, name):
-                    rows = _look_up(db, name, ids)
+                    rows = db.look_up(name, ids)
                     wanted = {key: i for i, key in enumerate(keys) if key not in rows}
                     if wanted:
-                        rows |= self._buy(db, name, ids[list(wanted.values())], columns)
+                        missing = ids[list(wanted.values())]
+                        rows |= self._buy(db, name, missing, width, columns)
+            stored = db.column_names(name)
         widths = {len(row) for row in rows.values()} | ({width} if width else set())
         if len(widths) > 1:
             raise PurchaseError(
                 f"{self.path} holds candidate {name!r} with another number of columns "
                 f"({listing(sorted(widths))}). Give the candidate a new name."
             )
-        return np.array([rows[key] for key in keys]).reshape(
-            len(keys), max(widths, default=1)
-        )
+        values = np.array([rows[key] for key in keys])
+        values = values.reshape(len(keys), max(widths, default=1))
+        return align_columns(values, stored, columns, name)
 
     @contextmanager
-    def _lock(self, db: sqlite3.Connection, name: Any) -> Iterator[None]:
-        """Take the write lock for a purchase. The system frees it on a crash."""
+    def _lock(self, db: Database, name: Any) -> Iterator[None]:
+        """Take the write lock, unless this thread holds it and would wait for ever."""
         buyer = threading.get_ident(), os.path.realpath(self.path)
         if buyer in _buying:
             raise PurchaseError(
@@ -149,7 +137,7 @@ class CachedOracle:
                 "is locked for that oracle's own purchase. Buy it beforehand, or give "
                 "it a store of its own."
             )
-        _execute(db, "BEGIN IMMEDIATE")
+        db.lock()
         _buying.add(buyer)
         try:
             yield
@@ -157,11 +145,16 @@ class CachedOracle:
             _buying.remove(buyer)
 
     def _buy(
-        self, db: sqlite3.Connection, name: Any, ids: NDArray, columns: list[str] | None
-    ) -> dict[str, list[float]]:
+        self,
+        db: Database,
+        name: Any,
+        ids: NDArray,
+        width: int | None,
+        columns: list[str] | None,
+    ) -> dict[Any, list[float]]:
         price = self.prices.get(name, 1.0)
         if self.max_spend is not None:
-            spent, bill = _total(db), len(ids) * as_money(price)
+            spent, bill = db.total(), len(ids) * as_money(price)
             if spent + bill > as_money(self.max_spend):
                 raise PurchaseError(
                     f"Candidate {name!r} for ids {listing(ids)} costs {float(bill):g}, "
@@ -169,20 +162,22 @@ class CachedOracle:
                     "Nothing was bought. Raise max_spend, or lower the budget."
                 )
         # Only a write shows that the file and its folder take one, so try that first.
-        db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        values = ask(self.oracle, name, ids, columns)
+        db.write_version()
+        values, names = ask(self.oracle, name, ids, width)
+        # A candidate's columns keep the order of its first purchase.
+        is_first, stored = not db.holds(name), db.column_names(name)
+        aligned, names = align_columns(values, names, columns, name), columns or names
+        misread = not (is_first or stored or aligned is values)
+        if is_first or stored:
+            values = align_columns(aligned, names, stored, name)
         # The good rows of a partly bad answer have been paid for, so they are kept.
         good = ~np.isnan(values).any(axis=1)
-        keys = [_key(identity(id_)) for id_ in ids[good].tolist()]
+        keys = map(identity, ids[good].tolist())
         bought = dict(zip(keys, values[good].tolist(), strict=True))
         try:
-            db.executemany(
-                "INSERT INTO purchases VALUES (?, ?, ?, ?)",
-                [(_key(name), k, json.dumps(row), price) for k, row in bought.items()],
-            )
-            _execute(db, "COMMIT")
+            db.add(name, bought, price, names if is_first else None)
         except sqlite3.Error as error:
-            paid = float(len(keys) * as_money(price))
+            paid = float(len(bought) * as_money(price))
             lost = PurchaseError(
                 f"Paid {paid:g} for candidate {name!r}, ids {listing(ids[good])}, but "
                 f"could not store the values in {self.path}: {error}. This error holds "
@@ -192,100 +187,11 @@ class CachedOracle:
             lost.candidate, lost.ids, lost.values = name, ids[good], values[good]
             lost.paid = paid
             raise lost from error
+        if misread:
+            warn(
+                f"{self.path} holds candidate {name!r} without its column names, so "
+                "they are read in the oracle's order, which is not that of candidates. "
+                "List them in the oracle's order, or give the candidate a new name."
+            )
         require_numbers(values, name, ids)
         return bought
-
-    @contextmanager
-    def _connect(self) -> Iterator[sqlite3.Connection]:
-        """Open the file. Closing it rolls back whatever was not committed."""
-        try:
-            # Without an isolation level, sqlite3 leaves transactions to us.
-            with closing(
-                sqlite3.connect(self.path, timeout=0.5, isolation_level=None)
-            ) as db:
-                self._prepare(db)
-                yield db
-        except sqlite3.Error as error:
-            raise PurchaseError(
-                f"Cannot use {self.path} as a purchase store: {error}. Give a new file "
-                "or an existing store, in a folder that exists and is writable."
-            ) from error
-
-    def _prepare(self, db: sqlite3.Connection) -> None:
-        if _header(db) == (0, 0, 0):
-            _execute(db, "BEGIN IMMEDIATE")
-            if _header(db) == (0, 0, 0):
-                db.execute(_SCHEMA)
-                db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            _execute(db, "COMMIT")
-        application, version, _ = _header(db)
-        if application != _APPLICATION_ID:
-            raise sqlite3.DatabaseError("it is another program's database")
-        if version > FORMAT_VERSION:
-            raise PurchaseError(
-                f"{self.path} has format version {version}, and this skreject reads up "
-                f"to {FORMAT_VERSION}. Upgrade skreject."
-            )
-
-
-def _execute(db: sqlite3.Connection, statement: str, *arguments: Any) -> list[Any]:
-    """Run a statement, waiting for locks in short spells, which Ctrl-C can end."""
-    deadline = time.monotonic() + _LONG_WAIT
-    while True:
-        try:
-            return db.execute(statement, arguments).fetchall()
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
-                raise
-        if time.monotonic() > deadline:
-            deadline = np.inf
-            warn(
-                "Still waiting for another purchase in the same store. If an oracle "
-                "buys through its own store, from another thread or process, this "
-                "never ends: give the inner purchase a store of its own."
-            )
-
-
-def _header(db: sqlite3.Connection) -> tuple[int, int, int]:
-    query = (
-        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
-        "FROM pragma_application_id, pragma_user_version"
-    )
-    return _execute(db, query)[0]
-
-
-def _key(value: Any) -> str:
-    return json.dumps(
-        value if isinstance(value, np.datetime64) else plain(value), default=str
-    )
-
-
-def _spellings(id_: Any) -> list[Any]:
-    """Return an id as it is stored, and then as version 0.1 may have stored a time."""
-    same = identity(id_)
-    if not isinstance(id_, date | timedelta | np.datetime64 | np.timedelta64):
-        return [same]
-    kind = "m8[ns]" if isinstance(same, timedelta | np.timedelta64) else "M8[ns]"
-    midnight = isinstance(same, datetime) and same.time() == datetime.min.time()
-    day = [same.date()] if midnight else []
-    return [same, id_, int(np.array(same, kind).astype(np.int64)), *day]
-
-
-def _look_up(db: sqlite3.Connection, name: Any, ids: NDArray) -> dict[str, list[float]]:
-    """Return the stored rows of these ids, under the keys that they have today."""
-    today: dict[str, str] = {}
-    for id_ in ids.tolist():
-        keys = [_key(spelling) for spelling in _spellings(id_)]
-        today |= dict.fromkeys(keys, keys[0])
-    query = (
-        "SELECT id, value FROM purchases "
-        "WHERE candidate = ? AND id IN (SELECT value FROM json_each(?))"
-    )
-    rows = _execute(db, query, _key(name), json.dumps(list(today)))
-    return {today[key]: json.loads(value) for key, value in rows}
-
-
-def _total(db: sqlite3.Connection) -> Fraction:
-    counts = _execute(db, "SELECT price, count(*) FROM purchases GROUP BY price")
-    return sum((count * as_money(price) for price, count in counts), Fraction(0))

@@ -104,10 +104,12 @@ def as_numbers(cells: Any) -> tuple[NDArray, NDArray]:
 
 
 def ask(
-    oracle: Callable[..., Any], name: Any, ids: NDArray, columns: list[str] | None
-) -> NDArray:
-    """Call the oracle, and return a row for each id. Unusable cells become NaN."""
-    width = None if columns is None else len(columns)
+    oracle: Callable[..., Any], name: Any, ids: NDArray, width: int | None
+) -> tuple[NDArray, list[str] | None]:
+    """Call the oracle. Return a row for each id, and the columns' names if it gave any.
+
+    Unusable cells become NaN.
+    """
     try:
         answer = oracle(name, ids.copy())
     except PurchaseError:
@@ -134,9 +136,11 @@ def ask(
         )
     if hasattr(answer, "loc"):
         values = values[_row_order(answer.index, name, ids)]
-    if is_frame(answer) and columns is not None:
-        values = values[:, _column_order(list(answer.columns), name, columns)]
-    return values
+    names = list(answer.columns) if is_frame(answer) else []
+    # These are what pandas and polars call the columns of a bare array.
+    if all(label in (k, f"column_{k}") for k, label in enumerate(names)):
+        return values, None
+    return values, list(map(str, names))
 
 
 def require_numbers(values: NDArray, name: Any, ids: NDArray) -> NDArray:
@@ -153,8 +157,10 @@ def _row_order(index: Any, name: Any, ids: NDArray) -> list[int] | slice:
     """Return the row of a pandas answer that belongs to each id."""
     labels = [identity(label) for label in index.tolist()]
     wanted = [identity(id_) for id_ in ids.tolist()]
-    counts = labels == list(range(len(labels)))
-    # pandas numbers the rows of an answer that has no labels, in a RangeIndex.
+    if set(labels) != set(wanted) and len(set(map(str, wanted))) == len(set(wanted)):
+        labels, wanted = list(map(str, labels)), list(map(str, wanted))
+    # pandas numbers rows that have no labels from 0, also in each part of a concat.
+    counts = index.tolist() in (list(range(len(ids))), [0] * len(ids))
     if set(labels) == set(wanted) and not (counts and hasattr(index, "step")):
         place = {label: row for row, label in enumerate(labels)}
         return [place[id_] for id_ in wanted]
@@ -167,19 +173,22 @@ def _row_order(index: Any, name: Any, ids: NDArray) -> list[int] | slice:
     )
 
 
-def _column_order(given: list[Any], name: Any, columns: list[str]) -> list[int] | slice:
-    """Return the place of each of a candidate's columns in a frame from the oracle."""
-    if all(label in (k, f"column_{k}") for k, label in enumerate(given)):
-        return slice(None)
+def align_columns(
+    values: NDArray, given: list[str] | None, wanted: list[str] | None, name: Any
+) -> NDArray:
+    """Put a candidate's columns in the wanted order, if both sides have names."""
+    if given is None or wanted is None or len(wanted) == 1:
+        return values
     # A column that `candidates` gave as the number 3 has the label "NAME_3".
-    labels = [label if label in columns else f"{name}_{label}" for label in given]
-    if set(labels) == set(columns):
-        return [labels.index(column) for column in columns]
-    numbered = all(re.fullmatch(rf"{re.escape(str(name))}_-?\d+", c) for c in columns)
-    if len(columns) == 1 or (numbered and not set(labels) & set(columns)):
-        return slice(None)
+    prefix = re.compile(rf"^{re.escape(str(name))}_(?=-?\d+$)")
+    have, want = ([prefix.sub("", label) for label in side] for side in (given, wanted))
+    if sorted(have) == sorted(want):
+        return values if have == want else values[:, [have.index(c) for c in want]]
+    numbered = any(all(c.lstrip("-").isdigit() for c in side) for side in (have, want))
+    if numbered and not set(have) & set(want):
+        return values
     raise PurchaseError(
-        f"The oracle's answer for candidate {name!r} has the columns {listing(given)}, "
-        f"but candidates lists {listing(columns)}. Name them alike, or return an array "
-        "in that order."
+        f"The values of candidate {name!r} have the columns {listing(given)}, but "
+        f"{listing(wanted)} are expected. Name them alike, or return an array in that "
+        "order."
     )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skreject._core.decision import decide, unwrap
+from skreject._core.decision import decide_and_rank, unwrap
 from skreject._core.inputs import check_weights
 from skreject._core.loss import check_truth, find_errors
 from skreject._core.params import ParameterError, check_flag, check_option, check_real
@@ -60,7 +60,7 @@ class _RejectionScorer:
         **metadata: Any,
     ) -> float:
         rejector, X = unwrap(estimator, X)
-        decision = decide(rejector, X)
+        decision, ranking = decide_and_rank(rejector, X)
         y_true = check_truth(y_true, len(decision.label))
         weights = check_weights(sample_weight, len(y_true))
         # A metric without weights cannot count a tied row in part.
@@ -76,7 +76,7 @@ class _RejectionScorer:
             value = outcomes.selective_score(self._metric, metadata, **fixed)
         elif self._metric in _OVER_THRESHOLDS:
             wrong = find_errors(y_true, decision.label)
-            curve = build_curve(wrong, decision.confidence, weights)
+            curve = build_curve(wrong, ranking, weights)
             value = _OVER_THRESHOLDS[self._metric][1](curve, **kwargs)
         else:
             if self._metric == "rejection_risk" and "cost" not in kwargs:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core.decision import decide, final_estimator
+from skreject._core.decision import decide_and_rank, final_estimator
 from skreject._core.inputs import check_weights
 from skreject._core.loss import check_truth
 from skreject.metrics._outcomes import Outcomes
@@ -100,13 +100,12 @@ class RiskCoverageDisplay:
             The figures and the artists.
         """
         pyplot()  # Fail before the predictions, which may be slow or cost money.
-        decision, rejector = decide(estimator, X), final_estimator(estimator)
+        decision, ranking = decide_and_rank(estimator, X)
+        rejector = final_estimator(estimator)
         y = check_truth(y, len(decision.label), "y")
         weights, classes = check_weights(sample_weight, len(y)), rejector.classes_
         gate = Outcomes(y, decision.label, decision.accept_proba, weights, classes)
-        display = cls._of(
-            read_curve(y, decision.label, decision.confidence, classes, weights)
-        )
+        display = cls._of(read_curve(y, decision.label, ranking, classes, weights))
         display.operating_point = gate.coverage(), gate.selective_risk()
         display.name = type(rejector).__name__ if name is None else name
         return display.plot(ax, **kwargs)

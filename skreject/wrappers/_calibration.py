@@ -17,7 +17,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
 from skreject._core.decision import descend, final_estimator, is_rejector
-from skreject._core.inputs import listing
+from skreject._core.inputs import listing, require_two_classes
 from skreject._core.loss import encode
 from skreject._core.params import is_integer
 from skreject.wrappers._confidence import as_scores, margins, probabilities
@@ -150,12 +150,15 @@ def _fit_auto(
     classes = np.asarray(classifier.classes_)
     rows = np.concatenate([fold.rows for fold in folds])
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
-    if not (used := weights > 0).any():
-        raise ValueError("The rows that calibrate all have zero weight.")
+    used = weights > 0
+    require_two_classes(np.unique(data.y[rows[used]]), "The held-out part of y")
 
     def pool(parts: list[Any], absent: float) -> NDArray:
-        """Stack the folds' columns. A fold's classifier may have missed a class."""
-        wide = [np.full((len(part), len(classes)), absent) for part in parts]
+        """Stack the folds' columns. A class that a fold missed ranks last, or lower."""
+        wide = [
+            part.min(axis=1, keepdims=True, initial=absent).repeat(len(classes), axis=1)
+            for part in parts
+        ]
         for fold, part, out in zip(folds, parts, wide, strict=True):
             out[:, encode(np.asarray(fold.classifier.classes_), classes, "")] = part
         return np.vstack(wide)[used]
@@ -164,8 +167,7 @@ def _fit_auto(
     if own is not None and _reads_probabilities(classifier):
         outputs, floor = own, _floor(own)
     else:
-        parts = [fold.outputs for fold in folds]
-        outputs, floor = pool(parts, min(part.min() for part in parts)), None
+        outputs, floor = pool([fold.outputs for fold in folds], np.inf), None
     logits = _as_logits(outputs, floor, "auto")
     chosen = choose_map(logits, own, _codes(data.y[rows[used]], classes), weights[used])
     if chosen is None:

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from skreject._core.ceiling import NEAR, stretch
 from skreject._core.decision import final_estimator
 from skreject._core.inputs import listing
 from skreject._core.loss import check_cost_matrix
@@ -22,7 +23,6 @@ from skreject.wrappers._calibration import Calibration, calibrate
 from skreject.wrappers._confidence import other_mass, probabilities, rounding_error
 from skreject.wrappers._learned import LearnedConfidence
 from skreject.wrappers._splits import check_folds
-from skreject.wrappers._ties import NEAR, stretch
 from skreject.wrappers._training import TrainingSet, fit_clone
 
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 from sklearn.utils.parallel import Parallel, delayed
 
+from skreject._core.ceiling import find_ceiling, stretch, unstretch
 from skreject._core.inputs import check_weights, count_rows, take_rows
 from skreject._core.loss import encode
 from skreject._core.params import (
@@ -32,14 +33,7 @@ from skreject.wrappers._splits import (
     make_folds,
     require_classes,
 )
-from skreject.wrappers._ties import (
-    coverage_threshold,
-    find_ceiling,
-    split_at,
-    stretch,
-    tie_tolerance,
-    unstretch,
-)
+from skreject.wrappers._ties import coverage_threshold, split_at, tie_tolerance
 from skreject.wrappers._training import TrainingSet, fit_clone
 
 # A miss of the target that is worth a warning, beyond what chance explains.

@@ -17,7 +17,7 @@ _PRICE = 2.0
 # The most that one row can count against the classifier's own probabilities is the
 # log of this.
 _LEAST_PROBABILITY = 1e-15
-# Keeps the offset of a class without rows finite.
+# Keeps the offset of a rare class from running away.
 _OFFSET_PENALTY = 0.1
 # Draws the rises of neighbouring pieces together, where few rows tell them apart.
 _BEND_PENALTY = 0.5
@@ -87,7 +87,9 @@ def choose_map(
     n_classes = logits.shape[1]
     temperature, offsets = _fit_linear(logits, codes, weights)
     offer(temperature, 1)
-    offer(offsets, n_classes)
+    # Offsets would learn that a class without rows never occurs.
+    if len(np.unique(codes)) == n_classes:
+        offer(offsets, n_classes)
     _, n_parameters, linear = min(offers, key=lambda entry: entry[:2])
     assert linear is not None
     bent = _fit_monotone(linear, logits, codes, weights)

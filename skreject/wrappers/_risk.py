@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from skreject._core.ceiling import find_ceiling, stretch, unstretch
 from skreject._core.inputs import (
     check_target,
     check_weights,
@@ -25,7 +26,6 @@ from skreject.wrappers._certify import (
     rows_needed,
 )
 from skreject.wrappers._splits import require_classes, shuffle_units
-from skreject.wrappers._ties import find_ceiling, stretch, unstretch
 from skreject.wrappers._training import TrainingSet, check_groups, warn_of_few_groups
 
 

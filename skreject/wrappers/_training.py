@@ -124,14 +124,27 @@ def fit_clone(estimator: Any, data: TrainingSet) -> Any:
     """Fit a copy of the estimator. A frozen one is returned as it is."""
     if isinstance(estimator, FrozenEstimator):
         return estimator
+    if data.weights is not None or data.groups is not None:
+        # One-vs-rest takes weights only with routing, and AdaBoost only without.
+        for routing in routing_enabled(), not routing_enabled():
+            try:
+                with config_context(enable_metadata_routing=routing):
+                    return _fit_copy(estimator, data)
+            except (ValueError, NotImplementedError) as error:
+                if not re.search("metadata.routing|set_.+_request", str(error), re.I):
+                    raise
+        if data.weights is not None:
+            _warn_unweighted(estimator)
+    return _fit_copy(estimator, replace(data, weights=None))
+
+
+def _fit_copy(estimator: Any, data: TrainingSet) -> Any:
+    model = unfitted_copy(estimator)
+    if data.weights is not None and routing_enabled():
+        _settle_requests(model)
     try:
-        return _fit_copy(estimator, data)
-    except (ValueError, NotImplementedError) as error:
-        has_metadata = data.weights is not None or data.groups is not None
-        if has_metadata and re.search("metadata.routing", str(error), re.IGNORECASE):
-            # One-vs-rest takes weights only with routing, and AdaBoost only without.
-            with config_context(enable_metadata_routing=not routing_enabled()):
-                return _fit_copy(estimator, data)
+        model.fit(data.X, data.y, **_fit_arguments(model, data))
+    except ValueError as error:
         if data.whole_y is not None and len(lost := np.setdiff1d(data.whole_y, data.y)):
             raise ValueError(
                 f"{type(final_estimator(estimator)).__name__} failed on a split that "
@@ -139,14 +152,14 @@ def fit_clone(estimator: Any, data: TrainingSet) -> Any:
                 f"merge it with another. It said: {error}"
             ) from error
         raise
-
-
-def _fit_copy(estimator: Any, data: TrainingSet) -> Any:
-    model = unfitted_copy(estimator)
-    if data.weights is not None and routing_enabled():
-        _settle_requests(model)
-    model.fit(data.X, data.y, **_fit_arguments(model, data))
     return model
+
+
+def _warn_unweighted(estimator: Any) -> None:
+    warn(
+        f"{type(estimator).__name__} takes no sample_weight, so it is fitted "
+        "unweighted. The weights still reach any calibration or threshold."
+    )
 
 
 def _settle_requests(model: Any) -> None:
@@ -167,10 +180,7 @@ def _fit_arguments(estimator: Any, data: TrainingSet) -> dict[str, Any]:
         if name := name_for(estimator, "sample_weight"):
             arguments[name] = data.weights
         elif name is None:
-            warn(
-                f"{type(estimator).__name__} takes no sample_weight, so it is fitted "
-                "unweighted. The weights still reach any calibration or threshold."
-            )
+            _warn_unweighted(estimator)
     if data.groups is not None and (name := name_for(estimator, "groups")):
         arguments[name] = data.groups
     return arguments | data.params

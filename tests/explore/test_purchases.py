@@ -179,5 +179,43 @@ def test_columns_that_disagree_are_refused(given):
         lambda *order: pd.DataFrame(panel(*order), columns=given),
         candidates={"panel": ["c", "d"]},
     )
-    with pytest.raises(PurchaseError, match="but candidates lists 'c', 'd'"):
+    with pytest.raises(PurchaseError, match="but 'c', 'd' are expected"):
         model.fit(WITH_IDS[:600], y)
+
+
+def named_backwards(name, ids):
+    return pd.DataFrame(panel(name, ids)[:, ::-1], columns=["d", "c"])
+
+
+PANEL = {"candidates": {"panel": ["c", "d"]}, "selection": "train"}
+
+
+@pytest.mark.parametrize("before", [False, True])
+def test_a_store_keeps_one_order_of_columns_whoever_buys(before, tmp_path):
+    expected = decide(buyer(panel, **PANEL).fit(WITH_IDS[:600], y), WITH_IDS[600:])
+    store = CachedOracle(named_backwards, tmp_path / "db")
+    if before:
+        store("panel", range(300))
+    model = buyer(store, **PANEL).fit(WITH_IDS[:600], y)
+    store("panel", range(600, 1000))
+    assert_same_decision(decide(model, WITH_IDS[600:]), expected)
+
+
+def test_values_that_were_stored_without_names_keep_their_order(tmp_path):
+    def backwards(name, ids):
+        return panel(name, ids)[:, ::-1]
+
+    expected = decide(buyer(backwards, **PANEL).fit(WITH_IDS[:600], y), WITH_IDS[600:])
+    CachedOracle(backwards, tmp_path / "db")("panel", range(600))
+    model = buyer(CachedOracle(named_backwards, tmp_path / "db"), **PANEL)
+    model.fit(WITH_IDS[:600], y)
+    with pytest.warns(UserWarning, match="without its column names"):
+        assert_same_decision(decide(model, WITH_IDS[600:]), expected)
+
+
+def test_a_model_of_version_0_1_still_reads_columns_by_position():
+    model = buyer(lambda *order: named_backwards(*order).to_numpy(), **PANEL)
+    expected = decide(model.fit(WITH_IDS[:600], y), WITH_IDS[600:])
+    del vars(model._layout)["aligns_by_name"]
+    model.set_params(oracle=named_backwards)
+    assert_same_decision(decide(model, WITH_IDS[600:]), expected)

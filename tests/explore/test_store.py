@@ -210,7 +210,8 @@ def test_values_that_the_disk_has_no_room_for_are_not_lost(path, monkeypatch):
         ([2, 0, 1], np.arange(3), [3, 1, 2]),
         ([101, 102, 103], [101, 101, 103], None),
         ([101, 102, 103], [101, 102, 104], None),
-        ([101, 102, 103], ["103", "102", "101"], None),
+        ([101, 102, 103], ["103", "102", "101"], [3, 2, 1]),
+        ([101, 102, 103], [0, 0, 0], [1, 2, 3]),
     ],
 )
 def test_an_answers_index_is_never_ignored(path, ids, index, expected):
@@ -288,7 +289,7 @@ def test_a_long_wait_is_explained(path, monkeypatch):
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(oracle, "part", ids).result()
 
-    monkeypatch.setattr("skreject.explore._store._LONG_WAIT", 0)
+    monkeypatch.setattr("skreject.explore._database._LONG_WAIT", 0)
     oracle = CachedOracle(lab, path)
     # Warnings are errors here, which ends the wait.
     with pytest.raises(PurchaseError, match="Still waiting"):

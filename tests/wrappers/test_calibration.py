@@ -209,6 +209,7 @@ def test_whole_weights_are_repeats_and_others_have_no_scale():
     st.integers(2, 3),
 )
 def test_auto_gives_probabilities_for_any_sample(logits, labels, n_classes):
+    labels[:2] = 0, 1
     model = on_logits(logits[:, :n_classes], labels % n_classes)
     proba = model.predict_proba(np.vstack([logits, 9 * logits])[:, :n_classes])
     assert proba.min() >= 0
@@ -281,3 +282,11 @@ def test_what_is_no_probability_is_refused(method):
     scores[5] = 4
     with pytest.raises(ValueError, match="from -3 to 4, which are not probabilities"):
         RejectOptionClassifier(frozen_echo(), calibration=method).fit(scores, y)
+
+
+def test_auto_does_not_learn_that_an_absent_class_never_occurs():
+    logits, labels = known_truth(3000, 3)
+    model = on_logits(logits[labels < 2], labels[labels < 2])
+    assert_array_equal(decide(model, logits).label, logits.argmax(axis=1))
+    with pytest.raises(ValueError, match="only one class, 0"):
+        on_logits(logits[labels == 0], labels[labels == 0])

@@ -129,6 +129,7 @@ def test_settings_that_cannot_work(estimator, params, message):
         ([1.0, 2.0], ["2", "1"], [" 2", " 1"]),
         (["1", "2"], [2, 1], ["2", "1"]),
         ([False, True], [True, False], ["True", "False"]),
+        ([0, 1], ["true 1", "true 0"], ["pred_1", "pred_0"]),
         (["bad", "good"], ["good", "bad"], ["good", "bad"]),
     ],
 )
@@ -163,3 +164,9 @@ def test_a_cost_matrix_is_read_by_position_only_if_no_label_objects(matrix, mess
     else:
         with pytest.raises(ValueError, match=message):
             model.fit(column(0.5))
+
+
+def test_rows_without_labels_are_not_taken_for_the_classes_0_and_1():
+    matrix = pd.DataFrame([[0, 5], [1, 0]], columns=["1", "0"])
+    with pytest.raises(ValueError, match="leaves the other unlabelled"):
+        chow(cost_matrix=matrix)

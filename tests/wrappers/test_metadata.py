@@ -184,3 +184,11 @@ def test_weights_arrive_whatever_a_classifier_thinks_of_routing(kind, piped, rou
 def test_subgroups_that_are_passed_as_groups_are_noticed(model, groups):
     with pytest.warns(UserWarning, match="too few clusters"):
         model.fit(X, y, groups=groups)
+
+
+def test_weights_that_no_routing_can_deliver_are_reported(routing):
+    model = RejectOptionClassifier(
+        OneVsRestClassifier(AdaBoostClassifier(n_estimators=3))
+    )
+    with pytest.warns(UserWarning, match="OneVsRestClassifier takes no sample_weight"):
+        assert model.fit(X, y, 1 + y).score(X, y) > 0.8

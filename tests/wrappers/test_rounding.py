@@ -14,6 +14,8 @@ from skreject import (
     RiskThresholdWrapper,
     decide,
 )
+from skreject.metrics import make_rejection_scorer
+from skreject.plot import RiskCoverageDisplay
 from tests.helpers import Echo, column, frozen_echo, overlapping
 
 
@@ -104,11 +106,23 @@ def test_a_tiny_theta_is_not_lost_in_rounding(dtype):
 
 
 def test_a_threshold_that_is_set_by_hand_is_obeyed():
-    rows = column(*np.linspace(0.5, 1, 101))
-    for model in CoverageThresholdWrapper, RiskThresholdWrapper:
-        fitted = model(frozen_echo()).fit(rows[1:], np.ones(100))
-        fitted.threshold_ = 0.753
-        assert_array_equal(decide(fitted, rows).accepted, rows[:, 0] > 0.753)
+    new = column(*np.linspace(0, 3, 50))
+    for model in (
+        CoverageThresholdWrapper(SURE, coverage=0.5),
+        RiskThresholdWrapper(SURE, max_risk=0.03, random_state=0),
+    ):
+        model.fit(*sample(4000, 0)).threshold_ = 0.753
+        assert_array_equal(decide(model, new).accepted, expit(new[:, 0]) > 0.753)
+
+
+def test_scorers_and_plots_rank_rows_as_the_gate_does():
+    X, y = sample(4000, 0)
+    model = CoverageThresholdWrapper(SURE, coverage=0.5).fit(X)
+    risk = -make_rejection_scorer("selective_risk")(model, X, y)
+    scorer = make_rejection_scorer("risk_at_coverage", coverage=0.5)
+    assert -scorer(model, X, y) == pytest.approx(risk)
+    display = RiskCoverageDisplay.from_estimator(model, X, y)
+    assert np.interp(0.5, display.coverage, display.risk) == pytest.approx(risk)
 
 
 def test_one_huge_cost_does_not_blur_the_others():
