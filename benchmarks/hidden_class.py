@@ -48,7 +48,7 @@ def tasks(name: str, folder: Path | None, draws: range) -> Iterator[Task]:
 
 def measure(task: Task, **settings: Any) -> list[float]:
     """Return accuracy, the hidden class's precision and recall, and the fit time."""
-    warnings.filterwarnings("ignore", "There is one layer")
+    warnings.filterwarnings("ignore", "There is one layer|Next to every row")
     X, y, truth, candidates = task
     model = ExploratoryLearner(candidates=candidates, random_state=0, **settings)
     start = time.perf_counter()

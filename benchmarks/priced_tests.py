@@ -60,7 +60,7 @@ def main() -> None:
     options = arguments.parse_args()
     if options.data is None:
         arguments.error("OpenML does not have the prices, so --data is needed")
-    warnings.filterwarnings("ignore", "There is one layer")
+    warnings.filterwarnings("ignore", "There is one layer|Next to every row")
     for name, (cost, accuracy, classifier) in TASKS.items():
         X, y, candidates, prices = read_task(name, options.data)
         observed = X.columns.difference(
