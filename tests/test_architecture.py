@@ -9,14 +9,17 @@ import pytest
 from tests.helpers import ROOT, every_rejector, name
 
 RANK = {
-    "_core": 0,
-    "datasets": 1,
-    "metrics": 1,
-    "wrappers": 2,
-    "svm": 2,
-    "explore": 3,
-    "plot": 4,
+    "_gates": 0,
+    "_core": 1,
+    "datasets": 2,
+    "metrics": 2,
+    "cascade": 2,
+    "wrappers": 3,
+    "svm": 3,
+    "explore": 4,
+    "plot": 5,
 }
+SHARED = "_core", "_gates"
 MODULES = sorted(ROOT.glob("skreject/*/*.py"))
 
 
@@ -37,6 +40,47 @@ def test_imports_point_one_way():
         assert all(RANK[package] < RANK[own] for package in used), path
 
 
+def test_no_package_imports_what_is_private_to_another():
+    for path in MODULES:
+        for parts in imports(path):
+            if parts[0] == "skreject" and parts[1] not in (path.parent.name, *SHARED):
+                assert not any(part.startswith("_") for part in parts), (path, parts)
+
+
+def test_no_package_reads_the_private_attributes_of_another():
+    def private(path):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            name = getattr(node, "attr", None) or getattr(node, "name", None)
+            if name and name.startswith("_") and not name.startswith("__"):
+                owner = getattr(node, "value", None)
+                yield name, owner is None or getattr(owner, "id", "") in ("self", "cls")
+
+    for path in MODULES:
+        names = [each for file in path.parent.glob("*.py") for each in private(file)]
+        foreign = {name for name, _ in private(path)} - {n for n, own in names if own}
+        # Subclasses extend their base's table. The others are of the standard library.
+        assert foreign <= {"_parameter_rules", "_replace", "_asdict", "_getframe"}, path
+
+
+def test_gates_know_no_estimator():
+    used = {parts[0] for p in ROOT.glob("skreject/_gates/*.py") for parts in imports(p)}
+    assert "numpy" in used
+    assert "sklearn" not in used
+
+
+@pytest.mark.parametrize(
+    ("names", "home"),
+    [
+        ({"narwhals", "_safe_indexing"}, ["tables.py"]),
+        # The learner rates its candidates side by side, each through the fold loop.
+        ({"Parallel"}, ["folds.py", "_search.py"]),
+    ],
+)
+def test_frames_and_folds_have_one_home(names, home):
+    users = [p.name for p in MODULES if any(names & set(each) for each in imports(p))]
+    assert users == home
+
+
 def test_only_public_scikit_learn_is_imported():
     names = {
         part
@@ -48,7 +92,9 @@ def test_only_public_scikit_learn_is_imported():
     assert {part for part in names if part.startswith("_")} == {"_safe_indexing"}
 
 
-@pytest.mark.parametrize("package", ["", *(f".{p}" for p in RANK if p != "_core")])
+@pytest.mark.parametrize(
+    "package", ["", *(f".{p}" for p in RANK if p not in (*SHARED, "cascade"))]
+)
 def test_public_names_are_listed_and_documented(package):
     module = importlib.import_module(f"skreject{package}")
     public = {

@@ -4,9 +4,11 @@ import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -31,6 +33,7 @@ CONTAINERS = {
         X, columns=COLUMNS, index=np.arange(len(X))[::-1] // 2
     ),
     "polars": lambda X: pl.DataFrame(X, schema=COLUMNS, orient="row"),
+    "arrow": lambda X: pa.table(dict(zip(COLUMNS, X.T, strict=True))),
     "csr": sparse.csr_array,
     "coo": sparse.coo_matrix,
 }
@@ -145,14 +148,14 @@ def test_cross_val_predict_may_recode_the_labels(model):
             ) == len(y)
 
 
-@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("library", ["pandas", "polars", "arrow"])
 def test_wrong_columns_are_named(model, library):
-    frame = CONTAINERS[library](X)
-    model.fit(frame, y)
+    frame = nw.from_native(CONTAINERS[library](X))
+    model.fit(frame.to_native(), y)
     with pytest.raises(ValueError, match="Out of place: 'pulse', 'age'"):
-        model.predict(frame[["pulse", "age", "noise", "lab"]])
+        model.predict(frame.select("pulse", "age", "noise", "lab").to_native())
     with pytest.raises(ValueError, match="pulse"):
-        decide(model, frame[["age", "noise", "lab"]])
+        decide(model, frame.select("age", "noise", "lab").to_native())
 
 
 def test_three_classes(model):

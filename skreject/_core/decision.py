@@ -9,8 +9,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from skreject._core.ceiling import stretch
 from skreject._core.rejector import Rejector
+from skreject._gates.gate import Verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,18 +152,16 @@ def decide(model: Any, X: Any) -> Decision:
     >>> decision.label, decision.accepted
     (array([0, 1]), array([ True, False]))
     """
-    return decide_and_rank(model, X)[0]
-
-
-def decide_and_rank(model: Any, X: Any) -> tuple[Decision, NDArray]:
-    """Return `decide`, and scores that also rank the confidences which round to 1."""
-    rejector, X = unwrap(model, X)
-    verdict = rejector._verdict(X)
-    decision = Decision(
-        label=rejector.classes_[verdict.code],
+    verdict = verdict_of(model, X)
+    return Decision(
+        label=final_estimator(model).classes_[verdict.code],
         accepted=verdict.accepted,
-        accept_proba=verdict.accept_proba,
+        accept_proba=verdict.chance.astype(np.float64),
         confidence=verdict.confidence.astype(np.float64),
     )
-    ceiling = np.inf if verdict.doubt is None else 1.0
-    return decision, stretch(decision.confidence, verdict.doubt, ceiling)
+
+
+def verdict_of(model: Any, X: Any) -> Verdict:
+    """Return all that the rejector inside a model makes of X."""
+    rejector, X = unwrap(model, X)
+    return rejector._decide(X)

@@ -1,16 +1,16 @@
-"""Checks of X, y and weights, and row access that leaves X as it is."""
+"""Checks of y, weights and the names of X's columns."""
 
-from collections.abc import Sequence
 from itertools import zip_longest
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.utils import _safe_indexing, assert_all_finite, check_array, column_or_1d
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
+
+from skreject._core.tables import column_names, is_missing, plain
 
 
 def listing(values: Any, limit: int = 8) -> str:
@@ -18,62 +18,6 @@ def listing(values: Any, limit: int = 8) -> str:
     shown = [plain(value) for value in values[:limit]]
     rest = f" and {len(values) - limit} more" if len(values) > limit else ""
     return ", ".join(map(repr, shown)) + rest
-
-
-def plain(value: Any) -> Any:
-    """Turn a NumPy scalar into a Python one."""
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def is_missing(value: Any) -> bool:
-    """Tell whether a cell is None, NaN, NaT or pandas' NA."""
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # NA has no truth value.
-        return True
-    except ValueError:  # The cell holds an array.
-        return False
-
-
-def is_frame(X: Any) -> bool:
-    """Tell whether X is a data frame, of any library."""
-    # An Arrow table has `columns` too, but they are the data and not the names.
-    return hasattr(X, "columns") and not hasattr(X, "column_names")
-
-
-def count_rows(X: Any) -> int:
-    """Count the rows of anything that a classifier may take."""
-    if len(getattr(X, "shape", ())) > 0:
-        return int(X.shape[0])
-    if hasattr(X, "__array__"):
-        return len(np.asarray(X))
-    if not isinstance(X, Sequence) or isinstance(X, str):
-        raise TypeError(
-            f"X must hold one entry a row, such as an array, a data frame or a "
-            f"list, got {type(X).__name__}."
-        )
-    return len(X)
-
-
-def take_rows(X: Any, rows: NDArray) -> Any:
-    """Select rows by position, keeping the kind of container."""
-    if sparse.issparse(X):
-        return X.tocsr()[rows]
-    if not hasattr(X, "__getitem__"):
-        X = np.asarray(X)
-    return _safe_indexing(X, rows)
-
-
-def take_metadata(values: dict[str, Any], rows: NDArray, n_rows: int) -> dict[str, Any]:
-    """Select rows of those values that have an entry for each of `n_rows`."""
-
-    def cut(value: Any) -> Any:
-        sized = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
-        return (
-            take_rows(value, rows) if sized and count_rows(value) == n_rows else value
-        )
-
-    return {name: cut(value) for name, value in values.items()}
 
 
 def _as_array(values: Any) -> NDArray:
@@ -86,13 +30,15 @@ def _as_array(values: Any) -> NDArray:
     return array
 
 
-def as_labels(values: Any, name: str) -> NDArray:
-    """Return labels as a vector."""
+def as_labels(values: Any, name: str, n_rows: int | None = None) -> NDArray:
+    """Return labels as a vector, of `n_rows` if that is given."""
     labels = _as_array(values)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
         raise ValueError(f"{name} must hold one label a row, got shape {labels.shape}.")
+    if n_rows not in (None, len(labels)):
+        raise ValueError(f"{name} has {len(labels)} entries for {n_rows} rows.")
     return labels
 
 
@@ -116,9 +62,8 @@ def check_target(y: Any, n_rows: int) -> NDArray:
                 f"Unknown label type: y mixes text and numbers ({listing(others)}). "
                 "Use one kind."
             )
-        if all(isinstance(plain(label), Real) for label in others):
-            # pandas before 2.2 hands over its nullable numbers as objects.
-            y = np.array(y.tolist()) if others else y
+        if others and all(isinstance(plain(label), Real) for label in others):
+            y = np.array(y.tolist())  # pandas before 2.2 gives Int64 as objects.
     y = column_or_1d(y, warn=True)
     assert_all_finite(y, input_name="y")
     if len(y) != n_rows:
@@ -133,14 +78,6 @@ def codes_by_appearance(y: NDArray) -> NDArray:
     """Number the classes as they first appear, which no renaming can change."""
     _, first, codes = np.unique(y, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[codes]
-
-
-def without_duplicates(X: Any) -> Any:
-    """Return X with one entry a cell, if it is a CSR matrix. Row norms need that."""
-    if sparse.issparse(X) and not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    return X
 
 
 def require_two_classes(classes: NDArray, where: str = "y") -> None:
@@ -176,16 +113,6 @@ def check_weights(sample_weight: Any, n_rows: int) -> NDArray | None:
     return weights
 
 
-def column_names(X: Any) -> list[str] | None:
-    """Return a frame's column names, if all are text.
-
-    scikit-learn 1.8 does not recognise newer polars frames, so we read names ourselves.
-    """
-    if is_frame(X) and all(isinstance(name, str) for name in X.columns):
-        return list(X.columns)
-    return None
-
-
 def record_columns(estimator: Any, X: Any) -> None:
     """Set `feature_names_in_`, if X has names."""
     if names := column_names(X):
@@ -194,8 +121,8 @@ def record_columns(estimator: Any, X: Any) -> None:
 
 def check_columns(estimator: Any, X: Any) -> bool:
     """Refuse columns that are not those of `fit`. Return whether both have names."""
-    given = column_names(X)
-    if given is None or not hasattr(estimator, "feature_names_in_"):
+    # scikit-learn 1.8 does not recognise newer polars frames, so we compare names.
+    if not (hasattr(estimator, "feature_names_in_") and (given := column_names(X))):
         return False
     expected = estimator.feature_names_in_.tolist()
     # LightGBM reports the spaces in its names as underscores.
@@ -223,14 +150,10 @@ def validate_input(estimator: Any, X: Any, *, reset: bool, **options: Any) -> An
     X is converted only if there are `options` for `check_array`.
     """
     if not reset and check_columns(estimator, X):
-        return (
-            check_array(X, estimator=estimator, input_name="X", **options)
-            if options
-            else X
-        )
-    checked = validate_data(
-        estimator, X, reset=reset, skip_check_array=not options, **options
-    )
+        where = {"estimator": estimator, "input_name": "X"}
+        return check_array(X, **where, **options) if options else X
+    skip = not options
+    checked = validate_data(estimator, X, reset=reset, skip_check_array=skip, **options)
     if reset:
         record_columns(estimator, X)
     return checked

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.inputs import as_labels, is_frame, listing, plain
+from skreject._core.inputs import as_labels, listing
 from skreject._core.marker import find_missing
 from skreject._core.params import refuse
+from skreject._core.tables import are_placeholders, headers, plain, row_labels
 
 
 def check_truth(y_true: Any, n_rows: int, name: str = "y_true") -> NDArray:
@@ -50,9 +51,7 @@ def find_errors(y_true: NDArray, answers: NDArray) -> NDArray:
 
 def _one_of_each_kind(labels: NDArray) -> dict[type, Any]:
     """Return an example of each kind of label: numbers, bytes, and text or others."""
-    distinct = (
-        dict.fromkeys(labels.tolist()) if labels.dtype.kind == "O" else labels[:1]
-    )
+    distinct = dict.fromkeys(labels) if labels.dtype.kind == "O" else labels[:1]
     examples: dict[type, Any] = {}
     for label in map(plain, distinct):
         kind = next((k for k in (Number, bytes) if isinstance(label, k)), str)
@@ -97,12 +96,12 @@ def check_cost_matrix(cost_matrix: Any, classes: NDArray | None = None) -> NDArr
             f"each of the {len(classes)} classes {listing(classes)}. A metric takes "
             "them from y_true, unless you pass labels."
         )
-    if classes is None or not is_frame(cost_matrix):
+    if classes is None or not (names := headers(cost_matrix)):
         return matrix
-    axes = getattr(cost_matrix, "index", range(len(matrix))), cost_matrix.columns
-    rows, columns = (_positions(list(axis), classes) for axis in axes)
-    # An axis without labels gets a range from 0, even where those are the classes.
-    counts = any(hasattr(axis, "step") and axis[0] == 0 for axis in axes)
+    index, counts = row_labels(cost_matrix)
+    rows, columns = _positions(index, classes), _positions(names, classes)
+    # An axis without labels counts from 0, even where those numbers are the classes.
+    counts = counts or names == list(range(len(names)))
     if rows and columns and (rows == columns or not counts):
         return matrix[np.ix_(rows, columns)]
     if any(order != sorted(order) for order in (rows, columns) if order):
@@ -116,8 +115,6 @@ def check_cost_matrix(cost_matrix: Any, classes: NDArray | None = None) -> NDArr
 
 def _positions(names: list[Any], classes: NDArray) -> list[int] | None:
     """Return where each class stands along an axis, or None if that has no labels."""
-    if names == [f"column_{k}" for k in range(len(names))]:  # As polars calls them.
-        return None
 
     def value(label: Any) -> Any:
         """A CSV file's header is text even where its first column is numbers."""
@@ -128,7 +125,7 @@ def _positions(names: list[Any], classes: NDArray) -> list[int] | None:
 
     values = [value(label) for label in classes]
     # Without a heading, such as "true " or "pred_".
-    short = [re.sub(r"^[A-Za-z]+[ _:=]+", "", str(name)) for name in names]
+    short = [re.sub(r"^(?!column_)[A-Za-z]+[ _:=]+", "", str(name)) for name in names]
     for given, wanted in (
         (names, classes.tolist()),
         (list(map(value, names)), values),
@@ -136,7 +133,7 @@ def _positions(names: list[Any], classes: NDArray) -> list[int] | None:
     ):
         if len(set(given)) == len(classes) and set(given) == set(wanted):
             return [given.index(label) for label in wanted]
-    if names == list(range(len(names))):
+    if are_placeholders(names):
         return None
     raise ValueError(
         f"cost_matrix is labelled {listing(names)}, but the classes are "

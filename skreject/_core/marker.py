@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.inputs import is_missing, plain
 from skreject._core.params import refuse
+from skreject._core.tables import is_missing, plain
 
 
 def is_auto(reject_label: Any) -> bool:
@@ -16,10 +16,10 @@ def is_auto(reject_label: Any) -> bool:
     return isinstance(reject_label, str) and reject_label == "auto"
 
 
-def check_reject_label(reject_label: Any) -> None:
+def check_reject_label(name: str, value: Any) -> None:
     """Require a single value, or None."""
-    if reject_label is not None and not isinstance(plain(reject_label), str | Real):
-        raise refuse("reject_label", "'auto', a string, a number or None", reject_label)
+    if value is not None and not isinstance(plain(value), str | Real):
+        raise refuse(name, "'auto', a string, a number or None", value)
 
 
 def resolve_marker(reject_label: Any, classes: NDArray) -> Any:

@@ -1,12 +1,18 @@
-"""Checks of parameter values, with errors that name the parameter."""
+"""Checks of parameter values, with errors that name the parameter.
+
+Each takes the parameter's name and its value. An estimator lists one for each of its
+parameters in the table `_parameter_rules`.
+"""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
+
+Rule = Callable[[str, Any], Any]
 
 
 class ParameterError(ValueError, TypeError):
@@ -16,6 +22,22 @@ class ParameterError(ValueError, TypeError):
 def refuse(name: str, expected: str, value: Any, hint: str = "") -> ParameterError:
     """Build the error for a bad parameter."""
     return ParameterError(f"{name} must be {expected}, got {value!r}. {hint}".strip())
+
+
+def rule(check: Callable[..., Any], *limits: Any, **options: Any) -> Rule:
+    """Fix the arguments that a check takes after the name and the value."""
+    return lambda name, value: check(name, value, *limits, **options)
+
+
+def optional(check: Callable[..., Any], *limits: Any, **options: Any) -> Rule:
+    """As `rule`, but None passes too."""
+    return lambda name, value: value is None or check(name, value, *limits, **options)
+
+
+def check_parameters(estimator: Any) -> None:
+    """Apply an estimator's table of rules."""
+    for name, check in estimator._parameter_rules.items():
+        check(name, getattr(estimator, name))
 
 
 def is_real(value: Any) -> bool:
@@ -80,16 +102,16 @@ def check_flag(name: str, value: Any) -> None:
         raise refuse(name, "True or False", value)
 
 
-def check_verbose(value: Any) -> None:
+def check_verbose(name: str, value: Any) -> None:
     """Require a boolean or a level."""
     if not isinstance(value, bool | np.bool_):
-        check_integer("verbose", value, 0)
+        check_integer(name, value, 0)
 
 
-def check_n_jobs(value: Any) -> None:
+def check_n_jobs(name: str, value: Any) -> None:
     """Require what joblib takes."""
     if value is not None and (not is_integer(value) or value == 0):
-        raise refuse("n_jobs", "None or an integer other than 0", value)
+        raise refuse(name, "None or an integer other than 0", value)
 
 
 def draw_seed(random_state: Any) -> int:
@@ -101,10 +123,10 @@ def draw_seed(random_state: Any) -> int:
         raise refuse("random_state", expected, random_state) from None
 
 
-def check_cost(cost: Any) -> float:
+def check_cost(name: str, cost: Any) -> float:
     """Return the cost of a rejection, on the scale where an error costs 1."""
     hint = "It is the cost of a rejection divided by the cost of an error."
-    return check_real("cost", cost, 0, 1, hint=hint)
+    return check_real(name, cost, 0, 1, hint=hint)
 
 
 def check_hinge_level(cost: Any, theta: Any) -> float:
@@ -113,6 +135,4 @@ def check_hinge_level(cost: Any, theta: Any) -> float:
     hint = "At 0.5 or more, rejecting never pays in an SVM's two-class problems."
     if theta is None:
         hint += " To be scored at another cost, also set theta in that range."
-    level = check_real(name, level, 0, 0.5, ends="()", hint=hint)
-    check_cost(cost)
-    return level
+    return check_real(name, level, 0, 0.5, ends="()", hint=hint)

@@ -1,48 +1,28 @@
 """The base class of every rejector."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, get_tags
 
-from skreject._core.inputs import check_columns, check_weights
+from skreject._core.inputs import check_weights
 from skreject._core.loss import answer_loss, check_truth, rejection_loss
-from skreject._core.marker import append_marker, find_marker, resolve_marker
+from skreject._core.marker import (
+    append_marker,
+    check_reject_label,
+    find_marker,
+    resolve_marker,
+)
+from skreject._core.params import Rule, check_cost
+from skreject._gates.gate import Gate, Verdict
 
 Params = ParamSpec("Params")
 Model = TypeVar("Model")
-
-
-class Rating(NamedTuple):
-    """A classifier's labels, as positions in `classes_`, and the confidence in each."""
-
-    code: NDArray
-    confidence: NDArray
-    #: One minus the confidence, if that is known better than subtraction would give.
-    doubt: NDArray | None = None
-
-
-class Verdict(NamedTuple):
-    """A rejector's view of some rows, with labels as positions in `classes_`."""
-
-    code: NDArray
-    confidence: NDArray
-    accepted: NDArray
-    #: None when it equals `accepted`, which spares `predict` an array.
-    chance: NDArray | None = None
-    doubt: NDArray | None = None
-
-    @property
-    def rating(self) -> Rating:
-        return Rating(self.code, self.confidence, self.doubt)
-
-    @property
-    def accept_proba(self) -> NDArray:
-        return self.accepted.astype(np.float64) if self.chance is None else self.chance
 
 
 def atomic(
@@ -67,28 +47,46 @@ def atomic(
     return guarded
 
 
+def tags_of(estimator: Any) -> Tags | None:
+    """Return an inner estimator's tags, which are read before `fit` can refuse it."""
+    usable = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
+    return get_tags(estimator) if usable else None
+
+
 class Rejector(ClassifierMixin, BaseEstimator):
     """A classifier that may decline to answer.
 
-    A subclass calls `_set_classes` in `fit`, and provides `_judge` and `_gate`.
+    A subclass calls `_set_classes` in `fit`, and provides `_decide`.
     """
 
     __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
+    _parameter_rules: ClassVar[dict[str, Rule]] = {
+        "cost": check_cost,
+        "reject_label": check_reject_label,
+    }
 
     cost: float
     reject_label: Any
+    threshold_: Any
+    #: The rest of a fitted gate, beside `threshold_`. Stored 0.1 models have none.
+    _gate_fields: Mapping[str, Any] = {}
 
-    def _judge(self, X: Any) -> Verdict:
-        """Label the rows and decide on each."""
+    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
+        """Check X, label its rows and decide on each.
+
+        With `quick`, only what `predict` shows has to be right.
+        """
         raise NotImplementedError
 
-    def _gate(self, code: NDArray) -> NDArray | float:
-        """Return the confidence at which rows with these labels start to pass."""
-        raise NotImplementedError
+    @property
+    def _gate(self) -> Gate:
+        """The gate of an estimator that fits one."""
+        return Gate(self.threshold_, **self._gate_fields)
 
-    def _loss_matrix(self) -> NDArray | None:
-        """Return the loss of each answer, if it is not the 0/1 loss."""
-        return None
+    @_gate.setter
+    def _gate(self, gate: Gate) -> None:
+        self._gate_fields = fields = gate._asdict()
+        self.threshold_ = fields.pop("threshold")
 
     def _set_classes(self, classes: NDArray, also_avoid: NDArray | None = None) -> None:
         self.classes_ = classes
@@ -108,18 +106,6 @@ class Rejector(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "classes_" in vars(self)
 
-    def _check_input(self, X: Any) -> None:
-        self._check_fitted()
-        check_columns(self, X)
-
-    def _verdict(self, X: Any) -> Verdict:
-        self._check_input(X)
-        return self._judge(X)
-
-    def _outcome(self, X: Any) -> Verdict:
-        """Return a verdict of which `predict` needs only `code` and `accepted`."""
-        return self._verdict(X)
-
     def predict(self, X: Any) -> NDArray:
         """Predict a class for each row, or `reject_label_` for a rejected row.
 
@@ -136,13 +122,13 @@ class Rejector(ClassifierMixin, BaseEstimator):
         """
         self._check_fitted()
         if self.reject_label_ is None:
-            return self.classes_[self._outcome(X).code]
+            return self.classes_[self._decide(X, quick=True).code]
         if self._outputs is None:
             raise ValueError(
                 f"reject_label={self.reject_label_!r} is also a class, so a rejection "
                 "would read as an answer. Refit with another value, or with 'auto'."
             )
-        verdict = self._outcome(X)
+        verdict = self._decide(X, quick=True)
         # Arithmetic, since np.where is slow on a mask that it cannot predict.
         last = len(self.classes_)
         return self._outputs.take(last + (verdict.code - last) * verdict.accepted)
@@ -160,7 +146,7 @@ class Rejector(ClassifierMixin, BaseEstimator):
         confidence : ndarray of shape (n_samples,)
             The score that the gate compares with its threshold.
         """
-        return self._verdict(X).confidence.astype(np.float64)
+        return self._decide(X).confidence.astype(np.float64)
 
     def accept_proba(self, X: Any) -> NDArray:
         """Return the probability of answering each row.
@@ -175,7 +161,7 @@ class Rejector(ClassifierMixin, BaseEstimator):
         accept_proba : ndarray of shape (n_samples,)
             0 or 1, except on a tie that is broken at random.
         """
-        return self._verdict(X).accept_proba
+        return self._decide(X).chance.astype(np.float64)
 
     def score(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -196,11 +182,10 @@ class Rejector(ClassifierMixin, BaseEstimator):
         score : float
             Higher is better. It does not depend on `reject_label`.
         """
-        verdict = self._verdict(X)
+        verdict = self._decide(X)
         y = check_truth(y, len(verdict.code), "y")
         answers = self.classes_[verdict.code]
-        loss = answer_loss(y, answers, self.classes_, self._loss_matrix())
-        loss = rejection_loss(loss, verdict.accept_proba, self.cost)
-        return 1.0 - float(
-            np.average(loss, weights=check_weights(sample_weight, len(y)))
-        )
+        loss = answer_loss(y, answers, self.classes_, vars(self).get("cost_matrix_"))
+        loss = rejection_loss(loss, verdict.chance, self.cost)
+        weights = check_weights(sample_weight, len(y))
+        return 1.0 - float(np.average(loss, weights=weights))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.inputs import plain
+from skreject._core.tables import plain
 from skreject._core.warn import warn
 from skreject.explore._values import PurchaseError, as_money, identity
 

@@ -12,16 +12,17 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import validate_data
 
-from skreject.explore._layers import Trial, cross_fit, is_clear_gain
+from skreject._core.bandwidth import resolve_gamma
+from skreject._core.tables import as_array
+from skreject._core.training import TrainingSet
+from skreject._gates.gate import Verdict
+from skreject.explore._layers import is_clear_gain, row_losses, try_out
 from skreject.svm import KernelRejectionSVM
-from skreject.svm._bandwidth import resolve_gamma
-from skreject.wrappers._training import TrainingSet
 
 # C starts here, and climbs down or up only while that clearly helps out of fold.
 _START_C, _LADDERS = 3.0, ((10.0, 30.0, 100.0), (1.0,))
 # Twice the median heuristic: a hidden class is a smaller structure than the data.
 _SHARPNESS = 2.0
-_FOLDS = 5
 # Up to so many rows, the inner folds share one kernel matrix.
 _PRECOMPUTED_ROWS = 2000
 
@@ -50,9 +51,7 @@ class BlockScaler(TransformerMixin, BaseEstimator):
         X = self._read(X, reset=False)
         if self.centre_ is None:
             return X @ sparse.diags_array(self.factor_)
-        return (
-            (X.toarray() if sparse.issparse(X) else X) - self.centre_
-        ) * self.factor_
+        return (as_array(X) - self.centre_) * self.factor_
 
     def _read(self, X: Any, *, reset: bool) -> NDArray:
         try:
@@ -76,7 +75,7 @@ class DefaultLayer:
 
     def tune(
         self, data: TrainingSet, blocks: list[int], *, quick: bool = False
-    ) -> tuple[Any, Trial]:
+    ) -> tuple[Any, Verdict]:
         # Scaling sees no labels, so the folds may share it.
         X = BlockScaler(blocks).fit_transform(data.X)
         svm = self._svm(X)
@@ -85,14 +84,15 @@ class DefaultLayer:
             probe.set_params(kernel="precomputed")
             data = replace(data, X=rbf_kernel(X, gamma=svm.gamma), pairwise=True)
 
-        def attempt(C: float) -> Trial:
-            return cross_fit(probe.set_params(C=C), data, _FOLDS, self.seed)
+        def attempt(C: float) -> Verdict:
+            return try_out(probe.set_params(C=C), data, self.seed)
 
         best_C, best = _START_C, attempt(_START_C)
         for ladder in () if quick else _LADDERS:
             for C in ladder:
                 trial = attempt(C)
-                if not is_clear_gain(best.loss(self.theta) - trial.loss(self.theta)):
+                gain = row_losses(best, self.theta) - row_losses(trial, self.theta)
+                if not is_clear_gain(gain):
                     break
                 best_C, best = C, trial
             if best_C != _START_C:

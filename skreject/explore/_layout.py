@@ -2,19 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from skreject._core.inputs import (
-    column_names,
-    is_frame,
-    listing,
-    plain,
-    without_duplicates,
-)
+from skreject._core import tables
+from skreject._core.inputs import listing
 from skreject._core.params import is_integer, refuse
+from skreject._core.tables import plain
 from skreject._core.warn import warn
 from skreject.explore._values import check_prices
 
@@ -36,45 +32,26 @@ class Layout:
     aligns_by_name: bool = False
 
 
-def as_table(X: Any) -> Any:
+def check_table(X: Any) -> Any:
     """Return X as a named frame, a CSR matrix or an array, without reading a cell."""
-    if column_names(X) is not None:
+    if tables.column_names(X):
         return X
-    if not sparse.issparse(X):
-        # As objects, so that text in one cell does not turn all the others into text.
-        X = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    X = np.asarray(X) if tables.headers(X) else tables.as_table(X)
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported. Split it into two real columns.")
     if X.ndim != 2:
         raise ValueError(
             f"Expected a 2D array or a frame, got shape {X.shape}. Reshape your data."
         )
-    return without_duplicates(X.tocsr()) if sparse.issparse(X) else X
-
-
-def warn_of_numbered_columns(
-    X: Any, candidates: Any, id_column: Any, in_X: bool
-) -> None:
-    """Warn if a position is also the name of another column of the frame."""
-    headers = list(X.columns) if is_frame(X) else []
-    groups = _parse(candidates).values() if in_X else ()
-    for column in [id_column, *(column for group in groups for column in group)]:
-        if is_integer(column) and column in headers and headers.index(column) != column:
-            warn(
-                f"The column {column} is ambiguous. It is taken as a position, counted "
-                f"from 0, but X also has a column named {column}, at position "
-                f"{headers.index(column)}. To select by name, use "
-                f"X.rename(columns=str) and '{column}'."
-            )
-            return
+    return X
 
 
 def read_layout(
     X: Any, candidates: Any, prices: Any, id_column: Any, *, in_X: bool
 ) -> Layout:
     """Check the learner's description of its columns against X."""
-    headers = list(X.columns) if is_frame(X) else []
-    n_columns = X.shape[1]
+    headers, given = tables.column_names(X), tables.headers(X)
+    n_columns = (X := check_table(X)).shape[1]
     if n_columns == 0:
         raise ValueError(
             f"Found array with 0 feature(s) (shape={X.shape}) while a minimum of "
@@ -86,15 +63,21 @@ def read_layout(
             return headers.index(column)
         if is_integer(column) and -n_columns <= column < n_columns:
             return int(column) % n_columns
-        known = (
-            f"the columns {listing(headers)}"
-            if headers
-            else f"{n_columns} feature(s), without names"
-        )
+        known = f"the columns {listing(headers)}"
+        known = known if headers else f"{n_columns} feature(s), without names"
         raise ValueError(f"{parameter} names the column {column!r}, but X has {known}.")
 
     columns = _parse(candidates)
     id_position = None if id_column is None else locate(id_column, "id_column")
+    for column in [id_column, *chain(*columns.values() if in_X else ())]:
+        if is_integer(column) and column in given and given.index(column) != column:
+            warn(
+                f"The column {column} is ambiguous. It is taken as a position, counted "
+                f"from 0, but X also has a column named {column}, at position "
+                f"{given.index(column)}. To select by name, use "
+                f"X.rename(columns=str) and '{column}'."
+            )
+            break
     positions = None
     if in_X:
         positions = [

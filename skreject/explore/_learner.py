@@ -1,33 +1,38 @@
 """The cascade that buys features."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import MetaEstimatorMixin
-from sklearn.utils import Bunch, Tags, _safe_indexing, get_tags
+from sklearn.utils import Bunch, Tags
 from tqdm import tqdm
 
 from skreject._core import params
-from skreject._core.inputs import (
-    check_target,
-    is_frame,
-    require_two_classes,
-    validate_input,
-)
-from skreject._core.marker import check_reject_label
-from skreject._core.rejector import Rejector, Verdict, atomic
+from skreject._core.inputs import check_target, require_two_classes, validate_input
+from skreject._core.params import optional, rule
+from skreject._core.rejector import Rejector, atomic, tags_of
+from skreject._core.tables import headers, take_columns
 from skreject._core.warn import warn
+from skreject._gates.gate import Verdict
+from skreject.cascade.walk import Stage, count_passed, decide_in_turn
 from skreject.explore._budget import Ledger, Schedule, purchase_order
 from skreject.explore._default import DefaultLayer
-from skreject.explore._layers import GivenLayer, Threshold, judge, prepare_template
-from skreject.explore._layout import as_table, read_layout, warn_of_numbered_columns
+from skreject.explore._layers import GivenLayer, ask_layer, prepare_template
+from skreject.explore._layout import check_table, read_layout
 from skreject.explore._search import Search
 from skreject.explore._source import Source
 from skreject.explore._store import CachedOracle
 from skreject.explore._values import as_money
+
+
+def _check_oracle(name: str, oracle: Any) -> None:
+    if not callable(oracle):
+        raise params.refuse(name, "None or a function oracle(name, ids)", oracle)
 
 
 class ExploratoryLearner(MetaEstimatorMixin, Rejector):
@@ -136,9 +141,18 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
     0.9
     """
 
-    # The defaults are for stored models, which compare confidences as they are.
-    _doubt: float | None = None
-    _ceiling = np.inf
+    # The layer and the columns are checked where they are read.
+    _parameter_rules = Rejector._parameter_rules | {
+        "budget": optional(params.check_real, 0),
+        "budget_ratio": rule(params.check_real, 0, 1),
+        "oracle": optional(_check_oracle),
+        "strategy": rule(params.check_option, ("median_elimination", "uniform")),
+        "selection": rule(params.check_option, ("cv", "train")),
+        "max_layers": rule(params.check_integer, 1),
+        "accept_accuracy": optional(params.check_real, 0, 1, ends="(]"),
+        "n_jobs": params.check_n_jobs,
+        "verbose": params.check_verbose,
+    }
 
     def __init__(
         self,
@@ -195,17 +209,17 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         self : ExploratoryLearner
             The fitted estimator.
         """
-        self._check_parameters()
+        params.check_parameters(self)
+        if self.oracle is not None and self.id_column is None:
+            hint = "A frame's index does not survive serving, so ids travel in X."
+            raise params.refuse("id_column", "set with an oracle", None, hint)
         repeatable = self.random_state is None and self.oracle is not None
         seed = params.draw_seed(0 if repeatable else self.random_state)
         maker = self._layer_maker(seed)
-        warn_of_numbered_columns(
-            X, self.candidates, self.id_column, self.oracle is None
-        )
-        X = as_table(X)
         self._layout = layout = read_layout(
             X, self.candidates, self.prices, self.id_column, in_X=self.oracle is None
         )
+        X = check_table(X)
         self._warn_if_prices_differ()
         validate_input(self, X, reset=True)
         y = check_target(y, X.shape[0])
@@ -239,10 +253,10 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
             first = search.fit_first_layer(self.accept_accuracy)
             if explores:
                 search.add_layers(self.max_layers - 1, first, budget)
-        search.warn_if_first_gate_is_shut(first, self.accept_accuracy)
+        search.warn_if_gate_is_shut(first, self.accept_accuracy)
         self.threshold_ = None
-        if search.threshold is not None:
-            self.threshold_, self._doubt, self._ceiling = search.threshold
+        if search.first_gate is not None:
+            self._gate = search.first_gate
         self.layers_, self._selected = search.layers, search.selected
         self.selected_ = [layout.names[candidate] for candidate in search.selected]
         self.budget_, self.spent_ = float(budget), float(ledger.spent)
@@ -250,37 +264,11 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         self._set_classes(classes)
         return self
 
-    def _check_parameters(self) -> None:
-        if self.budget is not None:
-            params.check_real("budget", self.budget, 0)
-        params.check_real("budget_ratio", self.budget_ratio, 0, 1)
-        if self.oracle is not None:
-            if not callable(self.oracle):
-                raise params.refuse(
-                    "oracle", "None or a function oracle(name, ids)", self.oracle
-                )
-            if self.id_column is None:
-                hint = "A frame's index does not survive serving, so ids travel in X."
-                raise params.refuse("id_column", "set with an oracle", None, hint)
-        params.check_option(
-            "strategy", self.strategy, ("median_elimination", "uniform")
-        )
-        params.check_option("selection", self.selection, ("cv", "train"))
-        params.check_integer("max_layers", self.max_layers, 1)
-        if self.accept_accuracy is not None:
-            params.check_real("accept_accuracy", self.accept_accuracy, 0, 1, ends="(]")
-        params.check_cost(self.cost)
-        check_reject_label(self.reject_label)
-        params.check_n_jobs(self.n_jobs)
-        params.check_verbose(self.verbose)
-
     def _layer_maker(self, seed: int) -> GivenLayer | DefaultLayer:
         if self.estimator is None:
-            return DefaultLayer(
-                self.cost, params.check_hinge_level(self.cost, self.theta), seed
-            )
-        if self.theta is not None:
-            params.check_real("theta", self.theta, 0)
+            theta = params.check_hinge_level(self.cost, self.theta)
+            return DefaultLayer(self.cost, theta, seed)
+        optional(params.check_real, 0)("theta", self.theta)
         template = prepare_template(self.estimator, self.cost, self.theta, seed)
         return GivenLayer(template, seed)
 
@@ -322,57 +310,34 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         )
         return budget, False
 
-    def _check_input(self, X: Any) -> None:
-        self._check_fitted()
-
     def _source(self, X: Any, *, may_buy: bool = True) -> Source:
         self._check_fitted()
-        X, layout, extra = as_table(X), self._layout, None
-        if is_frame(X) and layout.positions is None:
+        X, layout, extra = check_table(X), self._layout, None
+        if (names := headers(X)) and layout.positions is None:
             # Values that were fetched beforehand, to serve without the oracle.
             for_sale = {label for labels in layout.labels for label in labels}
-            own = set(getattr(self, "feature_names_in_", ()))
-            keep = [name for name in X.columns if name in own or name not in for_sale]
-            X, extra = _safe_indexing(X, keep, axis=1), X
+            for_sale -= set(getattr(self, "feature_names_in_", ()))
+            keep = [k for k, name in enumerate(names) if name not in for_sale]
+            X, extra = take_columns(X, keep), X
         validate_input(self, X, reset=False)
-        if not hasattr(self, "feature_names_in_") and is_frame(X):
+        if names and not hasattr(self, "feature_names_in_"):
             X = np.asarray(X)
         return Source(X, layout, self.oracle if may_buy else None, extra)
 
-    def _ask_layer(self, source: Source, depth: int, rows: NDArray) -> Verdict:
+    def _stages(self, source: Source) -> list[Stage]:
+        """Return the layers as stages, each of which gets only what its rows need."""
+        return [partial(self._ask, source, k) for k in range(len(self.layers_))]
+
+    def _ask(self, source: Source, depth: int, rows: NDArray) -> Verdict:
         X = source.inputs(self._selected[:depth], rows)
-        threshold = None
-        if depth == 0 and self.threshold_ is not None:
-            threshold = Threshold(self.threshold_, self._doubt, self._ceiling)
-        return judge(self.layers_[depth], X, self.classes_, threshold)
+        verdict = ask_layer(self.classes_, self.layers_[depth], X)
+        return (
+            verdict if depth or self.threshold_ is None else self._gate.apply(verdict)
+        )
 
-    def _descend(
-        self, source: Source, n_layers: int
-    ) -> Iterator[tuple[NDArray, Verdict]]:
-        """Yield the rows that reach each of the first layers, with its verdict."""
-        rows = np.arange(source.n_rows)
-        for depth in range(n_layers):
-            verdict = self._ask_layer(source, depth, rows)
-            yield rows, verdict
-            rows = rows[~verdict.accepted]
-            if not rows.size:
-                return
-
-    def _judge(self, X: Any) -> Verdict:
+    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
         source = self._source(X)
-        code, accepted = np.empty(source.n_rows, np.intp), np.empty(source.n_rows, bool)
-        confidence, chance = np.empty((2, source.n_rows))
-        for depth, (rows, verdict) in enumerate(
-            self._descend(source, len(self.layers_))
-        ):
-            code[rows], confidence[rows], accepted[rows] = verdict[:3]
-            # A coin tossed in an earlier layer has decided where the row went.
-            last = depth == len(self._selected)
-            chance[rows] = verdict.accept_proba if last else verdict.accepted
-        return Verdict(code, confidence, accepted, chance)
-
-    def _gate(self, code: NDArray) -> float:
-        return 0.0
+        return decide_in_turn(self._stages(source), source.n_rows)
 
     def required_features(self, X: Any) -> NDArray:
         """Return the candidate to buy next for each row. This buys nothing.
@@ -392,13 +357,16 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         """
         source = self._source(X, may_buy=False)
         names = np.full(source.n_rows, None, dtype=object)
-        rows = np.arange(source.n_rows)
-        for depth, candidate in enumerate(self._selected):
-            if rows.size:
-                rows = rows[~self._ask_layer(source, depth, rows).accepted]
-                at_hand = source.is_at_hand(candidate, rows)
-                names[rows[~at_hand]] = self._layout.names[candidate]
-                rows = rows[at_hand]
+
+        def stop_if_lacking(depth: int, rows: NDArray) -> Verdict:
+            verdict, candidate = self._ask(source, depth, rows), self._selected[depth]
+            lacks = ~verdict.accepted
+            lacks[lacks] = ~source.is_at_hand(candidate, rows[lacks])
+            names[rows[lacks]] = self._layout.names[candidate]
+            return replace(verdict, accepted=verdict.accepted | lacks)
+
+        depths = range(len(self._selected))
+        count_passed([partial(stop_if_lacking, k) for k in depths], source.n_rows)
         return names
 
     def trace(self, X: Any) -> Bunch:
@@ -418,21 +386,14 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
             the price of the candidates that this layer sees.
         """
         source = self._source(X)
-        layer = np.zeros(source.n_rows, dtype=np.intp)
-        for rows, verdict in self._descend(source, len(self._selected)):
-            layer[rows[~verdict.accepted]] += 1
+        layer = count_passed(self._stages(source)[:-1], source.n_rows)
         prices = np.cumsum([0.0, *(self._layout.prices[c] for c in self._selected)])
         return Bunch(layer=layer, spend=prices[layer])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        if hasattr(self.estimator, "__sklearn_tags__") and not isinstance(
-            self.estimator, type
-        ):
-            inner = get_tags(self.estimator).input_tags
-            tags.input_tags.sparse, tags.input_tags.allow_nan = (
-                inner.sparse,
-                inner.allow_nan,
-            )
+        if inner := tags_of(self.estimator):
+            tags.input_tags.sparse = inner.input_tags.sparse
+            tags.input_tags.allow_nan = inner.input_tags.allow_nan
         return tags

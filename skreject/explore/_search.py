@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
 from skreject._core.decision import final_estimator
+from skreject._core.training import TrainingSet, fit_clone
 from skreject._core.warn import warn
+from skreject._gates.accuracy import by_accuracy
+from skreject._gates.gate import Gate, Verdict
 from skreject.explore._budget import Ledger, Schedule
 from skreject.explore._default import DefaultLayer
-from skreject.explore._layers import GivenLayer, Threshold, Trial, is_clear_gain
+from skreject.explore._layers import GivenLayer, is_clear_gain, row_losses, try_out
 from skreject.explore._source import Source
-from skreject.wrappers._training import TrainingSet, fit_clone
 
 _NO_GAIN = (
     "no candidate lowered the out-of-fold risk of the rows that the first layer "
@@ -60,13 +62,13 @@ class Search:
     selected: list[int] = field(default_factory=list)
     history: list[dict[str, Any]] = field(default_factory=list)
     #: The first layer's gate, or None for its own.
-    threshold: Threshold | None = None
+    first_gate: Gate | None = None
 
     @property
     def out_of_fold(self) -> bool:
         return self.selection == "cv"
 
-    def fit_first_layer(self, accuracy: float | None) -> Trial:
+    def fit_first_layer(self, accuracy: float | None) -> Verdict:
         """Fit it and set its gate. Return how it does out of fold with its own."""
         data, blocks = self.training_set([], len(self.y))
         estimator, trial = self.maker.tune(data, blocks)
@@ -77,12 +79,17 @@ class Search:
                 "needs a label for every row to judge what it buys. Drop those rows."
             )
         if accuracy is not None:
-            self.threshold = trial.accurate_threshold(accuracy)
+            tested = trial.take(np.isfinite(trial.confidence))
+            self.first_gate = by_accuracy(tested, accuracy)
         return trial
 
-    def add_layers(self, most: int, first: Trial, budget: Fraction) -> None:
+    def _passed_on(self, first: Verdict) -> NDArray:
+        """Mark the rows that the first layer may reject, out of fold."""
+        return (self.first_gate.apply(first) if self.first_gate else first).chance < 1
+
+    def add_layers(self, most: int, first: Verdict, budget: Fraction) -> None:
         """Add layers while they help. Each gets an even share of the money left."""
-        reaching = first.passed_on(self.threshold)
+        reaching = self._passed_on(first)
         left = list(range(len(self.ledger.prices)))
         for stages in range(min(most, len(left)), 0, -1):
             schedule = Schedule(
@@ -105,23 +112,22 @@ class Search:
         if not self.selected:
             self._stand_alone(first)
 
-    def _stand_alone(self, first: Trial) -> None:
+    def _stand_alone(self, first: Verdict) -> None:
         """Say that there is one layer, and drop a gate that was only for routing."""
-        reaching = first.passed_on(self.threshold)
+        reaching = self._passed_on(first)
         why = _NO_GAIN if reaching.any() else _NO_NEED
-        gain = self.cost - first.loss(self.cost)[reaching]
-        if self.threshold is not None and is_clear_gain(gain):
-            self.threshold, why = None, why + _OWN_GATE
+        gain = self.cost - row_losses(first, self.cost)[reaching]
+        if self.first_gate is not None and is_clear_gain(gain):
+            self.first_gate, why = None, why + _OWN_GATE
         warn(f"There is one layer: {why}")
 
-    def warn_if_first_gate_is_shut(self, first: Trial, accuracy: float | None) -> None:
-        if not first.passed_on(self.threshold).all():
+    def warn_if_gate_is_shut(self, first: Verdict, accuracy: float | None) -> None:
+        if not self._passed_on(first).all():
             return
         cause = "its own gate rejects them all. Raise theta"
-        if self.threshold is not None:
-            cause = (
-                f"it reaches accept_accuracy={accuracy} on no part of them. Lower that"
-            )
+        if self.first_gate is not None:
+            cause = f"it reaches accept_accuracy={accuracy} on no part of them"
+            cause += ". Lower that"
         effect = "be rejected"
         if self.selected:
             name = self.source.layout.names[self.selected[0]]
@@ -164,7 +170,7 @@ class Search:
             entries = self._buy(active, n_rows)
             sets = [self.training_set([*self.selected, c], n_rows) for c in active]
             risks = Parallel(n_jobs=self.n_jobs)(
-                delayed(_rate)(
+                delayed(_risk)(
                     self.maker, *both, self.cost, self.out_of_fold, entry["candidate"]
                 )
                 for both, entry in zip(sets, entries, strict=True)
@@ -210,7 +216,7 @@ class Search:
         if not self.out_of_fold:
             return fit_clone(self.maker.untuned(data, blocks), data), reaching
         estimator, trial = self.maker.tune(data, blocks)
-        loss, reaching = trial.loss(self.cost), reaching[:n_rows]
+        loss, reaching = row_losses(trial, self.cost), reaching[:n_rows]
         name = self.source.layout.names[winner]
         entry = next(e for e in reversed(self.history) if e["candidate"] == name)
         if np.isnan(entry["risk"]):
@@ -220,13 +226,14 @@ class Search:
         entry["kept"] = is_clear_gain(self.cost - loss[reaching])
         if entry["kept"]:
             _, without = self.maker.tune(*self.training_set(self.selected, n_rows))
-            entry["kept"] = is_clear_gain((without.loss(self.cost) - loss)[reaching])
+            gain = row_losses(without, self.cost) - loss
+            entry["kept"] = is_clear_gain(gain[reaching])
         if not entry["kept"]:
             return None
-        return fit_clone(estimator, data), reaching & trial.passed_on()
+        return fit_clone(estimator, data), reaching & (trial.chance < 1)
 
 
-def _rate(
+def _risk(
     maker: GivenLayer | DefaultLayer,
     data: TrainingSet,
     blocks: list[int],
@@ -239,19 +246,12 @@ def _rate(
         if out_of_fold:
             _, trial = maker.tune(data, blocks, quick=True)
         else:
-            trial = Trial.empty(len(data.y))
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", UserWarning)
-                trial.enter(
-                    slice(None),
-                    fit_clone(maker.untuned(data, blocks), data),
-                    data.X,
-                    data.y,
-                )
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                trial = try_out(maker.untuned(data, blocks), data, None)
     except ValueError as error:
         raise ValueError(
             f"The layer could not be fitted with candidate {name!r} on the "
             f"{len(data.y)} rows bought so far. It must take the added columns, and "
             f"may need a larger budget. {error}"
         ) from error
-    return float(trial.loss(cost).mean())
+    return float(row_losses(trial, cost).mean())

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.utils import _safe_indexing
 
-from skreject._core.inputs import is_frame, listing, take_rows
+from skreject._core import tables
+from skreject._core.inputs import listing
+from skreject._core.tables import take_columns, take_rows
 from skreject.explore._layout import Layout
 from skreject.explore._store import CachedOracle
 from skreject.explore._values import (
     PurchaseError,
     align_columns,
-    as_numbers,
     ask,
     check_ids,
+    finite_numbers,
     identity,
     require_numbers,
 )
@@ -38,18 +38,17 @@ class Source:
     ) -> None:
         self.layout, self._X, self._extra = layout, X, extra
         self._oracle = oracle if layout.positions is None else None
-        self._observed = _without_objects(_safe_indexing(X, layout.observed, axis=1))
+        self._observed = _without_objects(take_columns(X, layout.observed))
         self.n_rows = X.shape[0]
         #: Rows with the same key share their purchases.
         self.keys = np.arange(self.n_rows)
         if self._oracle is not None:
-            ids = _safe_indexing(X, [layout.id_position], axis=1)
-            self._ids = check_ids(ids.toarray() if sparse.issparse(ids) else ids)
+            self._ids = check_ids(
+                tables.as_array(take_columns(X, [layout.id_position]))
+            )
             first: dict[Any, int] = {}
-            keys = [
-                first.setdefault(identity(id_), row)
-                for row, id_ in enumerate(self._ids.tolist())
-            ]
+            ids = map(identity, self._ids.tolist())
+            keys = [first.setdefault(id_, row) for row, id_ in enumerate(ids)]
             self.keys = np.array(keys, dtype=np.intp)
         self._bought: list[dict[int, NDArray]] = [{} for _ in layout.names]
 
@@ -60,14 +59,7 @@ class Source:
             return table
         values = np.hstack([self._values(candidate, rows) for candidate in candidates])
         labels = [label for c in candidates for label in self.layout.labels[c]]
-        if sparse.issparse(table):
-            return sparse.hstack([table, values], format="csr")
-        if not is_frame(table):
-            return np.hstack([table, values])
-        bought = type(table)(dict(zip(labels, values.T, strict=True)))
-        if hasattr(table, "iloc"):
-            return table.reset_index(drop=True).join(bought)
-        return table.hstack(bought)
+        return tables.append_columns(table, values, labels)
 
     def is_at_hand(self, candidate: int, rows: NDArray) -> NDArray:
         """Return a mask of the rows whose X already holds the candidate."""
@@ -95,14 +87,14 @@ class Source:
         return values
 
     def _cells(self, candidate: int, rows: NDArray) -> tuple[NDArray, NDArray]:
-        labels = self.layout.labels[candidate]
+        labels, extra = self.layout.labels[candidate], tables.headers(self._extra)
         if self.layout.positions is not None:
-            columns = _safe_indexing(self._X, self.layout.positions[candidate], axis=1)
-        elif self._extra is not None and set(labels) <= set(self._extra.columns):
-            columns = self._extra[labels]
+            columns = take_columns(self._X, self.layout.positions[candidate])
+        elif set(labels) <= set(extra):
+            columns = take_columns(self._extra, [*map(extra.index, labels)])
         else:
-            return as_numbers(np.full((len(rows), len(labels)), np.nan))
-        return as_numbers(take_rows(columns, rows))
+            columns = np.full((self.n_rows, len(labels)), np.nan)
+        return finite_numbers(take_rows(columns, rows))
 
     def _buy(
         self, oracle: Callable[..., Any], candidate: int, keys: list[int]
@@ -125,6 +117,6 @@ class Source:
 def _without_objects(observed: Any) -> Any:
     """Return floats if an array holds objects only because of other columns."""
     if isinstance(observed, np.ndarray) and observed.dtype.kind == "O":
-        values, unusable = as_numbers(observed)
+        values, unusable = finite_numbers(observed)
         return observed if unusable.any() else values
     return observed

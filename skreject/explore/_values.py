@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, time
 from fractions import Fraction
-from numbers import Number
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from skreject._core.inputs import as_labels, is_frame, is_missing, listing, plain
+from skreject._core import tables
+from skreject._core.inputs import as_labels, listing
 from skreject._core.params import check_positive, is_integer, refuse
+from skreject._core.tables import is_missing, plain
 
 
 class PurchaseError(RuntimeError, ValueError):
@@ -86,21 +86,10 @@ def identity(id_: Any) -> Any:
     return datetime.combine(id_, time()) if isinstance(id_, date) else id_
 
 
-def as_numbers(cells: Any) -> tuple[NDArray, NDArray]:
-    """Return cells as floats, and a mask of those that are present but no number."""
-    if sparse.issparse(cells):
-        cells = cells.toarray()
-    cells = np.asarray(cells, dtype=object if isinstance(cells, list | tuple) else None)
-    if cells.dtype.kind in "biuf":
-        values = cells.astype(np.float64)
-        return values, np.isinf(values)
-    values, unusable = np.full(cells.shape, np.nan), np.zeros(cells.shape, dtype=bool)
-    for place, cell in np.ndenumerate(cells):
-        if isinstance(plain(cell), Number):
-            values[place] = cell
-        else:
-            unusable[place] = not is_missing(cell)
-    return values, unusable | np.isinf(values)
+def finite_numbers(cells: Any) -> tuple[NDArray, NDArray]:
+    """Return cells as floats, and a mask of those that are present but of no use."""
+    values, is_other = tables.as_numbers(cells)
+    return values, is_other | np.isinf(values)
 
 
 def ask(
@@ -119,7 +108,7 @@ def ask(
             f"The oracle failed for candidate {name!r}, ids {listing(ids)}: {error!r}. "
             "With a CachedOracle, a new run pays only for what is still missing."
         ) from error
-    values, unusable = as_numbers(answer)
+    values, unusable = finite_numbers(answer)
     values[unusable] = np.nan
     shape = values.shape
     if values.ndim == 1:
@@ -134,13 +123,8 @@ def ask(
             f"{listing(ids)}. Expected a row for each id: "
             f"({len(ids)}, {width or 'n'})."
         )
-    if hasattr(answer, "loc"):
-        values = values[_row_order(answer.index, name, ids)]
-    names = list(answer.columns) if is_frame(answer) else []
-    # These are what pandas and polars call the columns of a bare array.
-    if all(label in (k, f"column_{k}") for k, label in enumerate(names)):
-        return values, None
-    return values, list(map(str, names))
+    values, names = values[_row_order(answer, name, ids)], tables.headers(answer)
+    return values, None if tables.are_placeholders(names) else list(map(str, names))
 
 
 def require_numbers(values: NDArray, name: Any, ids: NDArray) -> NDArray:
@@ -153,22 +137,23 @@ def require_numbers(values: NDArray, name: Any, ids: NDArray) -> NDArray:
     return values
 
 
-def _row_order(index: Any, name: Any, ids: NDArray) -> list[int] | slice:
-    """Return the row of a pandas answer that belongs to each id."""
-    labels = [identity(label) for label in index.tolist()]
-    wanted = [identity(id_) for id_ in ids.tolist()]
+def _row_order(answer: Any, name: Any, ids: NDArray) -> list[int] | slice:
+    """Return the row of the oracle's answer that belongs to each id."""
+    index, is_default = tables.row_labels(answer)
+    if is_default:
+        return slice(None)
+    labels, wanted = list(map(identity, index)), list(map(identity, ids.tolist()))
     if set(labels) != set(wanted) and len(set(map(str, wanted))) == len(set(wanted)):
         labels, wanted = list(map(str, labels)), list(map(str, wanted))
-    # pandas numbers rows that have no labels from 0, also in each part of a concat.
-    counts = index.tolist() in (list(range(len(ids))), [0] * len(ids))
-    if set(labels) == set(wanted) and not (counts and hasattr(index, "step")):
+    if set(labels) == set(wanted):
         place = {label: row for row, label in enumerate(labels)}
         return [place[id_] for id_ in wanted]
-    if counts:
+    # pandas numbers rows that have no labels from 0, also in each part of a concat.
+    if index in (list(range(len(ids))), [0] * len(ids)):
         return slice(None)
     raise PurchaseError(
         f"The oracle's answer for candidate {name!r}, ids {listing(ids)}, is indexed "
-        f"{listing(index.tolist())}. Index it by those ids, each once, or return an "
+        f"{listing(index)}. Index it by those ids, each once, or return an "
         "array in their order."
     )
 

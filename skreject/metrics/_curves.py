@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike, NDArray
 
-from skreject.metrics._ranking import read_curve
+from skreject.metrics._ranking import POINT_RULES, read_curve
 
 
 def risk_coverage_curve(
@@ -217,7 +217,7 @@ def risk_at_coverage(
     0.167
     """
     curve = read_curve(y_true, y_pred, confidence, labels, sample_weight)
-    return curve.risk_at_coverage(coverage)
+    return curve.risk_at_coverage(POINT_RULES["coverage"]("coverage", coverage))
 
 
 def coverage_at_risk(
@@ -263,4 +263,4 @@ def coverage_at_risk(
     0.625
     """
     curve = read_curve(y_true, y_pred, confidence, labels, sample_weight)
-    return curve.coverage_at_risk(risk)
+    return curve.coverage_at_risk(POINT_RULES["risk"]("risk", risk))

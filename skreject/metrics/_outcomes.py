@@ -8,14 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
-from skreject._core.inputs import (
-    as_labels,
-    check_weights,
-    is_missing,
-    listing,
-    plain,
-    take_metadata,
-)
+from skreject._core.inputs import as_labels, check_weights, listing
 from skreject._core.loss import answer_loss, check_truth, find_errors, rejection_loss
 from skreject._core.marker import (
     check_reject_label,
@@ -26,6 +19,7 @@ from skreject._core.marker import (
     resolve_marker,
 )
 from skreject._core.params import check_real
+from skreject._core.tables import is_missing, plain, take_metadata
 from skreject._core.warn import warn
 
 
@@ -101,7 +95,7 @@ def read_outcomes(
     y_true: Any, y_pred: Any, reject_label: Any, labels: Any, sample_weight: Any
 ) -> Outcomes:
     """Split the output of `predict` into answers and rejections."""
-    check_reject_label(reject_label)
+    check_reject_label("reject_label", reject_label)
     y_pred = as_labels(y_pred, "y_pred")
     y_true = check_truth(y_true, len(y_pred))
     classes = read_classes(y_true, labels)

@@ -1,115 +1,22 @@
-"""The errors made as rows are answered in order of confidence.
+"""Reading the arguments of a curve metric."""
 
-Between two distinct confidences, tied rows are accepted at random. The
-generalized risk is then linear in the coverage, so every area has a closed form.
-"""
-
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import xlogy
 
 from skreject._core.inputs import as_labels, check_weights, listing
 from skreject._core.loss import check_truth, find_errors
 from skreject._core.marker import find_missing
-from skreject._core.params import check_real
+from skreject._core.params import check_real, rule
+from skreject._gates.curve import Curve, build_curve
 from skreject.metrics._outcomes import read_classes, refuse_markers, refuse_missing
 
-# Rounding allowed when a risk is compared with its bound.
-_RISK_SLACK = 1e-12
-# Segments integrated at a time, so that the temporaries stay in the CPU's cache.
-_CHUNK = 2**15
-
-
-@dataclass(frozen=True)
-class Curve:
-    """Coverage and generalized risk (`errors`) at falling thresholds."""
-
-    coverage: NDArray
-    errors: NDArray
-    thresholds: NDArray
-
-    @property
-    def risk(self) -> NDArray:
-        return self.errors / self.coverage
-
-    def aurc(self) -> float:
-        # On a segment errors = e0 + slope * (c - c0), and we integrate errors / c.
-        area = float(self.errors[-1])
-        for start in range(0, len(self.coverage) - 1, _CHUNK):
-            coverage = self.coverage[start : start + _CHUNK + 1]
-            errors = self.errors[start : start + _CHUNK + 1]
-            step = np.maximum(np.diff(coverage), np.finfo(float).tiny)
-            intercept = errors[:-1] - np.diff(errors) / step * coverage[:-1]
-            area += float((intercept * np.log1p(step / coverage[:-1])).sum())
-        return area
-
-    def excess_aurc(self) -> float:
-        error = self.errors[-1]
-        return max(self.aurc() - float(error + xlogy(1 - error, 1 - error)), 0.0)
-
-    def augrc(self) -> float:
-        step = np.diff(self.coverage)
-        rest = step @ self.errors[1:] + step @ self.errors[:-1]
-        return float(self.coverage[0] * self.errors[0] + rest) / 2
-
-    def risk_at_coverage(self, coverage: float) -> float:
-        coverage = check_real("coverage", coverage, 0, 1, ends="(]")
-        return float(self.risk_along(np.array(coverage)))
-
-    def risk_along(self, coverage: NDArray) -> NDArray:
-        """Return the selective risk at any coverages. Below the first it is level."""
-        coverage = np.maximum(coverage, self.coverage[0])
-        return np.interp(coverage, self.coverage, self.errors) / coverage
-
-    def best_risk_along(self, coverage: NDArray) -> NDArray:
-        """Return the selective risk if the same errors were ranked last."""
-        coverage = np.maximum(coverage, 1e-9)
-        return np.maximum(coverage - (1 - self.errors[-1]), 0) / coverage
-
-    def coverage_at_risk(self, risk: float) -> float:
-        risk = check_real("risk", risk, 0, 1)
-        within = np.flatnonzero(self.errors <= (risk + _RISK_SLACK) * self.coverage)
-        if not within.size:
-            return 0.0
-        last = within[-1]
-        if last == len(self.coverage) - 1:
-            return 1.0
-        segment = slice(last, last + 2)
-        excess = self.errors[segment] - risk * self.coverage[segment]
-        return float(np.interp(0.0, excess, self.coverage[segment]))
-
-
-def build_curve(
-    wrong: NDArray, confidence: NDArray, weights: NDArray | None = None
-) -> Curve:
-    """Accumulate rows and errors from the most confident row down."""
-    if weights is None:
-        # Sorting values is several times faster than sorting their indices.
-        ranked = np.sort(confidence)[::-1]
-        ends = _run_ends(ranked)
-        thresholds, rows = ranked[ends], np.flatnonzero(ends) + 1.0
-        place = np.searchsorted(thresholds[::-1], np.sort(confidence[wrong]))
-        errors = np.bincount(place, minlength=len(rows))[::-1].cumsum(dtype=np.float64)
-    else:
-        # The sign carries `wrong`, which saves one gather in a random order.
-        signed = np.where(wrong, -weights, weights)
-        if not weights.all():
-            confidence, signed = confidence[weights > 0], signed[weights > 0]
-        order = np.argsort(confidence)[::-1]
-        ranked, signed = confidence[order], signed[order]
-        ends = _run_ends(ranked)
-        thresholds, rows = ranked[ends], np.abs(signed).cumsum()[ends]
-        errors = np.maximum(-signed, 0.0).cumsum()[ends]
-    errors /= rows[-1]
-    rows /= rows[-1]
-    return Curve(rows, errors, thresholds)
-
-
-def _run_ends(ranked: NDArray) -> NDArray:
-    return np.append(ranked[1:] != ranked[:-1], True)
+#: The checks of the arguments that pick a point of the curve.
+POINT_RULES = {
+    "coverage": rule(check_real, 0, 1, ends="(]"),
+    "risk": rule(check_real, 0, 1),
+}
 
 
 def read_curve(

@@ -115,9 +115,7 @@ def rejection_report(
 
 
 def _encode_groups(groups: ArrayLike, n_rows: int) -> tuple[list[Any], NDArray]:
-    values = as_labels(groups, "groups").astype(object)
-    if len(values) != n_rows:
-        raise ValueError(f"groups has {len(values)} entries for {n_rows} rows.")
+    values = as_labels(groups, "groups", n_rows).astype(object)
     missing = find_missing(values)
     values[missing] = None
     names = sorted(

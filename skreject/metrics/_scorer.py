@@ -8,12 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skreject._core.decision import decide_and_rank, unwrap
+from skreject._core.decision import final_estimator, verdict_of
 from skreject._core.inputs import check_weights
 from skreject._core.loss import check_truth, find_errors
-from skreject._core.params import ParameterError, check_flag, check_option, check_real
+from skreject._core.params import (
+    ParameterError,
+    check_flag,
+    check_option,
+    check_real,
+    rule,
+)
+from skreject._gates.curve import Curve, build_curve
 from skreject.metrics._outcomes import Outcomes
-from skreject.metrics._ranking import Curve, build_curve
+from skreject.metrics._ranking import POINT_RULES
 
 # Name: (sign that makes higher better, the method that measures it).
 _AT_THE_GATE: dict[str, tuple[int, Callable[..., float]]] = {
@@ -59,29 +66,26 @@ class _RejectionScorer:
         sample_weight: ArrayLike | None = None,
         **metadata: Any,
     ) -> float:
-        rejector, X = unwrap(estimator, X)
-        decision, ranking = decide_and_rank(rejector, X)
-        y_true = check_truth(y_true, len(decision.label))
-        weights = check_weights(sample_weight, len(y_true))
+        verdict, rejector = verdict_of(estimator, X), final_estimator(estimator)
+        y_true = check_truth(y_true, len(verdict.code))
+        weights, classes = check_weights(sample_weight, len(y_true)), rejector.classes_
         # A metric without weights cannot count a tied row in part.
-        answered = decision.accept_proba
-        if not self._accept_sample_weight():
-            answered = decision.accepted.astype(np.float64)
+        answered = verdict.chance if self._accept_sample_weight() else verdict.accepted
         outcomes = Outcomes(
-            y_true, decision.label, answered, weights, rejector.classes_
+            y_true, classes[verdict.code], 1.0 * answered, weights, classes
         )
         kwargs = self._kwargs | metadata
         if callable(self._metric):
             fixed = {k: v for k, v in self._kwargs.items() if k not in metadata}
             value = outcomes.selective_score(self._metric, metadata, **fixed)
         elif self._metric in _OVER_THRESHOLDS:
-            wrong = find_errors(y_true, decision.label)
-            curve = build_curve(wrong, ranking, weights)
+            wrong = find_errors(y_true, outcomes.answers)
+            curve = build_curve(wrong, verdict.ranking, weights)
             value = _OVER_THRESHOLDS[self._metric][1](curve, **kwargs)
         else:
             if self._metric == "rejection_risk" and "cost" not in kwargs:
-                own = {"cost": rejector.cost, "cost_matrix": rejector._loss_matrix()}
-                kwargs = own | kwargs
+                matrix = getattr(rejector, "cost_matrix_", None)
+                kwargs = {"cost": rejector.cost, "cost_matrix": matrix} | kwargs
             value = _AT_THE_GATE[self._metric][1](outcomes, **kwargs)
         # NaN would win an argmax, and -inf loses every comparison.
         return -np.inf if np.isnan(value) else self._sign * float(value)
@@ -175,8 +179,7 @@ def make_rejection_scorer(
         signature(method).bind(None, **(optional | kwargs))
     except TypeError as error:
         raise ParameterError(f"Cannot score with {metric!r}: {error}.") from None
-    if metric in _OVER_THRESHOLDS:
-        method(build_curve(np.array([False]), np.zeros(1)), **kwargs)
-    elif "cost" in kwargs:
-        check_real("cost", kwargs["cost"], 0)
+    for name, check in (POINT_RULES | {"cost": rule(check_real, 0)}).items():
+        if name in kwargs:
+            check(name, kwargs[name])
     return _RejectionScorer(metric, sign, kwargs)

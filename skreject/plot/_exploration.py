@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
 
 from skreject._core.decision import final_estimator
 from skreject.explore import ExploratoryLearner
@@ -75,7 +76,7 @@ class ExplorationDisplay:
                     f"{type(learner).__name__} is not a fitted ExploratoryLearner."
                 )
             learner = final_estimator(learner.estimator_)
-        learner._check_fitted()
+        check_is_fitted(learner)
         return cls(history=learner.history_, selected=learner.selected_).plot(
             ax, **kwargs
         )

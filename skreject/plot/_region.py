@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._core.decision import decide, final_estimator
-from skreject._core.inputs import is_frame
 from skreject._core.loss import check_truth
 from skreject._core.params import check_integer, check_real
+from skreject._core.tables import as_numbers, headers, table_like
 from skreject.plot._canvas import axes, literal, pyplot
 
 
@@ -115,10 +115,8 @@ class RejectionRegionDisplay:
         low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
         room = np.where(high > low, margin * (high - low), 0.5)
         xx0, xx1 = np.meshgrid(*np.linspace(low - room, high + room, grid_resolution).T)
-        grid: Any = np.column_stack([xx0.ravel(), xx1.ravel()])
-        names = list(X.columns) if is_frame(X) else [None, None]
-        if is_frame(X):
-            grid = type(X)(dict(zip(names, grid.T, strict=True)))
+        names = headers(X) or [None, None]
+        grid = table_like(X, np.column_stack([xx0.ravel(), xx1.ravel()]), names)
         decision = decide(estimator, grid)
         return cls(
             xx0=xx0,
@@ -184,10 +182,9 @@ class RejectionRegionDisplay:
 
 def _two_features(X: Any) -> NDArray:
     way_out = "Fit a model on two columns, or on two components of a PCA."
-    try:
-        points = np.asarray(X.toarray() if hasattr(X, "toarray") else X, dtype=float)
-    except (TypeError, ValueError):
-        raise ValueError(f"The region needs numeric features. {way_out}") from None
+    points, is_other = as_numbers(X)
+    if is_other.any():
+        raise ValueError(f"The region needs numeric features. {way_out}")
     if points.ndim != 2 or points.shape[1] != 2:
         raise ValueError(
             f"The region needs two features, got shape {points.shape}. {way_out}"

@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core.decision import decide_and_rank, final_estimator
+from skreject._core.decision import final_estimator, verdict_of
 from skreject._core.inputs import check_weights
-from skreject._core.loss import check_truth
-from skreject.metrics._outcomes import Outcomes
-from skreject.metrics._ranking import Curve, read_curve
+from skreject._core.loss import check_truth, find_errors
+from skreject._gates.curve import Curve, build_curve
+from skreject.metrics import risk_coverage_curve
 from skreject.plot._canvas import axes, literal, pyplot
 
 _GRID = np.linspace(0, 1, 501)
@@ -100,13 +100,14 @@ class RiskCoverageDisplay:
             The figures and the artists.
         """
         pyplot()  # Fail before the predictions, which may be slow or cost money.
-        decision, ranking = decide_and_rank(estimator, X)
-        rejector = final_estimator(estimator)
-        y = check_truth(y, len(decision.label), "y")
-        weights, classes = check_weights(sample_weight, len(y)), rejector.classes_
-        gate = Outcomes(y, decision.label, decision.accept_proba, weights, classes)
-        display = cls._of(read_curve(y, decision.label, ranking, classes, weights))
-        display.operating_point = gate.coverage(), gate.selective_risk()
+        verdict, rejector = verdict_of(estimator, X), final_estimator(estimator)
+        y = check_truth(y, len(verdict.code), "y")
+        weights = check_weights(sample_weight, len(y))
+        wrong = find_errors(y, rejector.classes_[verdict.code])
+        display = cls._of(build_curve(wrong, verdict.ranking, weights))
+        both = [verdict.chance, verdict.chance * wrong]
+        coverage, errors = np.average(both, axis=1, weights=weights).tolist()
+        display.operating_point = coverage, errors / coverage if coverage else np.nan
         display.name = type(rejector).__name__ if name is None else name
         return display.plot(ax, **kwargs)
 
@@ -141,7 +142,10 @@ class RiskCoverageDisplay:
         display : RiskCoverageDisplay
             The figures and the artists.
         """
-        display = cls._of(read_curve(y_true, y_pred, confidence, labels, sample_weight))
+        coverage, risk, thresholds = risk_coverage_curve(
+            y_true, y_pred, confidence, labels=labels, sample_weight=sample_weight
+        )
+        display = cls._of(Curve(coverage, coverage * risk, thresholds))
         display.name = name
         return display.plot(ax, **kwargs)
 

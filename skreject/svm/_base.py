@@ -13,33 +13,71 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, compute_class_weight
 
 from skreject._core import params
+from skreject._core.bandwidth import resolve_gamma
 from skreject._core.inputs import (
     check_target,
     check_weights,
     listing,
     require_two_classes,
     validate_input,
-    without_duplicates,
 )
-from skreject._core.marker import check_reject_label
-from skreject._core.rejector import Rejector, Verdict, atomic
+from skreject._core.params import optional, rule
+from skreject._core.rejector import Rejector, atomic
+from skreject._core.tables import as_array, without_duplicates
 from skreject._core.warn import warn
+from skreject._gates.gate import Gate, Rating, Verdict
 from skreject.svm import _reference
-from skreject.svm._bandwidth import resolve_gamma
-from skreject.svm._kernels import SCALE_ADVICE, Kernel, dense
+from skreject.svm._kernels import SCALE_ADVICE, Kernel
 from skreject.svm._problem import Loss, Problem
 
 _FLOATS = [np.float64, np.float32]
 _KERNELS = ("rbf", "linear", "poly", "sigmoid", "precomputed")
 
 
+def _check_kernel(name: str, kernel: Any) -> None:
+    if not callable(kernel):
+        params.check_option(name, kernel, _KERNELS)
+
+
+def _check_gamma(name: str, gamma: Any) -> None:
+    if isinstance(gamma, str):
+        params.check_option(name, gamma, ("scale", "auto", "median"))
+    else:
+        params.check_positive(name, gamma)
+
+
+def _check_class_weight(name: str, class_weight: Any) -> None:
+    if isinstance(class_weight, Mapping):
+        for label, weight in class_weight.items():
+            params.check_real(f"{name}[{label!r}]", weight, 0)
+    elif not (class_weight is None or str(class_weight) == "balanced"):
+        raise params.refuse(name, "None, 'balanced' or a dict", class_weight)
+
+
 class KernelMachine(Rejector):
     """The shared part of `KernelRejectionSVM` and `DoubleHingeSVM`."""
 
     __metadata_request__fit = {"sample_weight": True}  # noqa: RUF012
+    _parameter_rules = Rejector._parameter_rules | {
+        "C": params.check_positive,
+        "kernel": _check_kernel,
+        "gamma": _check_gamma,
+        "degree": rule(params.check_integer, 0),
+        "coef0": params.check_real,
+        "fit_intercept": params.check_flag,
+        "class_weight": _check_class_weight,
+        "solver": rule(params.check_option, ("auto", "cd", "cvxopt")),
+        "n_components": optional(params.check_integer, 1),
+        "tol": params.check_positive,
+        "max_iter": rule(params.check_integer, 1),
+        "cache_size": params.check_positive,
+        "n_jobs": params.check_n_jobs,
+        "verbose": params.check_verbose,
+    }
 
-    #: How many of h and g the loss uses.
+    #: How many of h and g the loss uses, and the confidence that a row must exceed.
     _n_functions: int
+    _level: float
 
     theta: float | None
     C: float
@@ -84,7 +122,7 @@ class KernelMachine(Rejector):
             The fitted estimator.
         """
         self.theta_ = params.check_hinge_level(self.cost, self.theta)
-        self._check_parameters()
+        params.check_parameters(self)
         loss, seed = self._loss(self.theta_), params.draw_seed(self.random_state)
         X = self._read(X, np.float64, reset=True)
         y = check_target(y, X.shape[0])
@@ -139,40 +177,10 @@ class KernelMachine(Rejector):
         self._warn_unless_optimal(definite)
         return self
 
-    def _check_parameters(self) -> None:
-        params.check_positive("C", self.C)
-        if not callable(self.kernel):
-            params.check_option("kernel", self.kernel, _KERNELS)
-        if isinstance(self.gamma, str):
-            params.check_option("gamma", self.gamma, ("scale", "auto", "median"))
-        else:
-            params.check_positive("gamma", self.gamma)
-        params.check_integer("degree", self.degree, 0)
-        params.check_real("coef0", self.coef0)
-        params.check_flag("fit_intercept", self.fit_intercept)
-        if isinstance(self.class_weight, Mapping):
-            for label, weight in self.class_weight.items():
-                params.check_real(f"class_weight[{label!r}]", weight, 0)
-        elif not (self.class_weight is None or str(self.class_weight) == "balanced"):
-            raise params.refuse(
-                "class_weight", "None, 'balanced' or a dict", self.class_weight
-            )
-        params.check_option("solver", self.solver, ("auto", "cd", "cvxopt"))
-        if self.n_components is not None:
-            params.check_integer("n_components", self.n_components, 1)
-        params.check_positive("tol", self.tol)
-        params.check_integer("max_iter", self.max_iter, 1)
-        params.check_positive("cache_size", self.cache_size)
-        params.check_n_jobs(self.n_jobs)
-        params.check_verbose(self.verbose)
-        check_reject_label(self.reject_label)
-
     def _read(self, X: Any, dtype: Any, *, reset: bool) -> Any:
         accept_sparse = False if self.kernel == "precomputed" else "csr"
-        X = validate_input(
-            self, X, reset=reset, accept_sparse=accept_sparse, dtype=dtype
-        )
-        return without_duplicates(X)
+        options = {"accept_sparse": accept_sparse, "dtype": dtype}
+        return without_duplicates(validate_input(self, X, reset=reset, **options))
 
     def _class_weights(self, classes: NDArray, y: NDArray, weights: NDArray) -> NDArray:
         class_weight = self.class_weight
@@ -198,7 +206,7 @@ class KernelMachine(Rejector):
         cells = X.shape[0] * X.shape[1]
         small = cells <= 2**22 and X.shape[1] <= 256
         if not callable(self.kernel) and (small or X.nnz >= cells / 4):
-            return np.ascontiguousarray(dense(X))
+            return np.ascontiguousarray(as_array(X))
         return sparse.csr_array(X)
 
     def _fit_kernel(self, X: Any, weights: NDArray) -> Kernel:
@@ -227,43 +235,47 @@ class KernelMachine(Rejector):
             return
         warn(message, ConvergenceWarning)
 
-    def _evaluate(self, X: Any) -> NDArray:
-        """Return every h, then every g."""
+    def _evaluate(self, X: Any, *, quick: bool = False) -> NDArray:
+        """Return every h, then every g.
+
+        With `quick`, most rows are settled in single precision, and only the close
+        calls in double.
+        """
+        self._check_fitted()
         X = self._read(X, _FLOATS, reset=False)
-        return _require_finite(self._functions(X, self.n_jobs))
-
-    def _judge(self, X: Any) -> Verdict:
-        return self._apply_gate(self._evaluate(X))
-
-    def _apply_gate(self, values: NDArray) -> Verdict:
-        code, confidence = self._label(*np.hsplit(values, self._n_functions))
-        return Verdict(code, confidence, confidence > self._gate(code))
-
-    def _outcome(self, X: Any) -> Verdict:
-        """Settle most rows in single precision, and redo the close calls in double."""
-        self._check_input(X)
-        X = self._read(X, _FLOATS, reset=False)
-        error = self._functions.single_precision_error(X.shape[0])
+        error = self._functions.single_precision_error(X.shape[0]) if quick else None
         if error is None:
             values = self._functions(X, self.n_jobs)
         else:
             values = self._functions(X, self.n_jobs, np.float32)
             close = np.flatnonzero(~self._is_clear(values, error))
             values[close] = self._functions(X[close], self.n_jobs)
-        return self._apply_gate(_require_finite(values))
+        if (bad := np.flatnonzero(~np.isfinite(values).all(axis=1))).size:
+            advice = "Scale them as in training."
+            raise ValueError(f"The kernel overflows on rows {listing(bad)}. {advice}")
+        return values
+
+    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
+        return self._apply_gate(self._evaluate(X, quick=quick))
+
+    def _apply_gate(self, values: NDArray) -> Verdict:
+        h, *_ = functions = np.hsplit(values, self._n_functions)
+        scores = np.hstack([np.zeros_like(h), h]) if h.shape[1] == 1 else h
+        rating = Rating(*self._label(*functions), scores=scores)
+        return Gate(self._level, tie_proba=0.0).apply(rating)
 
     def _is_clear(self, values: NDArray, error: float) -> NDArray:
         """Mark the rows whose prediction no error of this size could change."""
-        code, confidence, accepted = self._apply_gate(values)[:3]
-        gate, h = self._gate(code), np.hsplit(values, self._n_functions)[0]
+        verdict = self._apply_gate(values)
+        gate, h = self._level, np.hsplit(values, self._n_functions)[0]
         binary = h.shape[1] == 1
         second, first = np.sort(np.hstack([-h, h]) if binary else h)[:, -2:].T
         with np.errstate(invalid="ignore"):
             label_is_safe = first - second > 2 * error
         if self.reject_label_ is not None:
             # Rejected whichever class comes first, so that the label is never shown.
-            label_is_safe |= ~accepted & (binary | (first < gate - error))
-        gate_is_safe = np.abs(confidence - gate) > error
+            label_is_safe |= ~verdict.accepted & (binary | (first < gate - error))
+        gate_is_safe = np.abs(verdict.clearance) > error
         return label_is_safe & gate_is_safe & np.isfinite(values).all(axis=1)
 
     def decision_function(self, X: Any) -> NDArray:
@@ -281,7 +293,6 @@ class KernelMachine(Rejector):
             With two classes, positive for ``classes_[1]``. With more, a column
             for each class.
         """
-        self._check_input(X)
         h = np.hsplit(self._evaluate(X), self._n_functions)[0]
         return h[:, 0] if len(self.classes_) == 2 else h
 
@@ -290,12 +301,3 @@ class KernelMachine(Rejector):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
-
-
-def _require_finite(values: NDArray) -> NDArray:
-    if not np.isfinite(values).all():
-        rows = listing(np.flatnonzero(~np.isfinite(values).all(axis=1)))
-        raise ValueError(
-            f"The kernel overflows on rows {rows}. Scale them as in training."
-        )
-    return values

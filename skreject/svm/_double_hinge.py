@@ -102,7 +102,7 @@ class DoubleHingeSVM(KernelMachine):
     array([ 0, -1,  1])
     """
 
-    _n_functions = 1
+    _n_functions, _level = 1, 0.5
 
     def __init__(
         self,
@@ -147,9 +147,6 @@ class DoubleHingeSVM(KernelMachine):
 
     def _loss(self, theta: float) -> Loss:
         return Loss.double_hinge(theta, float(self.C))
-
-    def _gate(self, code: NDArray) -> float:
-        return 0.5
 
     def _label(self, *functions: NDArray) -> tuple[NDArray, NDArray]:
         (f,) = functions

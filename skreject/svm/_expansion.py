@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from skreject.svm._kernels import Kernel, Pairs, dense
+from skreject._core.tables import as_array
+from skreject.svm._kernels import Kernel, Pairs
 from skreject.svm._threads import run_serially, slices, threads
 
 # Cells of X that are converted at a time.
@@ -53,11 +54,8 @@ class Expansion:
             with nullcontext(run_serially) if small else threads(n_jobs) as run:
                 for batch in batches:
                     rows = X[batch].astype(np.float64, copy=False)
-                    rows = (
-                        sparse.csr_array(rows)
-                        if sparse.issparse(self.basis)
-                        else dense(rows)
-                    )
+                    is_sparse = sparse.issparse(self.basis)
+                    rows = sparse.csr_array(rows) if is_sparse else as_array(rows)
                     pairs = Pairs(
                         self.kernel, self.kernel.operand(rows, dtype, left=True), right
                     )

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
+from skreject._core.tables import as_array
 from skreject.svm._compiled import project_rows, sweep_features
 from skreject.svm._expansion import Expansion
 from skreject.svm._fused import CompiledPairs
-from skreject.svm._kernels import Kernel, dense
+from skreject.svm._kernels import Kernel
 from skreject.svm._problem import Sweep
 from skreject.svm._threads import Run, run_serially, slices
 
@@ -92,7 +93,7 @@ class FeatureSpace:
 
     def matrix(self) -> NDArray:
         F = self._F.astype(np.float64)
-        return dense(F @ F.T) + self._offset
+        return as_array(F @ F.T) + self._offset
 
     def _expand_linear(self, coef: NDArray) -> tuple[NDArray, Expansion]:
         support = np.flatnonzero(coef.any(axis=1))

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms
 
+from skreject._core.tables import as_array
 from skreject.svm._threads import Run, slices
 
 SCALE_ADVICE = "Scaling X, for example with StandardScaler, or a lower C usually helps."
@@ -20,11 +21,6 @@ _TILE_ROWS, _TILE_COLUMNS = 256, 256
 _TASK_SIZE = 2**19
 # Expanding |x - z|^2 loses about eps * gamma * |x|^2 in the exponent.
 _SINGLE_REACH, _DOUBLE_REACH = 2e3, 1e6
-
-
-def dense(X: Any) -> NDArray:
-    """Return X as an array."""
-    return X.toarray() if sparse.issparse(X) else np.asarray(X)
 
 
 @dataclass(frozen=True)
@@ -121,7 +117,7 @@ class Pairs:
             return _call(kernel.function, left, right)
         if kernel.is_direct:
             return np.exp(-kernel.gamma * cdist(left, right, "sqeuclidean"))
-        block = np.ascontiguousarray(dense(left @ right.T))
+        block = np.ascontiguousarray(as_array(left @ right.T))
         if kernel.function == "rbf":
             self._exp2(block)
         elif kernel.function == "sigmoid":
@@ -196,7 +192,7 @@ def _power(block: NDArray, degree: int) -> NDArray:
 
 
 def _call(function: Callable[..., Any], left: Any, right: Any) -> NDArray:
-    block = dense(function(left, right)).astype(np.float64, copy=False)
+    block = as_array(function(left, right)).astype(np.float64, copy=False)
     expected = left.shape[0], right.shape[0]
     if block.shape != expected:
         raise ValueError(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.params import check_positive
+from skreject._core.params import check_positive, optional
 from skreject.svm._base import KernelMachine
 from skreject.svm._problem import Loss
 
@@ -111,7 +111,10 @@ class KernelRejectionSVM(KernelMachine):
     array([ 0, -1,  1])
     """
 
-    _n_functions = 2
+    _parameter_rules = KernelMachine._parameter_rules | {
+        "C_gate": optional(check_positive)
+    }
+    _n_functions, _level = 2, 0.0
 
     def __init__(
         self,
@@ -157,13 +160,8 @@ class KernelRejectionSVM(KernelMachine):
         self.random_state = random_state
 
     def _loss(self, theta: float) -> Loss:
-        C_gate = (
-            self.C if self.C_gate is None else check_positive("C_gate", self.C_gate)
-        )
+        C_gate = self.C if self.C_gate is None else self.C_gate
         return Loss.rejection(theta, float(self.C), float(C_gate))
-
-    def _gate(self, code: NDArray) -> float:
-        return 0.0
 
     def _label(self, *functions: NDArray) -> tuple[NDArray, NDArray]:
         h, g = functions

@@ -9,40 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import MetaEstimatorMixin, is_regressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, _safe_indexing, get_tags
-from sklearn.utils.metadata_routing import (
-    MetadataRouter,
-    MethodMapping,
-    process_routing,
-)
+from sklearn.utils import Tags, get_tags, metadata_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skreject._core.inputs import (
-    check_columns,
-    check_target,
-    check_weights,
-    count_rows,
-    record_columns,
-    require_two_classes,
-)
-from skreject._core.marker import check_reject_label
-from skreject._core.params import refuse
-from skreject._core.rejector import Rating, Rejector
-from skreject.wrappers._confidence import (
-    NAMED_CONFIDENCES,
-    rate,
-    require_scores,
-)
+from skreject._core import inputs, training
+from skreject._core.params import check_parameters, refuse
+from skreject._core.rejector import Rejector, tags_of
+from skreject._core.tables import count_rows, take_columns
+from skreject._core.training import TrainingSet, fit_clone
+from skreject._gates.gate import Rating
+from skreject.wrappers._confidence import NAMED_CONFIDENCES, rate, require_scores
 from skreject.wrappers._learned import LearnedConfidence
-from skreject.wrappers._training import (
-    TrainingSet,
-    check_groups,
-    fit_clone,
-    routing_enabled,
-    unfitted_copy,
-    warn_of_few_groups,
-)
 
 
 def fit_pair(
@@ -55,39 +33,39 @@ def fit_pair(
         raise refuse("estimator", expected, classifier)
     require_scores(classifier, confidence)
     if isinstance(confidence, LearnedConfidence):
-        confidence = unfitted_copy(confidence)._fit(classifier, fit, data)
+        confidence = training.unfitted_copy(confidence)._fit(classifier, fit, data)
     return classifier, confidence
 
 
-def _classifier_has(method: str) -> Callable[[Any], bool]:
-    return lambda wrapper: wrapper._offers(method)
+def _check_classifier(name: str, estimator: Any) -> None:
+    usable = hasattr(estimator, "fit") and hasattr(estimator, "get_params")
+    if not usable or isinstance(estimator, type) or is_regressor(estimator):
+        raise refuse(name, "an instance of a classifier", estimator)
+    if isinstance(estimator, FrozenEstimator):
+        check_is_fitted(estimator.estimator)
+
+
+def _check_confidence(name: str, confidence: Any) -> None:
+    named = isinstance(confidence, str) and confidence in NAMED_CONFIDENCES
+    if isinstance(confidence, LearnedConfidence):
+        check_parameters(confidence)
+    elif isinstance(confidence, type) or not (named or callable(confidence)):
+        expected = "'auto', 'margin', 'entropy', a callable or a LearnedConfidence()"
+        raise refuse(name, expected, confidence)
 
 
 class Wrapper(MetaEstimatorMixin, Rejector):
     """A rejector that puts a gate on another classifier's answers."""
 
+    _parameter_rules = Rejector._parameter_rules | {
+        "estimator": _check_classifier,
+        "confidence": _check_confidence,
+    }
+
     estimator: Any
     confidence: Any
-
-    def _check_shared_parameters(self) -> None:
-        estimator = self.estimator
-        usable = hasattr(estimator, "fit") and hasattr(estimator, "get_params")
-        if not usable or isinstance(estimator, type) or is_regressor(estimator):
-            raise refuse("estimator", "an instance of a classifier", estimator)
-        if self._frozen:
-            check_is_fitted(estimator.estimator)
-        confidence = self.confidence
-        if isinstance(confidence, LearnedConfidence):
-            confidence._check_parameters()
-        elif isinstance(confidence, type) or not (
-            callable(confidence)
-            or (isinstance(confidence, str) and confidence in NAMED_CONFIDENCES)
-        ):
-            expected = (
-                "'auto', 'margin', 'entropy', a callable or a LearnedConfidence()"
-            )
-            raise refuse("confidence", expected, confidence)
-        check_reject_label(self.reject_label)
+    #: From `find_safe_leads`. Stored 0.1 models have none, and ask `predict`.
+    _safe_leads: NDArray | None = None
 
     @property
     def _frozen(self) -> bool:
@@ -114,26 +92,24 @@ class Wrapper(MetaEstimatorMixin, Rejector):
     ) -> TrainingSet:
         """Check the arguments of `fit`, leaving X to the classifier."""
         n_rows = count_rows(X)
-        y = (
-            np.zeros(n_rows)
-            if y is None and labels_optional
-            else check_target(y, n_rows)
-        )
+        unlabelled = y is None and labels_optional
+        y = np.zeros(n_rows) if unlabelled else inputs.check_target(y, n_rows)
         pairwise = get_tags(self.estimator).input_tags.pairwise and not self._frozen
         if self._frozen:
-            check_columns(self.estimator, X)
+            inputs.check_columns(self.estimator, X)
         else:
-            require_two_classes(np.unique(y))
+            inputs.require_two_classes(np.unique(y))
         if pairwise and np.shape(X) != (n_rows, n_rows):
             raise ValueError(
                 f"A precomputed X must be square, got shape {np.shape(X)}."
             )
-        if routing_enabled() and params:
-            params = process_routing(self, "fit", **params).estimator.fit
-        weights = check_weights(sample_weight, n_rows)
-        groups = check_groups(groups, n_rows)
+        if training.routing_enabled() and params:
+            routed = metadata_routing.process_routing(self, "fit", **params)
+            params = routed.estimator.fit
+        weights = inputs.check_weights(sample_weight, n_rows)
+        groups = training.check_groups(groups, n_rows)
         if self._splits_rows:
-            warn_of_few_groups(groups)
+            training.warn_of_few_groups(groups)
         return TrainingSet(X, y, weights, groups, dict(params), pairwise)
 
     def _fit_classifier(
@@ -151,33 +127,36 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         classes = np.asarray(self.estimator_.classes_)
         self._set_classes(classes, None if self._frozen else np.unique(data.y))
         self._kernel_columns = rows if data.pairwise else None
+        self._safe_leads = None
         if data.pairwise:
             self.n_features_in_ = len(data.y)
         elif hasattr(self.estimator_, "n_features_in_"):
             self.n_features_in_ = self.estimator_.n_features_in_
         if hasattr(self.estimator_, "feature_names_in_") and not data.pairwise:
             self.feature_names_in_ = self.estimator_.feature_names_in_
-        record_columns(self, data.X)
+        inputs.record_columns(self, data.X)
 
     def _inputs(self, X: Any) -> Any:
-        """Drop the columns of a precomputed X that the classifier never saw."""
+        """Check X. Of a kernel matrix, keep the classifier's own training rows."""
+        self._check_fitted()
+        inputs.check_columns(self, X)
         if self._kernel_columns is None:
             return X
-        X = X if hasattr(X, "shape") else np.asarray(X)
-        if X.shape[1:] != (self.n_features_in_,):
+        if np.shape(X)[1:] != (self.n_features_in_,):
             raise ValueError(
                 f"A precomputed X needs a column for each of the {self.n_features_in_} "
-                f"training rows, got shape {X.shape}."
+                f"training rows, got shape {np.shape(X)}."
             )
-        return _safe_indexing(X, self._kernel_columns, axis=1)
+        return take_columns(X, self._kernel_columns)
 
-    def _assess(self, X: Any) -> Rating:
-        return rate(self.estimator_, self._inputs(X), self.confidence_)
+    def _rate(self, X: Any) -> Rating:
+        X = self._inputs(X)
+        return rate(self.estimator_, X, self.confidence_, self._safe_leads)
 
     def _offers(self, method: str) -> bool:
         return hasattr(getattr(self, "estimator_", self.estimator), method)
 
-    @available_if(_classifier_has("predict_proba"))
+    @available_if(lambda self: self._offers("predict_proba"))
     def predict_proba(self, X: Any) -> NDArray:
         """Return the classifier's probabilities, also for rejected rows.
 
@@ -191,10 +170,10 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         proba : ndarray of shape (n_samples, n_classes)
             A column for each of `classes_`.
         """
-        self._check_input(X)
-        return self.estimator_.predict_proba(self._inputs(X))
+        X = self._inputs(X)
+        return self.estimator_.predict_proba(X)
 
-    @available_if(_classifier_has("decision_function"))
+    @available_if(lambda self: self._offers("decision_function"))
     def decision_function(self, X: Any) -> NDArray:
         """Return the classifier's decision values, also for rejected rows.
 
@@ -208,10 +187,10 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         values : ndarray of shape (n_samples,) or (n_samples, n_classes)
             As the classifier returns them.
         """
-        self._check_input(X)
-        return self.estimator_.decision_function(self._inputs(X))
+        X = self._inputs(X)
+        return self.estimator_.decision_function(X)
 
-    def get_metadata_routing(self) -> MetadataRouter:
+    def get_metadata_routing(self) -> metadata_routing.MetadataRouter:
         """Return what this wrapper asks for, and what it passes to the classifier.
 
         Returns
@@ -219,8 +198,8 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         routing : MetadataRouter
             For scikit-learn's metadata routing.
         """
-        mapping = MethodMapping().add(caller="fit", callee="fit")
-        router = MetadataRouter(owner=self).add_self_request(self)
+        mapping = metadata_routing.MethodMapping().add(caller="fit", callee="fit")
+        router = metadata_routing.MetadataRouter(owner=self).add_self_request(self)
         # AdaBoost knows no routing. It still gets the weights, which we ask for.
         with suppress(NotImplementedError):
             router.add(estimator=self.estimator, method_mapping=mapping)
@@ -228,11 +207,7 @@ class Wrapper(MetaEstimatorMixin, Rejector):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        # Tags are read before `fit` has had its chance to name a bad estimator.
-        if hasattr(self.estimator, "__sklearn_tags__") and not isinstance(
-            self.estimator, type
-        ):
-            inner = get_tags(self.estimator)
+        if inner := tags_of(self.estimator):
             tags.input_tags = inner.input_tags
             # A frozen model's columns are its own training rows, not ours.
             tags.input_tags.pairwise &= not self._frozen

@@ -1,5 +1,6 @@
 """The default model of `LearnedConfidence`."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +9,11 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 from sklearn.ensemble import ExtraTreesClassifier
 
-from skreject.metrics._ranking import build_curve
-from skreject.wrappers._splits import deal_folds
-from skreject.wrappers._training import TrainingSet
+from skreject._core.folds import out_of_fold
+from skreject._core.splits import deal_folds
+from skreject._core.training import TrainingSet
+from skreject._gates.curve import build_curve
+from skreject.wrappers._confidence import are_probabilities
 
 # With fewer errors, or fewer right answers, trees have nothing to go on.
 _MIN_CASES = 20
@@ -32,22 +35,14 @@ class GuardedBlend:
 
     def fit(self, data: TrainingSet) -> Self:
         rng = np.random.default_rng(self.seed)
-        rows = (
-            np.arange(len(data.y))
-            if data.weights is None
-            else np.flatnonzero(data.weights)
-        )
+        rows = np.flatnonzero(data.row_weights)
         if len(rows) > _MAX_ROWS:
             rows = rng.choice(rows, _MAX_ROWS, replace=False)
         data = data.subset(rows)
-        right = data.y
-        weights = np.ones(len(rows)) if data.weights is None else data.weights
-        weights = weights / weights.mean()
-        confidence = data.X[:, 0]
+        right, confidence = data.y, data.X[:, 0]
+        weights = data.row_weights / data.row_weights.mean()
         self.classes_ = np.array([False, True])
-        self.is_probability_ = bool(
-            confidence.min() >= 0 and confidence.max() <= 1 + 1e-6
-        )
+        self.is_probability_ = are_probabilities(confidence)
         self.scale_ = float(np.abs(confidence).mean()) or 1.0
         self.trees_ = None
         plain = self._log_odds(confidence)[:, None]
@@ -55,18 +50,15 @@ class GuardedBlend:
         erring = np.flatnonzero(~right) if data.groups is None else data.groups[~right]
         if min(len(np.unique(erring)), right.sum()) < _MIN_CASES:
             return self
-        votes = np.empty(len(rows))
-        for train, test in deal_folds(data, 5, rng):
-            votes[test] = _vote(self._grow(data.subset(train), 50), data.X[test])
+        grow, votes = partial(self._grow, n_trees=50), np.empty(len(rows))
+        tested, parts = out_of_fold(grow, _vote, data, deal_folds(data, 5, rng))
+        votes[tested] = np.concatenate(parts)
         both = np.column_stack([plain, votes])
         coef, loss = _fit_logistic(both, right, weights)
         gain = weights * (plain_loss - loss)
         evident = gain.mean() > _MIN_EVIDENCE * gain.std() / np.sqrt(len(gain))
-        areas = [
-            build_curve(~right, s, weights).aurc()
-            for s in (both @ coef[1:], confidence)
-        ]
-        if evident and areas[0] < areas[1]:
+        blended = build_curve(~right, both @ coef[1:], weights).aurc()
+        if evident and blended < build_curve(~right, confidence, weights).aurc():
             self.coef_, self.trees_ = coef, self._grow(data, 150)
         return self
 

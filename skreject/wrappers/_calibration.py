@@ -6,6 +6,7 @@ margins: a sigmoid of a raw probability could never reach the tails.
 
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,16 +15,19 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.parallel import Parallel, delayed
 
 from skreject._core.decision import descend, final_estimator, is_rejector
+from skreject._core.folds import out_of_fold, widen
 from skreject._core.inputs import listing, require_two_classes
 from skreject._core.loss import encode
 from skreject._core.params import is_integer
+from skreject._core.splits import Split, deal_folds, make_folds, require_classes
+from skreject._core.training import TrainingSet, fit_clone
+from skreject._gates.cost import others
 from skreject.wrappers._confidence import as_scores, margins, probabilities
 from skreject.wrappers._logit_map import choose_map
-from skreject.wrappers._splits import Split, deal_folds, make_folds, require_classes
-from skreject.wrappers._training import TrainingSet, fit_clone
+
+METHODS = "auto", "sigmoid", "isotonic", "temperature"
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,6 @@ class _HeldOut(NamedTuple):
     """What a fold's classifier makes of the fold's test rows."""
 
     classifier: Any
-    rows: NDArray
     outputs: NDArray
     #: Its own probabilities, if it has any and they were asked for.
     own: NDArray | None
@@ -68,18 +71,19 @@ def calibrate(
     estimator: Any, data: TrainingSet, method: str, cv: Any, n_jobs: int | None
 ) -> Calibration:
     """Fit the estimator, unless it is frozen, and calibrate it."""
-    folds = Parallel(n_jobs=n_jobs)(
-        delayed(_hold_out)(estimator, data, fold, method)
-        for fold in _folds(estimator, data, method, cv)
-    )
+    folds, fit = _folds(estimator, data, method, cv), partial(fit_clone, estimator)
+    rows, parts = out_of_fold(fit, partial(_hold_out, method), data, folds, n_jobs)
     if method == "auto":
-        classifier = fit_clone(estimator, data)
-        pair, held_out = _fit_auto(classifier, folds, data)
+        classifier = fit(data)
+        pair, held_out = _fit_auto(classifier, parts, rows, data)
         if pair is None:
             return Calibration(classifier, None, held_out)
         pairs, method = [pair], pair.calibrator.method
     else:
-        results = [_fit_named(method, fold, data) for fold in folds]
+        results = [
+            _fit_named(method, part, test, data)
+            for part, (_, test) in zip(parts, folds, strict=True)
+        ]
         pairs, held_out = [r[0] for r in results], np.vstack([r[1] for r in results])
     # Its own `fit` would show a calibrator raw probabilities and the user's labels.
     whole = CalibratedClassifierCV(
@@ -131,43 +135,35 @@ def _folds(estimator: Any, data: TrainingSet, method: str, cv: Any) -> list[Spli
     return folds
 
 
-def _hold_out(estimator: Any, data: TrainingSet, fold: Split, method: str) -> _HeldOut:
-    train, test = fold
-    classifier = fit_clone(estimator, data.subset(train))
-    test = test[~data.unlabelled(classifier, train)[test]]
-    X = data.inputs(test, train)
+def _hold_out(method: str, classifier: Any, X: Any) -> _HeldOut:
     outputs = _outputs(classifier, X)
     own = outputs if _reads_probabilities(classifier) else None
     if own is None and method == "auto" and hasattr(classifier, "predict_proba"):
         own = probabilities(classifier, X)
-    return _HeldOut(classifier, test, outputs, own)
+    return _HeldOut(classifier, outputs, own)
 
 
 def _fit_auto(
-    classifier: Any, folds: list[_HeldOut], data: TrainingSet
+    classifier: Any, parts: list[_HeldOut], rows: NDArray, data: TrainingSet
 ) -> tuple[Calibrated | None, NDArray]:
     """Choose one map from all folds together, for the classifier of all rows."""
     classes = np.asarray(classifier.classes_)
-    rows = np.concatenate([fold.rows for fold in folds])
-    weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
-    used = weights > 0
+    weights = data.row_weights[rows]
+    used = (weights > 0) & ~data.unlabelled(classifier)[rows]
     require_two_classes(np.unique(data.y[rows[used]]), "The held-out part of y")
 
-    def pool(parts: list[Any], absent: float) -> NDArray:
-        """Stack the folds' columns. A class that a fold missed ranks last, or lower."""
+    def stack(field: str, most: float) -> NDArray:
         wide = [
-            part.min(axis=1, keepdims=True, initial=absent).repeat(len(classes), axis=1)
-            for part in parts
+            widen(getattr(p, field), p.classifier.classes_, classes, most)
+            for p in parts
         ]
-        for fold, part, out in zip(folds, parts, wide, strict=True):
-            out[:, encode(np.asarray(fold.classifier.classes_), classes, "")] = part
         return np.vstack(wide)[used]
 
-    own = None if folds[0].own is None else pool([fold.own for fold in folds], 0.0)
+    own = None if parts[0].own is None else stack("own", 0.0)
     if own is not None and _reads_probabilities(classifier):
         outputs, floor = own, _floor(own)
     else:
-        outputs, floor = pool([fold.outputs for fold in folds], np.inf), None
+        outputs, floor = stack("outputs", np.inf), None
     logits = _as_logits(outputs, floor, "auto")
     chosen = choose_map(logits, own, _codes(data.y[rows[used]], classes), weights[used])
     if chosen is None:
@@ -176,22 +172,19 @@ def _fit_auto(
 
 
 def _fit_named(
-    method: str, fold: _HeldOut, data: TrainingSet
+    method: str, fold: _HeldOut, rows: NDArray, data: TrainingSet
 ) -> tuple[Calibrated, NDArray]:
     """Fit scikit-learn's calibrator on one fold."""
     classes = np.asarray(fold.classifier.classes_)
-    floor = _floor(fold.outputs) if _reads_probabilities(fold.classifier) else None
-    logits = _as_logits(fold.outputs, floor, method)
-    everything = np.arange(len(logits))
-    helper = CalibratedClassifierCV(
-        _Logits(),
-        method=method,
-        cv=[(everything, everything)],
-        ensemble=True,
-    )
-    weights = None if data.weights is None else data.weights[fold.rows]
+    labelled = ~data.unlabelled(fold.classifier)[rows]
+    rows, outputs = rows[labelled], fold.outputs[labelled]
+    floor = _floor(outputs) if _reads_probabilities(fold.classifier) else None
+    logits = _as_logits(outputs, floor, method)
+    everything = [(np.arange(len(rows)),) * 2]
+    helper = CalibratedClassifierCV(_Logits(), method=method, cv=everything)
+    weights = None if data.weights is None else data.weights[rows]
     with config_context(enable_metadata_routing=False):
-        helper.fit(logits, _codes(data.y[fold.rows], classes), weights)
+        helper.fit(logits, _codes(data.y[rows], classes), weights)
     (calibrator,) = helper.calibrated_classifiers_
     pair = Calibrated(fold.classifier, calibrator, method, floor)
     return pair, calibrator.predict_proba(logits)
@@ -263,7 +256,7 @@ def _as_logits(outputs: NDArray, floor: float | None, method: str) -> NDArray:
     logits = np.log(outputs.clip(min=0) + floor)
     if method in ("sigmoid", "isotonic") and outputs.shape[1] > 2:
         # These take each class against the rest. One minus it would round to zero.
-        is_top = np.arange(outputs.shape[1]) == outputs.argmax(axis=1)[:, None]
-        others = np.where(is_top, 0.0, outputs).sum(axis=1, keepdims=True)
-        logits -= np.log(np.where(is_top, others, 1 - outputs).clip(min=0) + floor)
+        top, rest = outputs.argmax(axis=1), 1 - outputs
+        rest[np.arange(len(top)), top] = others(outputs, top, 0).sum(axis=1)
+        logits -= np.log(rest.clip(min=0) + floor)
     return logits

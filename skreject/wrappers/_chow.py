@@ -2,28 +2,24 @@
 
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core.ceiling import NEAR, stretch
+from skreject._core import params as checks
 from skreject._core.decision import final_estimator
 from skreject._core.inputs import listing
 from skreject._core.loss import check_cost_matrix
-from skreject._core.params import (
-    check_cost,
-    check_n_jobs,
-    check_option,
-    check_real,
-    refuse,
-)
-from skreject._core.rejector import Rating, Verdict, atomic
+from skreject._core.params import optional, refuse, rule
+from skreject._core.rejector import atomic
+from skreject._core.splits import check_folds
+from skreject._core.training import TrainingSet, fit_clone
 from skreject._core.warn import warn
+from skreject._gates.cost import by_cost, chows_rule
+from skreject._gates.gate import Verdict
+from skreject._gates.rounding import rounding_error
 from skreject.wrappers._base import Wrapper
-from skreject.wrappers._calibration import Calibration, calibrate
-from skreject.wrappers._confidence import other_mass, probabilities, rounding_error
+from skreject.wrappers._calibration import METHODS, Calibration, calibrate
+from skreject.wrappers._confidence import are_probabilities, probabilities
 from skreject.wrappers._learned import LearnedConfidence
-from skreject.wrappers._splits import check_folds
-from skreject.wrappers._training import TrainingSet, fit_clone
 
 
 class RejectOptionClassifier(Wrapper):
@@ -102,6 +98,15 @@ class RejectOptionClassifier(Wrapper):
     """
 
     __metadata_request__fit = {"sample_weight": True, "groups": True}  # noqa: RUF012
+    # Without a cost matrix, cost and theta are also held to at most 1.
+    _parameter_rules = Wrapper._parameter_rules | {
+        "cost": rule(checks.check_real, 0),
+        "theta": optional(checks.check_real, 0),
+        "cost_matrix": optional(lambda _, matrix: check_cost_matrix(matrix)),
+        "calibration": rule(checks.check_option, (None, *METHODS)),
+        "cv": check_folds,
+        "n_jobs": checks.check_n_jobs,
+    }
 
     def __init__(
         self,
@@ -156,8 +161,8 @@ class RejectOptionClassifier(Wrapper):
             The fitted estimator.
         """
         self._check_parameters()
-        optional = self._learns_nothing and self.calibration is None
-        data = self._read(X, y, sample_weight, groups, params, labels_optional=optional)
+        unneeded = self._learns_nothing and self.calibration is None
+        data = self._read(X, y, sample_weight, groups, params, labels_optional=unneeded)
         calibrations: list[Calibration] = []
 
         def fit(data: TrainingSet) -> Any:
@@ -190,29 +195,19 @@ class RejectOptionClassifier(Wrapper):
         return calibrates or isinstance(self.confidence, LearnedConfidence)
 
     def _check_parameters(self) -> None:
-        self._check_shared_parameters()
+        """Apply the table, and the rules that depend on two parameters."""
         if self.cost_matrix is None:
-            check_cost(self.cost)
-        else:
-            check_cost_matrix(self.cost_matrix)
-            check_real("cost", self.cost, 0)
-        if self.theta is not None:
-            check_real(
-                "theta", self.theta, 0, 1 if self.cost_matrix is None else np.inf
-            )
-        methods = (None, "auto", "sigmoid", "isotonic", "temperature")
-        check_option("calibration", self.calibration, methods)
-        check_folds(self.cv)
-        check_n_jobs(self.n_jobs)
+            checks.check_cost("cost", self.cost)
+            optional(checks.check_real, 0, 1)("theta", self.theta)
+        checks.check_parameters(self)
         if self.confidence in ("margin", "entropy"):
             hint = "Chow's rule needs a probability; CoverageThresholdWrapper does not."
             expected = "'auto', a callable or a LearnedConfidence()"
             raise refuse("confidence", expected, self.confidence, hint)
         if self.cost_matrix is not None and self.confidence != "auto":
             hint = "The expected loss needs the probability of every class."
-            raise refuse(
-                "confidence", "'auto' with a cost_matrix", self.confidence, hint
-            )
+            expected = "'auto' with a cost_matrix"
+            raise refuse("confidence", expected, self.confidence, hint)
 
     def _fit_uncalibrated(self, data: TrainingSet) -> Any:
         classifier = fit_clone(self.estimator, data)
@@ -225,7 +220,7 @@ class RejectOptionClassifier(Wrapper):
         return classifier
 
     def _warn_if_none_passes(self, held_out: NDArray) -> None:
-        verdict = self._apply_rule(held_out)
+        verdict = chows_rule(held_out, self.theta_, self.cost_matrix_)
         if not verdict.accepted.any():
             way_out = "" if self.calibration == "auto" else "Try calibration='auto'. "
             warn(
@@ -241,58 +236,16 @@ class RejectOptionClassifier(Wrapper):
             return method == "predict_proba"
         return super()._offers(method)
 
-    def _loss_matrix(self) -> NDArray | None:
-        return self.cost_matrix_
-
-    def _gate(self, code: NDArray) -> float:
-        return 1.0 - self.theta_
-
-    def _apply_rule(self, proba: NDArray, *, with_doubt: bool = True) -> Verdict:
-        """Give each row the answer of least expected loss, and decide on it."""
-        if self.cost_matrix_ is None:
-            code, confidence = _best_column(proba, rounding_error(proba))
-            doubt = other_mass(proba, code) if with_doubt else None
-            return self._apply_gate(Rating(code, confidence, doubt))
-        loss = proba @ self.cost_matrix_
-        # No term of a loss is negative, so its rounding error is in proportion to it.
-        # The 10 allows for a small probability that was computed as 1 - p.
-        least, allowance = loss.min(axis=1), 1 + 10 * rounding_error(proba)
-        code = (loss <= (allowance * least)[:, None]).argmax(axis=1)
-        return Verdict(code, 1 - least, least <= allowance * self.theta_, doubt=least)
-
-    def _apply_gate(self, rating: Rating) -> Verdict:
-        confidence, gate = rating.confidence, 1.0 - self.theta_
-        if self.theta_ < NEAR:
-            confidence = stretch(confidence, rating.doubt, 1.0)
-            gate = float(stretch(gate, self.theta_, 1.0))
-        accepted = confidence >= gate - rounding_error(confidence)
-        return Verdict(*rating[:2], accepted, doubt=rating.doubt)
-
-    def _outcome(self, X: Any) -> Verdict:
-        self._check_input(X)
-        return self._judge(X, with_doubt=self.theta_ < NEAR)
-
-    def _judge(self, X: Any, *, with_doubt: bool = True) -> Verdict:
+    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
+        self._check_fitted()
         if self.confidence_ == "auto":
             proba = probabilities(self.estimator_, self._inputs(X))
-            return self._apply_rule(proba, with_doubt=with_doubt)
-        rating = self._assess(X)
-        confidence, slack = rating.confidence, rounding_error(rating.confidence)
-        outside = (confidence < -slack) | (confidence > 1 + slack)
-        if outside.any():
+            return chows_rule(proba, self.theta_, self.cost_matrix_, quick=quick)
+        rating = self._rate(X)
+        if not are_probabilities(confidence := rating.confidence):
+            outside = confidence[(confidence < 0) | (confidence > 1)]
             raise ValueError(
                 "Chow's rule needs confidence to be a probability, got "
-                f"{listing(confidence[outside])}. CoverageThresholdWrapper takes any "
-                "score."
+                f"{listing(outside)}. CoverageThresholdWrapper takes any score."
             )
-        return self._apply_gate(rating)
-
-
-def _best_column(gain: NDArray, slack: float) -> tuple[NDArray, NDArray]:
-    """Return the first column within rounding of each row's best, and that best."""
-    if gain.shape[1] == 2:  # NumPy reduces along a short last axis slowly.
-        first, second = gain.T
-        best = np.maximum(first, second)
-        return (first < best - slack).astype(np.intp), best
-    best = gain.max(axis=1)
-    return (gain >= (best - slack)[:, None]).argmax(axis=1), best
+        return by_cost(self.theta_, rounding_error(confidence)).apply(rating)

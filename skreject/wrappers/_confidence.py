@@ -1,24 +1,24 @@
 """Reading a label, and a confidence in that label, off a fitted classifier."""
 
+import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
-from skreject._core.decision import final_estimator, is_rejector, unwrap
+from skreject._core.decision import final_estimator, is_rejector, verdict_of
 from skreject._core.inputs import as_labels, listing
 from skreject._core.loss import encode
-from skreject._core.rejector import Rating
+from skreject._core.tables import take_rows
+from skreject._gates.cost import others
+from skreject._gates.gate import Rating
+from skreject._gates.rounding import PROBABILITY_SLACK
 
 NAMED_CONFIDENCES = ("auto", "margin", "entropy")
-# How far rounding may carry a probability beyond 0 or 1.
-_ROUNDED = 1e-5
-
-
-def rounding_error(values: NDArray) -> float:
-    """Return how far apart, relatively, two computations of one score may fall."""
-    return 1e-6 if values.dtype == np.float32 else 1e-11
+# A one-vs-one SVC adds less than a third of a vote to each count. So a lead of this
+# much is a lead in votes, which are all that its `predict` reads.
+_LEAD_IN_VOTES = 2 / 3
 
 
 def as_scores(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
@@ -38,17 +38,23 @@ def as_scores(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
     return scores
 
 
+def are_probabilities(values: NDArray) -> bool:
+    """Tell whether all values are between 0 and 1, but for rounding. NaN is not."""
+    low, high = values.min(initial=0), values.max(initial=0)
+    return bool(low >= -PROBABILITY_SLACK and high <= 1 + PROBABILITY_SLACK)
+
+
 def probabilities(classifier: Any, X: Any) -> NDArray:
     """Return `predict_proba`, checked."""
     proba = classifier.predict_proba(X)
     shape = len(proba), len(classifier.classes_)
-    source = f"{type(final_estimator(classifier)).__name__}.predict_proba"
-    proba = as_scores(proba, shape, source)
-    if proba.min(initial=0) < -_ROUNDED or proba.max(initial=0) > 1 + _ROUNDED:
+    proba = as_scores(proba, shape, "The classifier's predict_proba")
+    if not are_probabilities(proba):
         raise ValueError(
-            f"{source} returned values from {proba.min():.3g} to {proba.max():.3g}, "
-            "which are not probabilities. Choose an objective that gives them, or pass "
-            "a callable as confidence."
+            f"{type(final_estimator(classifier)).__name__}.predict_proba returned "
+            f"values from {proba.min():.3g} to {proba.max():.3g}, which are not "
+            "probabilities. Choose an objective that gives them, or pass a callable as "
+            "confidence."
         )
     return proba
 
@@ -77,51 +83,73 @@ def margins(classifier: Any, X: Any) -> NDArray:
 def predicted_codes(classifier: Any, X: Any) -> NDArray:
     """Return the classifier's labels as positions in its `classes_`."""
     if is_rejector(classifier):
-        rejector, X = unwrap(classifier, X)
-        return rejector._verdict(X).code
+        return verdict_of(classifier, X).code
     labels = as_labels(classifier.predict(X), "The classifier's prediction")
-    problem = (
-        "If that is the marker of a rejector inside it, set reject_label=None there."
-    )
-    return encode(labels, np.asarray(classifier.classes_), problem)
+    hint = "If that is the marker of a rejector inside it, set reject_label=None there."
+    return encode(labels, np.asarray(classifier.classes_), hint)
 
 
 def lead(scores: NDArray, code: NDArray) -> NDArray:
     """Return by how much each row's class beats the best of the others."""
-    own = np.arange(scores.shape[1]) == code[:, None]
-    return scores[own] - np.where(own, -np.inf, scores).max(axis=1)
+    own = scores[np.arange(len(code)), code]
+    return own - others(scores, code, -np.inf).max(axis=1)
 
 
-def other_mass(proba: NDArray, code: NDArray) -> NDArray:
-    """Return the probability of all classes but each row's own."""
-    return np.where(np.arange(proba.shape[1]) == code[:, None], 0, proba).sum(axis=1)
+def find_safe_leads(classifier: Any, seen: Rating) -> NDArray | None:
+    """Return the lead from which each class's top score can stand in for `predict`.
+
+    That spares a second pass. `seen` holds labels that `predict` gave. None means that
+    it must always be asked: it chose otherwise, or has a threshold of its own.
+    """
+    final, code, scores = final_estimator(classifier), seen.code, seen.scores
+    own_rule = any(
+        re.match("(best_|decision_)?threshold", name) for name in vars(final)
+    )
+    if scores is None or own_rule:
+        return None
+    if hasattr(final, "decision_function_shape"):
+        if hasattr(final, "predict_proba"):  # An SVC's come from a separate fit.
+            return None
+        if scores.shape[1] > 2:
+            return np.full(scores.shape[1], _LEAD_IN_VOTES)
+    if (code != scores.argmax(axis=1)).any():
+        return None
+    leads, least = lead(scores, code), np.full(scores.shape[1], np.inf)
+    np.minimum.at(least, code, leads)
+    # A class that was seen to win only clear contests is not trusted with closer ones.
+    return np.where(least > np.median(leads) / 2, least, 0.0)
 
 
-def rate(classifier: Any, X: Any, confidence: Any = "auto") -> Rating:
-    """Return the classifier's labels, as codes, and the confidence in each."""
-    if hasattr(confidence, "_assess"):
-        return confidence._assess(classifier, X)
-    if confidence == "auto" and is_rejector(classifier):
-        rejector, X = unwrap(classifier, X)
-        return rejector._verdict(X).rating
+def rate(
+    classifier: Any, X: Any, confidence: Any, safe_leads: NDArray | None = None
+) -> Rating:
+    """Return the classifier's labels and the confidence in each."""
+    if hasattr(confidence, "_rate"):
+        return confidence._rate(classifier, X)
     if callable(confidence):
         code = predicted_codes(classifier, X)
-        scores = as_scores(confidence(classifier, X), code.shape, "confidence")
-        return Rating(code, scores)
-    scores = class_scores(classifier, X)
-    # Not the argmax: a classifier with a tuned threshold predicts otherwise.
-    code = predicted_codes(classifier, X)
+        return Rating(
+            code, as_scores(confidence(classifier, X), code.shape, "confidence")
+        )
+    if is_rejector(classifier):
+        inner = verdict_of(classifier, X)
+        if confidence == "auto":
+            return inner
+        code, scores = inner.code, inner.scores
+        scores = class_scores(classifier, X) if scores is None else scores
+    elif safe_leads is None:
+        scores, code = class_scores(classifier, X), predicted_codes(classifier, X)
+    else:
+        code = (scores := class_scores(classifier, X)).argmax(axis=1)
+        if (close := np.flatnonzero(lead(scores, code) < safe_leads[code])).size:
+            code[close] = predicted_codes(classifier, take_rows(X, close))
     if confidence == "entropy":
-        return Rating(code, -entr(scores.clip(min=0)).sum(axis=1))
+        return Rating(code, -entr(scores.clip(min=0)).sum(axis=1), scores=scores)
     if not hasattr(classifier, "predict_proba"):
-        return Rating(code, lead(scores, code))
-    own, others = scores[np.arange(len(code)), code], other_mass(scores, code)
-    if confidence == "auto":
-        return Rating(code, own, others)
-    second = np.where(np.arange(scores.shape[1]) == code[:, None], 0, scores).max(
-        axis=1
-    )
-    return Rating(code, own - second, others + second)
+        return Rating(code, lead(scores, code), scores=scores)
+    own, rest = scores[np.arange(len(code)), code], others(scores, code, 0)
+    second = rest.max(axis=1) if confidence == "margin" else 0
+    return Rating(code, own - second, rest.sum(axis=1) + second, scores)
 
 
 def require_scores(classifier: Any, confidence: Any) -> None:

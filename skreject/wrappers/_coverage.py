@@ -1,43 +1,41 @@
 """A gate that answers a chosen share of the rows."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
-from sklearn.utils.parallel import Parallel, delayed
 
-from skreject._core.ceiling import find_ceiling, stretch, unstretch
-from skreject._core.inputs import check_weights, count_rows, take_rows
-from skreject._core.loss import encode
-from skreject._core.params import (
-    check_cost,
-    check_flag,
-    check_n_jobs,
-    check_option,
-    check_real,
-    draw_seed,
-    is_integer,
-    is_real,
-)
-from skreject._core.rejector import Rating, Verdict, atomic
+from skreject._core import params as checks
+from skreject._core.folds import for_classes, out_of_fold
+from skreject._core.inputs import check_weights
+from skreject._core.rejector import atomic
+from skreject._core.splits import check_folds, hold_out, make_folds, require_classes
+from skreject._core.tables import count_rows, take_rows
+from skreject._core.training import TrainingSet, fit_clone
 from skreject._core.warn import warn
+from skreject._gates.coverage import by_coverage, expected_miss
+from skreject._gates.gate import Rating, Verdict, for_each_subgroup
 from skreject.wrappers._base import Wrapper, fit_pair
-from skreject.wrappers._confidence import rate
+from skreject.wrappers._confidence import find_safe_leads, rate
 from skreject.wrappers._row_hash import choose_precision, row_coins
-from skreject.wrappers._splits import (
-    Split,
-    check_folds,
-    hold_out,
-    make_folds,
-    require_classes,
-)
-from skreject.wrappers._ties import coverage_threshold, split_at, tie_tolerance
-from skreject.wrappers._training import TrainingSet, fit_clone
 
 # A miss of the target that is worth a warning, beyond what chance explains.
 _NOTABLE_MISS = 0.02
+_TIE_BREAKS = "hash", "random", "accept", "reject"
+
+
+def _is_share(cv: Any) -> bool:
+    return checks.is_real(cv) and not checks.is_integer(cv)
+
+
+def _check_cv(name: str, cv: Any) -> None:
+    if _is_share(cv):
+        checks.check_real(name, cv, 0, 1, ends="()", hint="Folds need an integer.")
+    else:
+        check_folds(name, cv, "a share, an integer, a splitter or a list of splits")
 
 
 class CoverageThresholdWrapper(Wrapper):
@@ -114,9 +112,13 @@ class CoverageThresholdWrapper(Wrapper):
     """
 
     __metadata_request__fit = {"sample_weight": True, "groups": True}  # noqa: RUF012
-
-    # The defaults are for stored models, which compare confidences as they are.
-    _ceiling, _doubt = np.inf, None
+    _parameter_rules = Wrapper._parameter_rules | {
+        "coverage": checks.rule(checks.check_real, 0, 1, ends="(]"),
+        "cv": _check_cv,
+        "per_class": checks.check_flag,
+        "tie_break": checks.rule(checks.check_option, _TIE_BREAKS),
+        "n_jobs": checks.check_n_jobs,
+    }
 
     def __init__(
         self,
@@ -172,24 +174,22 @@ class CoverageThresholdWrapper(Wrapper):
         self : CoverageThresholdWrapper
             The fitted estimator.
         """
-        self._check_parameters()
-        self._seed = draw_seed(self.random_state)
+        checks.check_parameters(self)
+        self._seed = checks.draw_seed(self.random_state)
         data = self._read(
             X, y, sample_weight, groups, params, labels_optional=self._learns_nothing
         )
-        weights = np.ones(len(data.y)) if data.weights is None else data.weights
-        if self._learns_nothing:
-            self._fit_classifier(data)
-            self._set_threshold(X, self._assess(X), weights)
-        elif self._holds_out:
-            rng = np.random.default_rng(self._seed)
-            train, held = hold_out(data, self.cv, rng)
+        weights = data.row_weights
+        if not (self._learns_nothing or _is_share(self.cv)):
+            return self._fit_out_of_fold(data)
+        train = None
+        if not self._learns_nothing:
+            train, held = hold_out(data, self.cv, np.random.default_rng(self._seed))
             require_classes(data.y, train, "the rows left for training")
-            self._fit_classifier(data, train)
-            X = take_rows(X, held)
-            self._set_threshold(X, self._assess(X), weights[held])
-        else:
-            self._fit_out_of_fold(data, weights)
+            X, weights = take_rows(X, held), weights[held]
+        self._fit_classifier(data, train)
+        self._set_gate(X, rating := self._rate(X), weights)
+        self._safe_leads = find_safe_leads(self.estimator_, rating)
         return self
 
     def recalibrate(self, X: Any, sample_weight: ArrayLike | None = None) -> Self:
@@ -207,105 +207,70 @@ class CoverageThresholdWrapper(Wrapper):
         self : CoverageThresholdWrapper
             The estimator, at its current `coverage`. The classifier is unchanged.
         """
-        self._check_input(X)
-        self._check_parameters()
-        weights = check_weights(
-            1 if sample_weight is None else sample_weight, count_rows(X)
-        )
-        self._set_threshold(X, self._assess(X), np.asarray(weights))
+        checks.check_parameters(self)
+        weights = 1 if sample_weight is None else sample_weight
+        self._set_gate(X, self._rate(X), check_weights(weights, count_rows(X)))
         return self
 
-    @property
-    def _holds_out(self) -> bool:
-        return is_real(self.cv) and not is_integer(self.cv)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_tolerance" in state:  # Version 0.1 kept these under other names.
+            gate = {"tolerance": state["_tolerance"], "tie_proba": state["tie_proba_"]}
+            fresh = state["_hash_precision"] is None
+            state = {"_gate_fields": gate, "_tosses_fresh_coins": fresh} | state
+        super().__setstate__(state)
 
-    def _check_parameters(self) -> None:
-        self._check_shared_parameters()
-        check_real("coverage", self.coverage, 0, 1, ends="(]")
-        check_cost(self.cost)
-        if self._holds_out:
-            check_real("cv", self.cv, 0, 1, ends="()", hint="Folds need an integer.")
-        else:
-            check_folds(self.cv, "a share, an integer, a splitter or a list of splits")
-        check_flag("per_class", self.per_class)
-        check_option(
-            "tie_break", self.tie_break, ("hash", "random", "accept", "reject")
-        )
-        check_n_jobs(self.n_jobs)
-
-    def _fit_out_of_fold(self, data: TrainingSet, weights: NDArray) -> None:
-        folds = make_folds(self.cv, data)
+    def _fit_out_of_fold(self, data: TrainingSet) -> Self:
+        folds, weights = make_folds(self.cv, data), data.row_weights
         self._fit_classifier(data)
-        results = Parallel(n_jobs=self.n_jobs)(
-            delayed(_score_fold)(
-                self.estimator, self.confidence, data, fold, self.classes_
-            )
-            for fold in folds
-        )
-
-        def pool(side: int) -> tuple[NDArray, Rating]:
-            rows = np.concatenate([fold[side] for fold in folds])
-            fields = zip(*(ratings[side] for ratings in results), strict=True)
-            joined: Any = [None if f[0] is None else np.concatenate(f) for f in fields]
-            return rows, Rating(*joined)
-
-        rows, rating = pool(1)
-        self._set_threshold(take_rows(data.X, rows), rating, weights[rows])
+        fit = partial(_fit_fold, self.estimator, self.confidence, self.classes_)
+        rows, parts = out_of_fold(fit, _rate_fold, data, folds, self.n_jobs)
+        on_training_rows, on_test_rows = map(Rating.join, zip(*parts, strict=True))
+        self._set_gate(take_rows(data.X, rows), on_test_rows, weights[rows])
+        self._safe_leads = find_safe_leads(self.estimator_, on_test_rows)
         # Training rows flatter a model, but they flatter the folds' models alike.
         # What is left of the difference is the refit's change of scale.
-        rows, rating = pool(0)
-        before = np.average(self._chance(rating), weights=weights[rows])
-        after = np.average(self._chance(self._assess(data.X)), weights=weights)
+        rows = np.concatenate([train for train, _ in folds])
+        before = np.average(self._apply(on_training_rows).chance, weights=weights[rows])
+        after = np.average(self._apply(self._rate(data.X)).chance, weights=weights)
         if abs(after - before) > _NOTABLE_MISS + 0.5 / np.sqrt(len(weights)):
             expected = np.clip(self.coverage + after - before, 0, 1)
             warn(
                 "The refitted classifier has other score levels than those of the "
-                f"folds, and will cover about {expected:.2f} "
-                f"of the rows, not coverage={self.coverage}. Use a float cv, or "
-                "recalibrate on new rows."
+                f"folds, and will cover about {expected:.2f} of the rows, not "
+                f"coverage={self.coverage}. Use a float cv, or recalibrate on new rows."
             )
+        return self
 
-    def _set_threshold(self, X: Any, rating: Rating, weights: NDArray) -> None:
-        if not (used := weights > 0).any():
+    def _set_gate(self, X: Any, rating: Rating, weights: Any) -> None:
+        if not (used := np.flatnonzero(weights)).size:
             raise ValueError("The rows that set the threshold all have zero weight.")
-        ceiling = find_ceiling(rating.confidence[used])
-        confidence = stretch(rating.confidence, rating.doubt, ceiling)
-        tolerance = tie_tolerance(confidence[used])
-
-        def solve(rows: NDArray) -> tuple[float, float, float]:
-            share, rows = weights[rows].sum() / weights.sum(), rows & used
-            rows = rows if rows.any() else used
-            threshold, chance, miss = coverage_threshold(
-                confidence[rows], weights[rows], self.coverage, tolerance
-            )
-            if chance < 1:
-                chance = {"accept": 1.0, "reject": 0.0}.get(self.tie_break, chance)
-            return threshold, chance, share * miss
-
-        precision = choose_precision(X, np.flatnonzero(weights))
-        gates: Any = solve(used)
+        subgroup = rating.code if self.per_class else np.zeros_like(rating.code)
+        rows = replace(rating, weight=weights, subgroup=subgroup).take(used)
+        make_gate = partial(by_coverage, coverage=self.coverage)
         if self.per_class:
-            codes = range(len(self.classes_))
-            gates = np.array([solve(rating.code == k) for k in codes]).T
-        threshold, self.tie_proba_, miss = gates
-        self.threshold_, self._doubt = unstretch(threshold, ceiling)
-        self._ceiling, self._tolerance = ceiling, tolerance
-        self._hash_precision = None if self.tie_break == "random" else precision
-        if abs(miss := np.sum(miss)) > _NOTABLE_MISS:
+            gate = for_each_subgroup(make_gate, rows, len(self.classes_))
+        else:
+            gate = make_gate(rows)
+        miss = expected_miss(gate, rows, self.coverage)
+        if whole := {"accept": np.ceil, "reject": np.floor}.get(self.tie_break):
+            gate = gate._replace(tie_proba=whole(gate.tie_proba))
+        self._hash_precision = choose_precision(X, used)
+        self._gate, self.tie_proba_ = gate, gate.tie_proba
+        self._tosses_fresh_coins = self.tie_break == "random"
+        if abs(miss) > _NOTABLE_MISS:
             warn(
-                f"Too few rows set the threshold: {used.sum()}. On average it will "
+                f"Too few rows set the threshold: {len(used)}. On average it will "
                 f"cover {self.coverage + miss:.2f} of new rows, not "
                 f"coverage={self.coverage}. Add rows, or recalibrate on more, which "
                 "need no labels."
             )
-        if self.tie_break != "random":
-            self._warn_if_out_of_reach(X, rating, weights / weights.sum())
+        if not self._tosses_fresh_coins:
+            self._warn_if_out_of_reach(self._apply(rating, X), weights / weights.sum())
 
-    def _warn_if_out_of_reach(self, X: Any, rating: Rating, shares: NDArray) -> None:
-        chance = self._chance(rating)
-        reached = shares @ self._toss(X, chance)
+    def _warn_if_out_of_reach(self, verdict: Verdict, shares: NDArray) -> None:
+        reached = shares @ verdict.accepted
         # One row cannot be split, and fair coins on distinct rows also stray.
-        stray = 4 * np.sqrt(shares**2 @ (chance * (1 - chance)))
+        stray = 4 * np.sqrt(shares**2 @ (verdict.chance * (1.0 - verdict.chance)))
         one_row = shares.max() * np.size(self.threshold_)
         if abs(reached - self.coverage) > _NOTABLE_MISS + max(stray, one_row):
             cause, way_out = "many rows tie at the threshold", "hash"
@@ -316,30 +281,18 @@ class CoverageThresholdWrapper(Wrapper):
                 f"{self.coverage}, because {cause}. tie_break={way_out!r} splits them."
             )
 
-    def _gate(self, code: NDArray) -> NDArray | float:
-        return _by_class(self.threshold_, code)
+    def _apply(self, rating: Rating, X: Any = None) -> Verdict:
+        """Put the rows to the gate. Without their X, no coins are tossed."""
+        coins = None if X is None else partial(self._coins, X)
+        return self._gate.apply(replace(rating, subgroup=rating.code), coins)
 
-    def _chance(self, rating: Rating) -> NDArray:
-        code, confidence = rating.code, stretch(*rating[1:], self._ceiling)
-        gate = _by_class(stretch(self.threshold_, self._doubt, self._ceiling), code)
-        above, tied = split_at(confidence, gate, self._tolerance)
-        return np.where(tied, _by_class(self.tie_proba_, code), above.astype(float))
+    def _coins(self, X: Any, rows: NDArray) -> NDArray:
+        if self._tosses_fresh_coins:
+            return np.random.default_rng().random(len(rows))
+        return row_coins(take_rows(X, rows), self._seed, self._hash_precision)
 
-    def _toss(self, X: Any, chance: NDArray) -> NDArray:
-        accepted = chance == 1
-        rows = np.flatnonzero((chance > 0) & ~accepted)
-        if rows.size:
-            if self._hash_precision is None:
-                coins = np.random.default_rng().random(len(rows))
-            else:
-                coins = row_coins(take_rows(X, rows), self._seed, self._hash_precision)
-            accepted[rows] = coins < chance[rows]
-        return accepted
-
-    def _judge(self, X: Any) -> Verdict:
-        rating = self._assess(X)
-        chance = self._chance(rating)
-        return Verdict(*rating[:2], self._toss(X, chance), chance, rating.doubt)
+    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
+        return self._apply(self._rate(X), X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -348,18 +301,20 @@ class CoverageThresholdWrapper(Wrapper):
         return tags
 
 
-def _by_class(value: Any, code: NDArray) -> Any:
-    return value[code] if np.ndim(value) else value
+def _fit_fold(
+    estimator: Any, confidence: Any, classes: NDArray, data: TrainingSet
+) -> Any:
+    """Return a function that rates rows, and its rating of its own training rows."""
+    classifier, confidence = fit_pair(partial(fit_clone, estimator), confidence, data)
+
+    def rate_rows(X: Any) -> Rating:
+        return for_classes(
+            rate(classifier, X, confidence), classifier.classes_, classes
+        )
+
+    return rate_rows, rate_rows(data.X)
 
 
-def _score_fold(
-    estimator: Any, confidence: Any, data: TrainingSet, fold: Split, classes: NDArray
-) -> list[Rating]:
-    """Fit on a fold, and return codes and confidences for each of its two sides."""
-    train = fold[0]
-    classifier, confidence = fit_pair(
-        partial(fit_clone, estimator), confidence, data.subset(train)
-    )
-    recode = encode(np.asarray(classifier.classes_), classes, "")
-    sides = (rate(classifier, data.inputs(rows, train), confidence) for rows in fold)
-    return [side._replace(code=recode[side.code]) for side in sides]
+def _rate_fold(fitted: Any, X: Any) -> tuple[Rating, Rating]:
+    rate_rows, on_training_rows = fitted
+    return on_training_rows, rate_rows(X)

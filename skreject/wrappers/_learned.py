@@ -1,31 +1,39 @@
 """A confidence that is learned from the classifier's own mistakes."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
-from sklearn.utils import _safe_indexing
 
-from skreject._core.inputs import count_rows, is_frame, is_missing
-from skreject._core.loss import encode, find_errors
-from skreject._core.params import draw_seed, is_integer, refuse
-from skreject._core.rejector import Rating
+from skreject._core import tables
+from skreject._core.folds import for_classes, out_of_fold
+from skreject._core.loss import find_errors
+from skreject._core.params import Rule, draw_seed, is_integer, optional, refuse
+from skreject._core.splits import check_folds, deal_folds, make_folds
+from skreject._core.training import TrainingSet, fit_clone
+from skreject._gates.gate import Rating
 from skreject.wrappers._blend import GuardedBlend
 from skreject.wrappers._confidence import (
     class_scores,
+    find_safe_leads,
     lead,
     probabilities,
     rate,
 )
-from skreject.wrappers._splits import check_folds, deal_folds, make_folds
-from skreject.wrappers._training import TrainingSet, fit_clone
 
 # Beyond this, X is text or pixels, and would drown the classifier's outputs.
 _MAX_COLUMNS = 1000
+
+
+def _check_model(name: str, model: Any) -> None:
+    if isinstance(model, type) or not hasattr(model, "predict_proba"):
+        raise refuse(name, "None or a classifier with predict_proba", model)
 
 
 class LearnedConfidence(BaseEstimator):
@@ -71,6 +79,13 @@ class LearnedConfidence(BaseEstimator):
     0.96
     """
 
+    _parameter_rules: ClassVar[dict[str, Rule]] = {
+        "model": optional(_check_model),
+        "cv": check_folds,
+    }
+    #: As in a wrapper, and with the same default for stored 0.1 models.
+    _safe_leads: NDArray | None = None
+
     def __init__(
         self, model: Any = None, *, cv: Any = 5, random_state: Any = None
     ) -> None:
@@ -78,78 +93,67 @@ class LearnedConfidence(BaseEstimator):
         self.cv = cv
         self.random_state = random_state
 
-    def _check_parameters(self) -> None:
-        model = self.model
-        if model is not None and (
-            isinstance(model, type) or not hasattr(model, "predict_proba")
-        ):
-            raise refuse("model", "None or a classifier with predict_proba", model)
-        check_folds(self.cv)
-
     def _fit(
         self, classifier: Any, fit: Callable[[TrainingSet], Any], data: TrainingSet
     ) -> Self:
         """Learn when `classifier`, which is `fit(data)`, is right."""
         seed = draw_seed(self.random_state)
-        rng = np.random.default_rng(seed)
-        folds = (
-            deal_folds(data, self.cv, rng)
-            if is_integer(self.cv)
-            else make_folds(self.cv, data)
-        )
+        if is_integer(self.cv):
+            folds = deal_folds(data, self.cv, np.random.default_rng(seed))
+        else:
+            folds = make_folds(self.cv, data)
+        classes = np.asarray(classifier.classes_)
         labelled = ~data.unlabelled(classifier)
         folds = [(train, test[labelled[test]]) for train, test in folds]
         folds = [fold for fold in folds if fold[1].size]
-        self._classes = _by_appearance(np.asarray(classifier.classes_), data.y)
+        rows, parts = out_of_fold(fit, partial(_rate_fold, classes), data, folds)
+        rating, tested = Rating.join(parts), replace(data, pairwise=False).subset(rows)
+        self._safe_leads = find_safe_leads(classifier, rating)
+        self._classes = _by_appearance(classes, data.y)
         self._columns = [] if data.pairwise else _numeric_columns(data.X)
-        parts = [
-            self._describe(fit(data.subset(train)), data.inputs(test, train))
-            for train, test in folds
-        ]
-        features = np.concatenate([features for _, features in parts])
-        rows = np.concatenate([test for _, test in folds])
-        answers = self._classes[features[:, 1].astype(np.intp)]
-        right = ~find_errors(data.y[rows], answers)
-        lessons = TrainingSet(
-            features,
-            right,
-            None if data.weights is None else data.weights[rows],
-            None if data.groups is None else data.groups[rows],
-        )
+        features = self._describe(classifier, tested.X, rating)
+        right = ~find_errors(tested.y, classes[rating.code])
+        lessons = TrainingSet(features, right, tested.weights, tested.groups)
         if self.model is None:
             self.model_ = GuardedBlend(seed).fit(lessons)
         else:
             one_sided = right.all() or not right.any()
-            self.model_ = fit_clone(
-                DummyClassifier() if one_sided else self.model, lessons
-            )
+            model = DummyClassifier() if one_sided else self.model
+            self.model_ = fit_clone(model, lessons)
         return self
 
-    def _assess(self, classifier: Any, X: Any) -> Rating:
-        code, features = self._describe(classifier, X)
-        proba = probabilities(self.model_, features)
+    def _rate(self, classifier: Any, X: Any) -> Rating:
+        rating = _rate_plainly(classifier, X, self._safe_leads)
+        proba = probabilities(self.model_, self._describe(classifier, X, rating))
         right = np.asarray(self.model_.classes_, dtype=bool)
-        return Rating(code, proba[:, right].sum(axis=1), proba[:, ~right].sum(axis=1))
+        confidence, doubt = proba[:, right].sum(axis=1), proba[:, ~right].sum(axis=1)
+        return Rating(rating.code, confidence, doubt, rating.scores)
 
-    def _describe(self, classifier: Any, X: Any) -> tuple[NDArray, NDArray]:
-        """Return the labels, and features that start with the confidence and label."""
-        code, confidence, _ = rate(classifier, X)
-        # A fold's classifier may have missed a rare class.
-        recode = encode(np.asarray(classifier.classes_), self._classes, "")
-        columns = [confidence, recode[code]]
-        if hasattr(classifier, "predict_proba") or hasattr(
-            classifier, "decision_function"
-        ):
-            scores = class_scores(classifier, X)
-            by_class = np.repeat(
-                scores.min(axis=1, keepdims=True), len(self._classes), 1
-            )
-            by_class[:, recode] = scores
+    def _describe(self, classifier: Any, X: Any, rating: Rating) -> NDArray:
+        """Return the second model's features, the first being the plain confidence."""
+        ordered = for_classes(rating, classifier.classes_, self._classes)
+        columns = [ordered.confidence, ordered.code]
+        if (scores := ordered.scores) is not None:
+            columns.append(lead(scores, ordered.code))
             if len(self._classes) == 2 and not hasattr(classifier, "predict_proba"):
-                by_class -= by_class[:, :1]  # One margin, of the second class.
-            columns += [lead(scores, code), by_class]
-        columns.append(_read_columns(X, self._columns))
-        return code, np.column_stack(columns).astype(np.float64, copy=False)
+                scores = scores - scores[:, :1]  # One margin, of the second class.
+            columns.append(scores)
+        if self._columns:
+            columns.append(_read_columns(X, self._columns))
+        return np.column_stack(columns).astype(np.float64, copy=False)
+
+
+def _rate_plainly(classifier: Any, X: Any, safe_leads: NDArray | None) -> Rating:
+    """Return the classifier's own rating, with its class scores if it has any."""
+    rating = rate(classifier, X, "auto", safe_leads)
+    methods = "predict_proba", "decision_function"
+    if rating.scores is None and any(hasattr(classifier, name) for name in methods):
+        return replace(rating, scores=class_scores(classifier, X))
+    return rating
+
+
+def _rate_fold(classes: NDArray, classifier: Any, X: Any) -> Rating:
+    return for_classes(_rate_plainly(classifier, X, None), classifier.classes_, classes)
 
 
 def _by_appearance(classes: NDArray, y: NDArray) -> NDArray:
@@ -159,49 +163,22 @@ def _by_appearance(classes: NDArray, y: NDArray) -> NDArray:
     return classes[np.argsort(turns, kind="stable")]
 
 
-def _as_table(X: Any) -> Any:
-    if is_frame(X) or sparse.issparse(X):
-        return X
-    return np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
-
-
-def _as_numbers(cells: Any) -> NDArray:
-    """Return cells as floats, or raise TypeError if any is not a number."""
-    cells = np.asarray(cells.toarray() if sparse.issparse(cells) else cells)
-    if cells.dtype.kind == "O" and not any(isinstance(c, str) for c in cells.flat):
-        numbers = [np.nan if is_missing(cell) else float(cell) for cell in cells.flat]
-        return np.reshape(numbers, cells.shape)
-    if cells.dtype.kind not in "biuf":
-        raise TypeError("it holds text or dates")
-    return cells.astype(np.float64)
-
-
 def _numeric_columns(X: Any) -> list[int]:
-    X = _as_table(X)
+    X = tables.as_table(X)
     if len(X.shape) != 2 or X.shape[1] > _MAX_COLUMNS:
         return []
     if sparse.issparse(X):
         return list(range(X.shape[1]))
-    columns = []
-    for column in range(X.shape[1]):
-        try:
-            if not np.isnan(_as_numbers(_safe_indexing(X, column, axis=1))).all():
-                columns.append(column)
-        except TypeError:
-            continue
-    return columns
+    columns = enumerate(map(tables.as_numbers, tables.each_column(X)))
+    return [k for k, (v, other) in columns if not (other.any() or np.isnan(v).all())]
 
 
 def _read_columns(X: Any, columns: list[int]) -> NDArray:
-    if not columns:
-        return np.empty((count_rows(X), 0))
-    X = X.tocsr() if sparse.issparse(X) else _as_table(X)
-    try:
-        values = _as_numbers(_safe_indexing(X, columns, axis=1))
-    except TypeError as error:
+    values, other = tables.as_numbers(tables.take_columns(tables.as_table(X), columns))
+    if other.any():
         raise ValueError(
-            f"LearnedConfidence reads the columns that were numeric in fit, but now "
-            f"one is not: {error}. Give X the types that it had in fit."
-        ) from None
+            "LearnedConfidence reads the columns that were numeric in fit, but now one "
+            "is not: it holds text or dates. Give X the types that it had in fit."
+        )
     # Trees work in single precision, and refuse what overflows it.
     return values.clip(-1e30, 1e30)

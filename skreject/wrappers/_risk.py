@@ -1,32 +1,26 @@
 """A gate with a guarantee on the error rate among its answers."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core.ceiling import find_ceiling, stretch, unstretch
-from skreject._core.inputs import (
-    check_target,
-    check_weights,
-    count_rows,
-    listing,
-    take_rows,
-)
+from skreject._core.inputs import check_target, check_weights, listing
 from skreject._core.loss import find_errors
 from skreject._core.marker import find_marker
-from skreject._core.params import check_cost, check_real, draw_seed
-from skreject._core.rejector import Rating, Verdict, atomic
+from skreject._core.params import check_parameters, check_real, draw_seed, rule
+from skreject._core.rejector import atomic
+from skreject._core.splits import require_classes, shuffle_units
+from skreject._core.tables import count_rows, take_rows
+from skreject._core.training import TrainingSet, check_groups, warn_of_few_groups
 from skreject._core.warn import warn
+from skreject._gates import guarantee
+from skreject._gates.gate import Rating, Verdict
 from skreject.wrappers._base import Wrapper
-from skreject.wrappers._certify import (
-    certified_threshold,
-    place_candidates,
-    placing_rows,
-    rows_needed,
-)
-from skreject.wrappers._splits import require_classes, shuffle_units
-from skreject.wrappers._training import TrainingSet, check_groups, warn_of_few_groups
+from skreject.wrappers._confidence import find_safe_leads
+
+_NO_FOLDS = "The guarantee needs one hold-out, so folds cannot be used."
 
 
 class RiskThresholdWrapper(Wrapper):
@@ -99,9 +93,14 @@ class RiskThresholdWrapper(Wrapper):
     """
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
-
-    # The defaults are for stored models, which compare confidences as they are.
-    _ceiling, _doubt, _skips_unlabelled = np.inf, None, False
+    _parameter_rules = Wrapper._parameter_rules | {
+        "max_risk": rule(check_real, 0, 1, ends="()"),
+        "confidence_level": rule(check_real, 0, 1, ends="()"),
+        "cv": rule(check_real, 0, 1, ends="()", hint=_NO_FOLDS),
+    }
+    # The defaults are for stored 0.1 models, whose candidates are not stretched.
+    _ceiling, _skips_unlabelled = np.inf, False
+    _splits_rows = True
 
     def __init__(
         self,
@@ -148,29 +147,26 @@ class RiskThresholdWrapper(Wrapper):
         self : RiskThresholdWrapper
             The fitted estimator.
         """
-        self._check_parameters()
+        check_parameters(self)
         self._seed = draw_seed(self.random_state)
         _refuse_weights(params.pop("sample_weight", None), count_rows(X))
         data = self._read(X, y, None, groups, params)
         units = shuffle_units(data, np.random.default_rng(self._seed))
         if self._learns_nothing:
-            placing, certifying = np.split(units, [placing_rows(len(units))])
+            placing, certifying = np.split(units, [guarantee.placing_rows(len(units))])
             self._fit_classifier(data)
         else:
             n_held = max(round(self.cv * len(units)), 1)
-            n_placing = placing_rows(min(n_held, len(units) - n_held))
+            n_placing = guarantee.placing_rows(min(n_held, len(units) - n_held))
             certifying, placing, rest = np.split(units, [n_held, n_held + n_placing])
             train = self._training_rows(data, rest)
             self._fit_classifier(data, train)
             self._skips_unlabelled = bool(data.unlabelled(self.estimator_, train).any())
-        scores, self._ceiling = np.empty(0), np.inf
-        if len(placing):
-            _, confidence, doubt = self._assess(take_rows(X, placing))
-            self._ceiling = find_ceiling(confidence)
-            scores = stretch(confidence, doubt, self._ceiling)
-        self._candidates = place_candidates(scores)
+        rating = self._rate(take_rows(X, placing)) if len(placing) else None
+        self._candidates, self._ceiling = guarantee.place_candidates(rating)
         # A class that the split kept from the classifier has had its warning.
-        self._certify(data, certifying, names_strays=self._frozen)
+        rating = self._certify(data, certifying, names_strays=self._frozen)
+        self._safe_leads = find_safe_leads(self.estimator_, rating)
         return self
 
     def certify(self, X: Any, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
@@ -191,8 +187,8 @@ class RiskThresholdWrapper(Wrapper):
             The estimator, at its current `max_risk` and `confidence_level`. The
             classifier is unchanged.
         """
-        self._check_input(X)
-        self._check_parameters()
+        self._inputs(X)
+        check_parameters(self)
         n_rows = count_rows(X)
         data = TrainingSet(
             X, check_target(y, n_rows), groups=check_groups(groups, n_rows)
@@ -201,18 +197,6 @@ class RiskThresholdWrapper(Wrapper):
         warn_of_few_groups(data.groups)
         self._certify(data, rows, names_strays=True)
         return self
-
-    @property
-    def _splits_rows(self) -> bool:
-        return True
-
-    def _check_parameters(self) -> None:
-        self._check_shared_parameters()
-        check_real("max_risk", self.max_risk, 0, 1, ends="()")
-        check_real("confidence_level", self.confidence_level, 0, 1, ends="()")
-        check_cost(self.cost)
-        hint = "The guarantee needs one hold-out, so folds cannot be used."
-        check_real("cv", self.cv, 0, 1, ends="()", hint=hint)
 
     def _training_rows(self, data: TrainingSet, units: NDArray) -> NDArray:
         rows = np.sort(units)
@@ -227,27 +211,26 @@ class RiskThresholdWrapper(Wrapper):
                 )
         return rows
 
-    def _certify(self, data: TrainingSet, rows: NDArray, *, names_strays: bool) -> None:
+    def _certify(
+        self, data: TrainingSet, rows: NDArray, *, names_strays: bool
+    ) -> Rating:
         if self._skips_unlabelled:
             rows = rows[~find_marker(data.y[rows], -1)]
             if not rows.size:
                 raise ValueError(
                     "Every certifying row is unlabelled (-1). Label more of the rows."
                 )
-        rating, y = self._assess(take_rows(data.X, rows)), data.y[rows]
+        rating, y = self._rate(take_rows(data.X, rows)), data.y[rows]
         wrong = find_errors(y, self.classes_[rating.code])
-        delta = 1.0 - self.confidence_level
-        confidence = stretch(rating.confidence, rating.doubt, self._ceiling)
-        found = certified_threshold(
-            self._candidates, confidence, wrong, self.max_risk, delta
+        delta, rating = 1.0 - self.confidence_level, replace(rating, wrong=wrong)
+        self._gate = guarantee.by_guarantee(
+            rating, self._candidates, self._ceiling, self.max_risk, delta
         )
-        threshold, self._doubt = unstretch(found, self._ceiling)
-        self.threshold_ = float(threshold)
         self.certified_ = bool(self.threshold_ < np.inf)
-        self.coverage_ = float(self._passes(rating).mean())
+        self.coverage_ = float(self._gate.apply(rating).accepted.mean())
         cause = self._describe_strays(y)
         if not self.certified_:
-            needed = rows_needed(self.max_risk, delta)
+            needed = guarantee.rows_needed(self.max_risk, delta)
             warn(
                 f"No threshold could be certified at max_risk={self.max_risk} and "
                 f"confidence_level={self.confidence_level}, so every row will be "
@@ -258,6 +241,7 @@ class RiskThresholdWrapper(Wrapper):
             )
         elif cause and names_strays:
             warn(cause.strip())
+        return rating
 
     def _describe_strays(self, y: NDArray) -> str:
         """Name the labels that are no class of the model, if there are any."""
@@ -272,17 +256,9 @@ class RiskThresholdWrapper(Wrapper):
             "check that the labels are coded alike. "
         )
 
-    def _passes(self, rating: Rating) -> NDArray:
-        confidence = stretch(rating.confidence, rating.doubt, self._ceiling)
-        gate = stretch(self.threshold_, self._doubt, self._ceiling)
-        return confidence.astype(np.float64, copy=False) >= gate
-
-    def _gate(self, code: NDArray) -> float:
-        return self.threshold_
-
-    def _judge(self, X: Any) -> Verdict:
-        rating = self._assess(X)
-        return Verdict(*rating[:2], self._passes(rating), doubt=rating.doubt)
+    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
+        rating = self._rate(X)
+        return self._gate.apply(rating)
 
 
 def _refuse_weights(sample_weight: Any, n_rows: int) -> None:

@@ -6,17 +6,16 @@ Stored models rely on every constant here.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from hashlib import blake2b
-from numbers import Number
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
-from skreject._core.inputs import count_rows, is_frame, is_missing, plain, take_rows
+from skreject._core import tables
+from skreject._core.tables import count_rows, take_rows
 
 # A value this small beside its row's largest is the rounding error of a zero.
 _NOISE = 1e-12
@@ -76,33 +75,23 @@ def _batch_size(X: Any) -> int:
     return max(2**21 // max(width, 1), 64)
 
 
-def _blocks(X: Any) -> Iterator[NDArray]:
-    """Yield X as matrices of neighbouring columns, each of one dtype."""
-    if is_frame(X):
-        for column in range(X.shape[1]):
-            yield np.asarray(_safe_indexing(X, column, axis=1))[:, None]
-        return
-    # As objects, numbers among text stay numbers, and documents are not padded.
-    array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
-    yield array.reshape(len(array), -1)
+def _blocks(X: Any) -> list[NDArray]:
+    """Return X as matrices of neighbouring columns, each of one dtype."""
+    parts = tables.each_column(X) if tables.headers(X) else [tables.as_array(X)]
+    return [part.reshape(len(part), -1) for part in parts]
 
 
-def _split_text(block: NDArray) -> tuple[NDArray, NDArray | np.uint64]:
+def _split_text(block: NDArray) -> tuple[NDArray, NDArray]:
     """Return the numbers, and the bits of all else. Each is 0 where the other is."""
-    if block.dtype.kind in "biuf":
-        return block.astype(np.float64, copy=False), np.uint64(0)
     if block.dtype.kind in "mM":
         block = block.astype(f"{block.dtype.kind}8[us]")
-    values, text = np.zeros(block.shape), np.zeros(block.shape, dtype=np.uint64)
-    for place, cell in np.ndenumerate(block):
-        cell = plain(cell)
-        if is_missing(cell):
-            values[place] = np.nan
-        elif isinstance(cell, Number):
-            values[place] = np.asarray(cell, dtype=float)
-        else:
-            digest = blake2b(_spell(cell).encode(errors="replace"), digest_size=8)
-            text[place] = int.from_bytes(digest.digest(), "little")
+    values, is_text = tables.as_numbers(block)
+    words = (
+        _spell(tables.plain(cell)).encode(errors="replace") for cell in block[is_text]
+    )
+    digests = b"".join(blake2b(word, digest_size=8).digest() for word in words)
+    text = np.zeros(block.shape, dtype=np.uint64)
+    values[is_text], text[is_text] = 0, np.frombuffer(digests, dtype="<u8")
     return values, text
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -158,7 +159,7 @@ def panel(name, ids):
 
 
 @pytest.mark.parametrize("stored", [False, True])
-@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
 @pytest.mark.parametrize("columns", [["c", "d"], [7, 8]])
 def test_an_answers_columns_are_aligned_by_name(columns, library, stored, tmp_path):
     def backwards(name, ids):
@@ -219,3 +220,20 @@ def test_a_model_of_version_0_1_still_reads_columns_by_position():
     del vars(model._layout)["aligns_by_name"]
     model.set_params(oracle=named_backwards)
     assert_same_decision(decide(model, WITH_IDS[600:]), expected)
+
+
+@pytest.mark.parametrize("library", [pl.DataFrame, pa.table])
+def test_other_frames_are_served_in_steps_as_pandas_is(library):
+    columns = dict(zip(["id", "x1", "x2"], WITH_IDS.T, strict=True))
+    served = []
+    for make in pd.DataFrame, library:
+        model = learner(oracle=panel, id_column="id", **PANEL)
+        model.fit(make({k: v[:600] for k, v in columns.items()}), y)
+        assert model.layers_[1].n_features_in_ == 4
+        new = {k: v[600:] for k, v in columns.items()}
+        needed = model.required_features(make(new)) == "panel"
+        bought = np.where(needed[:, None], X_NEW[:, -2:], np.nan)
+        request = make({"d": bought[:, 1], **new, "c": bought[:, 0]})
+        served.append(decide(model.set_params(oracle=None), request))
+        assert 0 < needed.mean() < 1
+    assert_same_decision(*served)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose, assert_array_equal
@@ -49,6 +50,10 @@ CASES = {
     "lightgbm": (
         LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1),
         FRAME[list("abcd")],
+    ),
+    "arrow": (
+        make_pipeline(BY_NAME, DecisionTreeClassifier(max_depth=3, random_state=0)),
+        pa.table(FRAME),
     ),
     "documents": (make_pipeline(TfidfVectorizer(), MultinomialNB()), DOCUMENTS),
     "mixed frame": (

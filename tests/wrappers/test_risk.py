@@ -3,7 +3,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from skreject import RiskThresholdWrapper
-from skreject.wrappers._certify import certified_threshold, starting_levels
+from skreject._gates.gate import Rating
+from skreject._gates.guarantee import by_guarantee, share_budget
 from tests.helpers import Echo, column, frozen_echo, overlapping
 
 GRID = (np.arange(20_000) + 0.5) / 20_000
@@ -71,8 +72,8 @@ def test_it_certifies_most_of_what_is_possible(error_rate):
 
 
 @pytest.mark.parametrize("n_rows", [1, 50, 300, 10**6])
-def test_the_starts_share_exactly_the_error_level(n_rows):
-    assert starting_levels(200, n_rows, 0.05, 0.1).sum() == pytest.approx(0.1)
+def test_the_entry_points_share_exactly_the_budget(n_rows):
+    assert share_budget(200, n_rows, 0.05, 0.1).sum() == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize("n_rows", [50, 60, 80, 110])
@@ -83,10 +84,8 @@ def test_enough_rows_without_an_error_certify_everything(n_rows):
 
 def test_a_threshold_that_accepts_nothing_does_not_block_the_rest():
     candidates = np.array([9.0, 8.0, 0.5, -np.inf])
-    threshold = certified_threshold(
-        candidates, np.ones(2000), np.zeros(2000, bool), 0.05, 0.1
-    )
-    assert threshold == -np.inf
+    rating = Rating(np.zeros(2000, int), np.ones(2000), wrong=np.zeros(2000, bool))
+    assert by_guarantee(rating, candidates, np.inf, 0.05, 0.1).threshold == -np.inf
 
 
 def test_too_few_rows_reject_everything_and_say_how_many_are_needed():

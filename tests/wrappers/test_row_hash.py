@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,6 +23,8 @@ def test_every_container_gets_the_same_coins(X, precision):
         X.astype(object),
         pd.DataFrame(X),
         pl.DataFrame(X, orient="row"),
+        pa.table(list(X.T), names=list("abc")),
+        pd.DataFrame(X, columns=list("aab")),
         sparse.csr_array(X),
         X + 0.0,
     ]
@@ -59,3 +62,32 @@ def test_coins_are_uniform_and_follow_the_seed(X):
     )
     assert kstest(first, "uniform").pvalue > 0.001
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.1
+
+
+def mixed_frame():
+    days = pd.Series(pd.to_datetime(["2024-03-01 10:00", None, "2024-03-02 00:00"]))
+    return pd.DataFrame(
+        {
+            "x": [0.0, np.nan, -2.5],
+            "count": pd.array([1, None, 3], dtype="Int64"),
+            "flag": [True, False, True],
+            "ward": pd.Categorical(["east", None, "west"]),
+            "note": ["a", "b", None],
+            "time": days,
+            "zoned": days.dt.tz_localize("Asia/Tokyo"),
+            "stay": days - days[0],
+        }
+    )
+
+
+def test_an_arrow_table_gets_the_coins_of_its_pandas_frame():
+    frame = mixed_frame()
+    assert_array_equal(row_coins(pa.table(frame), 1, 23), row_coins(frame, 1, 23))
+
+
+def test_the_coins_are_those_of_version_0_1():
+    assert row_coins(mixed_frame(), 1, 23).tolist() == [
+        0.2253063472582456,
+        0.6826241901259011,
+        0.5428200580028987,
+    ]

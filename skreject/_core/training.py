@@ -11,17 +11,13 @@ from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
-from sklearn.utils.metadata_routing import (
-    MetadataRequest,
-    MetadataRouter,
-    get_routing_for_object,
-)
+from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from skreject._core.decision import final_estimator, is_search
-from skreject._core.inputs import as_labels, listing, take_metadata, take_rows
+from skreject._core.inputs import as_labels, listing
 from skreject._core.marker import find_marker, find_missing
+from skreject._core.tables import take_columns, take_metadata, take_rows
 from skreject._core.warn import warn
 
 # With fewer groups, a hold-out of whole groups says little about new rows.
@@ -43,6 +39,10 @@ class TrainingSet:
     #: For a subset, the labels of the whole.
     whole_y: NDArray | None = None
 
+    @property
+    def row_weights(self) -> NDArray:
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
     def unlabelled(self, classifier: Any, train: NDArray | None = None) -> NDArray:
         """Mark the rows that a classifier, fitted on `train`, takes to have no label.
 
@@ -56,11 +56,7 @@ class TrainingSet:
     def inputs(self, rows: NDArray, train: NDArray) -> Any:
         """Return some rows as a classifier that was fitted on `train` takes them."""
         X = take_rows(self.X, rows)
-        if self.pairwise:
-            X = _safe_indexing(
-                np.asarray(X) if isinstance(X, list) else X, train, axis=1
-            )
-        return X
+        return take_columns(X, train) if self.pairwise else X
 
     def subset(self, rows: NDArray) -> Self:
         return replace(
@@ -78,9 +74,7 @@ def check_groups(groups: Any, n_rows: int) -> NDArray | None:
     """Return group labels as codes from 0, in their sorted order."""
     if groups is None:
         return None
-    groups = as_labels(groups, "groups")
-    if len(groups) != n_rows:
-        raise ValueError(f"groups has {len(groups)} entries for {n_rows} rows.")
+    groups = as_labels(groups, "groups", n_rows)
     missing = np.flatnonzero(find_missing(groups))
     if missing.size:
         raise ValueError(f"groups is missing in rows {listing(missing)}. Fill it in.")
@@ -167,7 +161,7 @@ def _settle_requests(model: Any) -> None:
     for part in model, *model.get_params().values():
         if isinstance(part, BaseEstimator) and not isinstance(part, FrozenEstimator):
             routing = get_routing_for_object(part)
-            simple = isinstance(routing, MetadataRequest)
+            simple = not isinstance(routing, MetadataRouter)
             if simple and routing.fit.requests.get("sample_weight", False) is None:
                 part.set_fit_request(sample_weight=is_classifier(part))
 
@@ -199,9 +193,7 @@ def _plain_name(estimator: Any, metadata: str) -> str | None:
             return _plain_name(estimator.estimator, metadata)
         grouped = get_routing_for_object(estimator.cv).consumes("split", ["groups"])
         return "groups" if grouped else None
-    kinds = {
-        parameter.kind for parameter in signature(estimator.fit).parameters.values()
-    }
+    kinds = {each.kind for each in signature(estimator.fit).parameters.values()}
     open_ended = metadata == "sample_weight" and Parameter.VAR_KEYWORD in kinds
     return metadata if open_ended or has_fit_parameter(estimator, metadata) else None
 

@@ -13,19 +13,19 @@ from sklearn.model_selection import StratifiedGroupKFold, check_cv
 
 from skreject._core.inputs import codes_by_appearance, listing
 from skreject._core.params import check_integer, is_integer, refuse
-from skreject.wrappers._training import TrainingSet
+from skreject._core.training import TrainingSet
 
 Split = tuple[NDArray, NDArray]
 
 
 def check_folds(
-    cv: Any, expected: str = "an integer, a splitter or a list of splits"
+    name: str, cv: Any, expected: str = "an integer, a splitter or a list of splits"
 ) -> None:
     """Require something that gives folds."""
     if is_integer(cv):
-        check_integer("cv", cv, 2)
+        check_integer(name, cv, 2)
     elif isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
-        raise refuse("cv", expected, cv)
+        raise refuse(name, expected, cv)
 
 
 def make_folds(cv: Any, data: TrainingSet) -> list[Split]:
@@ -49,9 +49,8 @@ def make_folds(cv: Any, data: TrainingSet) -> list[Split]:
     rows = np.arange(len(data.y))
     folds = [(rows[train], rows[test]) for train, test in splits if len(test)]
     if not folds:
-        raise refuse(
-            "cv", "a source of splits", cv, "A generator can be used only once."
-        )
+        hint = "A generator can be used only once."
+        raise refuse("cv", "a source of splits", cv, hint)
     for train, _ in folds:
         require_classes(data.y, train, "a training fold", at_least=2)
     return folds
@@ -88,10 +87,8 @@ def deal_folds(
 
 def hold_out(data: TrainingSet, share: float, rng: np.random.Generator) -> Split:
     """Hold out about that share of each class, or of the groups if there are any."""
-    n_rows = len(data.y)
-    units = np.arange(n_rows) if data.groups is None else data.groups
-    usable = np.ones(n_rows, dtype=bool) if data.weights is None else data.weights > 0
-    strata = [usable]
+    units = np.arange(len(data.y)) if data.groups is None else data.groups
+    strata = [usable := data.row_weights > 0]
     if data.groups is None:
         codes = codes_by_appearance(data.y)
         strata = [usable & (codes == code) for code in range(codes.max() + 1)]

@@ -1,0 +1,46 @@
+"""The one loop that fits on some rows and asks about the others."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.parallel import Parallel, delayed
+
+from skreject._core.loss import encode
+from skreject._core.training import TrainingSet
+from skreject._gates.gate import Rating
+
+Rated = TypeVar("Rated", bound=Rating)
+
+
+def out_of_fold(
+    fit: Callable[[TrainingSet], Any],
+    ask: Callable[[Any, Any], Any],
+    data: TrainingSet,
+    folds: Sequence[tuple[NDArray, NDArray]],
+    n_jobs: int | None = 1,
+) -> tuple[NDArray, list[Any]]:
+    """Return the test rows of all folds in turn, and each fold's ``ask(model, X)``."""
+    run = delayed(_fit_and_ask)
+    answers = Parallel(n_jobs=n_jobs)(run(fit, ask, data, *fold) for fold in folds)
+    return np.concatenate([test for _, test in folds]), answers
+
+
+def _fit_and_ask(fit: Any, ask: Any, data: TrainingSet, train: Any, test: Any) -> Any:
+    return ask(fit(data.subset(train)), data.inputs(test, train))
+
+
+def for_classes(rating: Rated, own: Any, classes: NDArray) -> Rated:
+    """Restate a rating for all the classes, of which a fold's model may lack some."""
+    scores = None if rating.scores is None else widen(rating.scores, own, classes)
+    code = encode(np.asarray(own), classes, "")[rating.code]
+    return replace(rating, code=code, scores=scores)
+
+
+def widen(scores: NDArray, own: Any, classes: NDArray, most: float = np.inf) -> NDArray:
+    """Return a column a class. A lacking one gets its row's least score, or `most`."""
+    wide = scores.min(axis=1, keepdims=True, initial=most).repeat(len(classes), axis=1)
+    wide[:, encode(np.asarray(own), classes, "")] = scores
+    return wide

@@ -1,0 +1,160 @@
+"""Reading X, whatever holds it: an array, a list, a sparse matrix or a frame.
+
+Frames (pandas, polars, Arrow) are recognised and built through narwhals. No other
+module knows one library from another.
+"""
+
+from collections.abc import Iterator, Sequence
+from numbers import Number
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+
+def plain(value: Any) -> Any:
+    """Turn a NumPy scalar into a Python one."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def is_missing(value: Any) -> bool:
+    """Tell whether a cell is None, NaN, NaT or pandas' NA."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # NA has no truth value.
+        return True
+    except ValueError:  # The cell holds an array.
+        return False
+
+
+def headers(X: Any) -> list[Any]:
+    """Return a frame's column labels. Anything else has none."""
+    if isinstance(X, np.ndarray) or not nw.dependencies.is_into_dataframe(X):
+        return []
+    try:
+        return nw.from_native(X).columns
+    except nw.exceptions.DuplicateError:  # A user's classifier may not mind.
+        return list(X.columns)
+
+
+def column_names(X: Any) -> list[str]:
+    """Return the headers if all are text. Only such names are checked or kept."""
+    names = headers(X)
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def are_placeholders(labels: list[Any]) -> bool:
+    """Tell whether these are what a library calls the columns of a bare array."""
+    return all(label in (k, f"column_{k}") for k, label in enumerate(labels))
+
+
+def row_labels(X: Any) -> tuple[list[Any], bool]:
+    """Return pandas' index, if X has one, and whether it is only the default."""
+    if not hasattr(X, "loc"):
+        return [], True
+    labels = X.index.tolist()
+    return labels, hasattr(X.index, "step") and labels == list(range(len(labels)))
+
+
+def as_table(X: Any) -> Any:
+    """Return X as a frame, a CSR matrix or an array, without reading a cell."""
+    if sparse.issparse(X):
+        return without_duplicates(X.tocsr())
+    return X if headers(X) else as_array(X)
+
+
+def as_array(X: Any) -> NDArray:
+    """Return X as a dense array. In a list, numbers among text stay numbers."""
+    X = X.toarray() if sparse.issparse(X) else X
+    return np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+
+
+def as_numbers(X: Any) -> tuple[NDArray, NDArray]:
+    """Return cells as floats, and a mask of those that are present but no number."""
+    cells = as_array(X)
+    is_other = np.zeros(cells.shape, dtype=bool)
+    if cells.dtype.kind in "biuf":
+        return cells.astype(np.float64), is_other
+    values = np.full(cells.shape, np.nan)
+    for place, cell in np.ndenumerate(cells):
+        if isinstance(plain(cell), Number) and cells.dtype.kind not in "mM":
+            values[place] = cell
+        else:
+            is_other[place] = not is_missing(cell)
+    return values, is_other
+
+
+def without_duplicates(X: Any) -> Any:
+    """Return X with one entry a cell, if it is a CSR matrix. Row norms need that."""
+    if sparse.issparse(X) and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def count_rows(X: Any) -> int:
+    """Count the rows of anything that a classifier may take."""
+    if len(getattr(X, "shape", ())) > 0:
+        return int(X.shape[0])
+    if hasattr(X, "__array__"):
+        return len(np.asarray(X))
+    if not isinstance(X, Sequence) or isinstance(X, str):
+        raise TypeError(
+            f"X must hold one entry a row, such as an array, a data frame or a "
+            f"list, got {type(X).__name__}."
+        )
+    return len(X)
+
+
+def take_rows(X: Any, rows: NDArray) -> Any:
+    """Select rows by position, keeping the kind of container."""
+    if sparse.issparse(X):
+        return X.tocsr()[rows]
+    return _safe_indexing(X if hasattr(X, "__getitem__") else np.asarray(X), rows)
+
+
+def take_metadata(values: dict[str, Any], rows: NDArray, n_rows: int) -> dict[str, Any]:
+    """Select rows of those values that have an entry for each of `n_rows`."""
+
+    def is_per_row(value: Any) -> bool:
+        sized = isinstance(value, list) or len(getattr(value, "shape", ())) > 0
+        return sized and count_rows(value) == n_rows
+
+    return {k: take_rows(v, rows) if is_per_row(v) else v for k, v in values.items()}
+
+
+def take_columns(X: Any, columns: Any) -> Any:
+    """Select columns by position, keeping the kind of container unless it is a list."""
+    return _safe_indexing(X if hasattr(X, "shape") else np.asarray(X), columns, axis=1)
+
+
+def each_column(X: Any) -> Iterator[NDArray]:
+    """Yield the columns of a dense table, each as an array of its own dtype."""
+    for position in range(X.shape[1]):
+        column = take_columns(X, position)
+        # Arrow would hand NumPy its times without their zone.
+        is_arrow = nw.dependencies.is_pyarrow_chunked_array(column)
+        if is_arrow and not nw.from_native(column, series_only=True).dtype.is_numeric():
+            column = np.fromiter(column.to_pylist(), dtype=object)
+        yield np.asarray(column)
+
+
+def table_like(X: Any, values: NDArray, names: list[Any]) -> Any:
+    """Return the values as a frame of X's library, if X is a frame."""
+    if not headers(X):
+        return values
+    columns = dict(zip(names, values.T, strict=True))
+    return nw.from_dict(columns, backend=nw.get_native_namespace(X)).to_native()
+
+
+def append_columns(X: Any, values: NDArray, names: list[str]) -> Any:
+    """Return a table with further columns on its right."""
+    if sparse.issparse(X):
+        return sparse.hstack([X, values], format="csr")
+    if not headers(X):
+        return np.hstack([X, values])
+    parts = (nw.from_native(part) for part in (X, table_like(X, values, names)))
+    return nw.concat([*map(nw.maybe_reset_index, parts)], how="horizontal").to_native()

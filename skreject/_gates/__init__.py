@@ -1,0 +1,1 @@
+"""Thresholds on arrays: who passes. Nothing here knows an estimator."""

@@ -1,0 +1,46 @@
+"""The gate that answers a chosen share of the rows, by splitting those tied at it."""
+
+import numpy as np
+
+from skreject._gates.gate import Gate, Rating
+from skreject._gates.rounding import find_ceiling, tie_tolerance
+
+# The relative rounding error of a sum of weights.
+_SUM_SLACK = 1e-9
+
+
+def by_coverage(rating: Rating, coverage: float) -> Gate:
+    """Return the gate that passes this share of the weight, which must be positive."""
+    ceiling = find_ceiling(rating.confidence)
+    if coverage == 1:
+        return Gate.at(-np.inf, ceiling)
+    scores, weight = rating.stretched(ceiling), rating.weight
+    tolerance, order = tie_tolerance(scores), np.argsort(scores)[::-1]
+    running = weight[order].cumsum()
+    wanted = coverage * running[-1]
+    level = float(scores[order[np.searchsorted(running, wanted * (1 - _SUM_SLACK))]])
+    # A chance of one half marks the rows at that level.
+    side = Gate(level, tolerance, 0.5).apply(Rating(rating.code, scores)).chance
+    missing, tied = wanted - weight[side == 1].sum(), weight[side == 0.5].sum()
+    if missing < tied - _SUM_SLACK * wanted:
+        return Gate.at(
+            level, ceiling, tolerance=tolerance, tie_proba=float(missing / tied)
+        )
+    # Any point of the gap below does for these rows. This one is right for new rows.
+    if (below := scores[side == 0]).size:
+        level -= coverage * (level - float(below.max()))
+    return Gate.at(level, ceiling, tolerance=tolerance)
+
+
+def expected_miss(gate: Gate, rating: Rating, coverage: float) -> float:
+    """Return by how much new rows will miss the coverage, on average.
+
+    A score that one row has will not come again, so splitting that row is of no use.
+    The k-th highest of n scores then has k / (n + 1) of the new rows above it.
+    """
+    chance, subgroup = gate.apply(rating).chance, rating.subgroup
+    split = (chance > 0) & (chance < 1)
+    lone = split & (np.bincount(subgroup, split)[subgroup] == 1)
+    shares = np.bincount(subgroup, rating.weight) / rating.weight.sum()
+    reach = (shares / (np.bincount(subgroup) + 1))[subgroup[lone]]
+    return float(reach @ (1.0 - chance[lone] - coverage))

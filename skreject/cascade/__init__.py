@@ -1,0 +1,1 @@
+"""Stages that each answer what they can, and pass on the rest. Nothing is public."""

@@ -1,0 +1,98 @@
+"""Gates on bare arrays, against values worked by hand and against brute force."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from skreject._gates.accuracy import by_accuracy
+from skreject._gates.coverage import by_coverage
+from skreject._gates.gate import Gate, Rating, Verdict, for_each_subgroup
+from skreject._gates.guarantee import by_guarantee, place_candidates
+from skreject._gates.rounding import stretch, unstretch
+
+
+def rating(confidence, **others):
+    return Rating(np.zeros(len(confidence), int), np.array(confidence), **others)
+
+
+@pytest.mark.parametrize("tie_proba", [0, 0.25, 1])
+def test_rows_within_the_tolerance_are_at_the_threshold(tie_proba):
+    verdict = Gate(2.0, 0.5, tie_proba).apply(rating([1.4, 1.5, 2.0, 2.5, 2.6]))
+    assert verdict.chance.tolist() == [0, *[tie_proba] * 3, 1]
+    assert verdict.accepted.tolist() == [False, *[tie_proba == 1] * 3, True]
+
+
+def test_coins_are_tossed_for_split_ties_only():
+    def coins(rows):
+        assert rows.tolist() == [1, 2]
+        return np.array([0.1, 0.3])
+
+    verdict = Gate(2.0, tie_proba=0.25).apply(rating([1.0, 2.0, 2.0, 3.0]), coins)
+    assert verdict.accepted.tolist() == [False, True, False, True]
+
+
+@pytest.mark.parametrize("threshold", [-np.inf, np.inf])
+@pytest.mark.parametrize("ceiling", [0.0, 1.0, np.inf])
+def test_an_infinite_threshold_decides_all_and_keeps_the_ranking(threshold, ceiling):
+    verdict = Gate.at(threshold, ceiling).apply(rating([-2.0, 0.0]))
+    assert verdict.accepted.tolist() == [threshold < 0] * 2
+    assert verdict.clearance.tolist() == [-2, 0]
+
+
+@given(st.lists(st.integers(0, 300), min_size=2, max_size=2, unique=True).map(sorted))
+def test_stretching_keeps_doubts_apart_and_can_be_undone(exponents):
+    doubt = 10.0 ** -np.array(exponents)
+    low, high = stretch(1 - doubt, doubt, 1.0)
+    assert high > low + 1e-4
+    found = unstretch(high, 1.0)
+    assert found[0] == pytest.approx(1 - doubt[1], abs=1e-15)
+    assert found[1] == pytest.approx(min(doubt[1], 1e-3), rel=1e-9, abs=0)
+
+
+def test_each_subgroup_gets_its_own_coverage():
+    rows = rating(
+        [1.0, 2, 3, 4, 10, 10, 10, 10],
+        weight=np.ones(8),
+        subgroup=np.repeat([0, 2], 4),
+    )
+    gate = for_each_subgroup(partial(by_coverage, coverage=0.5), rows, 3)
+    assert gate.apply(rows).chance.tolist() == [0, 0, 1, 1, 0.5, 0.5, 0.5, 0.5]
+    assert gate.threshold[1] == by_coverage(rows, 0.5).threshold
+
+
+def test_any_kind_of_gate_can_be_set_for_each_subgroup():
+    rng = np.random.default_rng(0)
+    confidence, subgroup = rng.random(8000), rng.integers(2, size=8000)
+    wrong = confidence < np.array([0.2, 0.6])[subgroup]
+    rows = rating(confidence, wrong=wrong, subgroup=subgroup)
+    candidates, ceiling = place_candidates(rating(rng.random(500)))
+
+    def certify(part):
+        return by_guarantee(part, candidates, ceiling, 0.01, 0.05)
+
+    gate = for_each_subgroup(certify, rows, 2)
+    assert gate.threshold == pytest.approx([0.2, 0.6], abs=0.015)
+    assert wrong[gate.apply(rows).accepted].mean() < 0.01
+
+
+@given(st.lists(st.tuples(st.integers(0, 8), st.booleans()), min_size=1))
+def test_the_accurate_gate_against_brute_force(cells):
+    levels, wrong = map(np.array, zip(*cells, strict=True))
+    masks = [levels >= level for level in np.unique(levels)]
+    fine = [m for m in masks if wrong[m].mean() + np.sqrt(0.21 / m.sum()) <= 1 - 0.7]
+    rows = rating(levels / 8, wrong=wrong)
+    assert_array_equal(
+        by_accuracy(rows, 0.7).apply(rows).accepted, fine[0] if fine else False
+    )
+
+
+def test_gathering_keeps_the_last_verdict_and_rejects_the_rest():
+    first, second = (Gate(0.5).apply(rating(c)) for c in ([0.1, 0.9], [0.7]))
+    parts = [(np.array([3, 0]), first), (np.array([3]), second)]
+    verdict = Verdict.gather(parts, 4)
+    assert verdict.confidence.tolist() == [0.9, -np.inf, -np.inf, 0.7]
+    assert verdict.accepted.tolist() == [True, False, False, True]

@@ -1,0 +1,132 @@
+"""A prediction runs the classifier once, and still gives its own labels."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.svm import SVC, LinearSVC
+from sklearn.utils.metaestimators import available_if
+
+from skreject import (
+    CoverageThresholdWrapper,
+    KernelRejectionSVM,
+    LearnedConfidence,
+    RejectOptionClassifier,
+    RiskThresholdWrapper,
+    decide,
+)
+from tests.helpers import Echo, column, frozen_echo, name, overlapping
+
+LEARNED = LearnedConfidence(cv=2, random_state=0)
+calls = []
+
+
+class Counting(ClassifierMixin, BaseEstimator):
+    def __init__(self, model):
+        self.model = model
+
+    def fit(self, X, y):
+        self.model_ = clone(self.model).fit(X, y)
+        self.classes_ = self.model_.classes_
+        return self
+
+    def _run(self, method, X):
+        calls.append(len(X))
+        return getattr(self.model_, method)(X)
+
+    def predict(self, X):
+        return self._run("predict", X)
+
+    def decision_function(self, X):
+        return self._run("decision_function", X)
+
+    @available_if(lambda self: hasattr(self.model, "predict_proba"))
+    def predict_proba(self, X):
+        return self._run("predict_proba", X)
+
+
+class Wary(Echo):
+    """Says the second class from a probability of 0.2, and shows no sign of that."""
+
+    def predict(self, X):
+        return self.classes_[(np.asarray(X)[:, 0] > 0.2).astype(int)]
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("classifier", [LogisticRegression(), LinearSVC()], ids=name)
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        CoverageThresholdWrapper,
+        lambda c: CoverageThresholdWrapper(c, cv=3, per_class=True),
+        lambda c: CoverageThresholdWrapper(c, confidence=LEARNED),
+        lambda c: RiskThresholdWrapper(c, max_risk=0.3),
+        lambda c: RejectOptionClassifier(c, confidence=LEARNED),
+        lambda c: CoverageThresholdWrapper(
+            RejectOptionClassifier(c, calibration="auto"), confidence="margin"
+        ),
+        lambda c: RiskThresholdWrapper(
+            CoverageThresholdWrapper(c), max_risk=0.3, confidence=LEARNED
+        ),
+    ],
+    ids=range(7),
+)
+def test_the_classifier_runs_once(wrap, classifier, n_classes):
+    model = wrap(Counting(classifier)).fit(*overlapping(1500, n_classes))
+    new = overlapping(500, n_classes, seed=1)[0]
+    calls.clear()
+    model.predict(new)
+    assert calls == [500]
+
+
+def test_so_does_an_svm_under_a_learned_confidence():
+    def kernel(A, B):
+        calls.append(len(A))
+        return A @ B.T
+
+    model = CoverageThresholdWrapper(
+        KernelRejectionSVM(kernel=kernel), confidence=LEARNED
+    )
+    X, y = overlapping()
+    model.fit(X, y)
+    calls.clear()
+    model.predict(X[:7])
+    assert calls == [7]
+
+
+@pytest.mark.parametrize("confidence", ["auto", "entropy", LEARNED], ids=name)
+@pytest.mark.parametrize("gap", [(0, 0), (0.15, 0.5), (0.1, 0.9)], ids=str)
+def test_another_rule_is_honoured_even_if_fit_never_saw_it_differ(gap, confidence):
+    p = np.linspace(0.001, 0.999, 400)
+    seen = column(*p[(p < gap[0]) | (p > gap[1])])
+    classifier = Wary().fit(None, [0, 1])
+    model = CoverageThresholdWrapper(FrozenEstimator(classifier), confidence=confidence)
+    model.fit(seen, classifier.predict(seen))
+    assert_array_equal(decide(model, column(*p)).label, p > 0.2)
+
+
+def test_so_is_a_threshold_that_is_next_to_a_half():
+    tuned = FixedThresholdClassifier(frozen_echo(), threshold=0.499)
+    rows = column(*np.linspace(0.005, 0.995, 100))
+    model = CoverageThresholdWrapper(FrozenEstimator(tuned.fit(rows, rows[:, 0] > 0.5)))
+    assert decide(model.fit(rows), column(0.4995)).label == 1
+
+
+def test_so_are_the_tied_votes_of_an_svc():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3000, 5)), rng.integers(5, size=3000)
+    svc = SVC().fit(X[:300], y[:300])
+    differs = svc.predict(X) != svc.decision_function(X).argmax(axis=1)
+    assert differs.any()
+    model = CoverageThresholdWrapper(FrozenEstimator(svc)).fit(X[~differs])
+    assert_array_equal(decide(model, X).label, svc.predict(X))
+
+
+def test_a_refit_forgets_what_it_knew_of_the_last_classifier():
+    rows = column(*np.linspace(0.005, 0.995, 100))
+    model = CoverageThresholdWrapper(frozen_echo()).fit(rows)
+    model.set_params(estimator=FrozenEstimator(Wary().fit(None, [0, 1]))).fit(rows)
+    assert decide(model, column(0.3)).label == 1
