@@ -21,15 +21,19 @@ NAMED_CONFIDENCES = ("auto", "margin", "entropy")
 _LEAD_IN_VOTES = 2 / 3
 
 
-def as_scores(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
-    """Return a model's output as finite floats. Single precision stays single."""
+def _as_floats(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
     scores = np.asarray(values)
     if scores.dtype != np.float32:
         scores = scores.astype(np.float64, copy=False)
     if scores.shape != shape:
         raise ValueError(f"{source} returned shape {scores.shape}, expected {shape}.")
-    finite = np.isfinite(scores)
-    if not finite.all():
+    return scores
+
+
+def as_scores(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
+    """Return a model's output as finite floats. Single precision stays single."""
+    scores = _as_floats(values, shape, source)
+    if not (finite := np.isfinite(scores)).all():
         rows = np.flatnonzero(~finite.reshape(len(scores), -1).all(axis=1))
         raise ValueError(
             f"{source} returned NaN or infinity for rows {listing(rows)}, so they can "
@@ -46,10 +50,10 @@ def are_probabilities(values: NDArray) -> bool:
 
 def probabilities(classifier: Any, X: Any) -> NDArray:
     """Return `predict_proba`, checked."""
-    proba = classifier.predict_proba(X)
-    shape = len(proba), len(classifier.classes_)
-    proba = as_scores(proba, shape, "The classifier's predict_proba")
+    proba, source = classifier.predict_proba(X), "The classifier's predict_proba"
+    proba = _as_floats(proba, (len(proba), len(classifier.classes_)), source)
     if not are_probabilities(proba):
+        as_scores(proba, proba.shape, source)  # It names the rows that are NaN.
         raise ValueError(
             f"{type(final_estimator(classifier)).__name__}.predict_proba returned "
             f"values from {proba.min():.3g} to {proba.max():.3g}, which are not "
