@@ -135,10 +135,11 @@ def each_column(X: Any) -> Iterator[NDArray]:
     """Yield the columns of a dense table, each as an array of its own dtype."""
     for position in range(X.shape[1]):
         column = take_columns(X, position)
-        # Arrow would hand NumPy its times without their zone.
-        is_arrow = nw.dependencies.is_pyarrow_chunked_array(column)
-        if is_arrow and not nw.from_native(column, series_only=True).dtype.is_numeric():
-            column = np.fromiter(column.to_pylist(), dtype=object)
+        if nw.dependencies.is_pyarrow_chunked_array(column):
+            # On its way to NumPy, Arrow loses time zones and the gaps among categories.
+            dtype = nw.from_native(column, series_only=True).dtype
+            if dtype in (nw.Date, nw.Categorical) or getattr(dtype, "time_zone", None):
+                column = np.fromiter(column.to_pylist(), dtype=object)
         yield np.asarray(column)
 
 

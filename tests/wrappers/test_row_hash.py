@@ -82,6 +82,7 @@ def mixed_frame():
 
 def test_an_arrow_table_gets_the_coins_of_its_pandas_frame():
     frame = mixed_frame()
+    frame["day"] = frame["time"].dt.date
     assert_array_equal(row_coins(pa.table(frame), 1, 23), row_coins(frame, 1, 23))
 
 
