@@ -273,3 +273,13 @@ def test_numbers_held_as_objects_are_labels(fitted, model, dtype):
     # This is what NumPy makes of such a column before pandas 2.2.
     labels = pd.Series(y).astype(dtype).to_numpy(dtype=object)
     assert_same_decision(decide(model.fit(X, labels), X_NEW), decide(fitted, X_NEW))
+
+
+@pytest.mark.parametrize(
+    "wrap", [pa.array, lambda labels: pa.table({"y": labels})["y"]]
+)
+def test_a_gap_among_arrows_categories_is_no_label(model, wrap):
+    labels = LABELS["categorical"].copy()
+    labels[3] = None
+    with pytest.raises(ValueError, match=r"no label .* rows 3"):
+        model.fit(X, wrap(labels))

@@ -1,6 +1,7 @@
 import pickle
 import shutil
 import sys
+import warnings
 from pathlib import Path
 
 import joblib
@@ -10,6 +11,7 @@ import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_moons
+from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
@@ -78,13 +80,27 @@ def test_there_are_stored_models():
     assert VERSIONS
 
 
-@pytest.mark.parametrize("path", VERSIONS, ids=lambda path: path.parent.name)
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-def test_what_earlier_versions_stored_still_opens(path, tmp_path, monkeypatch):
-    if (
-        np.__version__ < "2"
-    ):  # NumPy 2 wrote them, and has its arrays in another module.
+@pytest.fixture
+def _old_pickles(monkeypatch):
+    if np.__version__ < "2":  # NumPy 2 wrote them, and has arrays in another module.
         monkeypatch.setitem(sys.modules, "numpy._core.numeric", np.core.numeric)
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        yield
+
+
+@pytest.mark.usefixtures("_old_pickles")
+def test_calibrations_and_fresh_coins_of_version_0_1():
+    path = Path(__file__).parent / "stored/more-of-0.1.pkl"
+    X, calibrated, random_ties = pickle.loads(path.read_bytes())
+    for method, (model, expected) in calibrated.items():
+        assert_same_answers(answers(model, X), expected)
+        assert model.calibration_ == method
+    assert 0.7 < (random_ties.predict(np.tile(X[0], (2000, 1))) != -1).mean() < 0.9
+
+
+@pytest.mark.parametrize("path", VERSIONS, ids=lambda path: path.parent.name)
+@pytest.mark.usefixtures("_old_pickles")
+def test_what_earlier_versions_stored_still_opens(path, tmp_path, monkeypatch):
     X, stored, oracle = pickle.loads(path.read_bytes())
     for model, expected in stored.values():
         assert_same_answers(answers(model, X), expected)

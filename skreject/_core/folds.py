@@ -39,8 +39,8 @@ def for_classes(rating: Rated, own: Any, classes: NDArray) -> Rated:
     return replace(rating, code=code, scores=scores)
 
 
-def widen(scores: NDArray, own: Any, classes: NDArray, most: float = np.inf) -> NDArray:
-    """Return a column a class. A lacking one gets its row's least score, or `most`."""
-    wide = scores.min(axis=1, keepdims=True, initial=most).repeat(len(classes), axis=1)
+def widen(scores: NDArray, own: Any, classes: NDArray, cap: float = np.inf) -> NDArray:
+    """Return a column a class. A lacking one gets the least score, up to `cap`."""
+    wide = scores.min(axis=1, keepdims=True, initial=cap).repeat(len(classes), axis=1)
     wide[:, encode(np.asarray(own), classes, "")] = scores
     return wide

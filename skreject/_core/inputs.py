@@ -10,7 +10,7 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from skreject._core.tables import column_names, is_missing, plain
+from skreject._core.tables import as_array, column_names, is_missing, plain
 
 
 def listing(values: Any, limit: int = 8) -> str:
@@ -20,19 +20,18 @@ def listing(values: Any, limit: int = 8) -> str:
     return ", ".join(map(repr, shown)) + rest
 
 
-def _as_array(values: Any) -> NDArray:
-    """As np.asarray, but numbers that stand among text stay numbers."""
-    array = np.asarray(values)
-    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
-        mixed = np.asarray(values, dtype=object)
-        if not all(isinstance(value, str) for value in mixed.flat):
-            return mixed
-    return array
+def _label_array(values: Any) -> NDArray:
+    """As `as_array`, but a list of one kind of label gets that kind's dtype."""
+    labels = as_array(values)
+    is_list = isinstance(values, list | tuple)
+    if is_list and len({isinstance(label, str) for label in labels.flat}) < 2:
+        return np.asarray(values)
+    return labels
 
 
 def as_labels(values: Any, name: str, n_rows: int | None = None) -> NDArray:
     """Return labels as a vector, of `n_rows` if that is given."""
-    labels = _as_array(values)
+    labels = _label_array(values)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
@@ -48,7 +47,7 @@ def check_target(y: Any, n_rows: int) -> NDArray:
         raise ValueError(
             "This estimator requires y to be passed, but the target y is None."
         )
-    y = _as_array(y)
+    y = _label_array(y)
     if y.dtype.kind == "O":
         missing = [row for row, label in enumerate(y.flat) if is_missing(label)]
         if missing:

@@ -98,11 +98,11 @@ def check_cost_matrix(cost_matrix: Any, classes: NDArray | None = None) -> NDArr
         )
     if classes is None or not (names := headers(cost_matrix)):
         return matrix
-    index, counts = row_labels(cost_matrix)
+    index, is_bare = row_labels(cost_matrix)
     rows, columns = _positions(index, classes), _positions(names, classes)
     # An axis without labels counts from 0, even where those numbers are the classes.
-    counts = counts or names == list(range(len(names)))
-    if rows and columns and (rows == columns or not counts):
+    is_bare = is_bare or row_labels(cost_matrix.T)[1]
+    if rows and columns and (rows == columns or not is_bare):
         return matrix[np.ix_(rows, columns)]
     if any(order != sorted(order) for order in (rows, columns) if order):
         raise ValueError(

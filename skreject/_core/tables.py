@@ -4,6 +4,7 @@ Frames (pandas, polars, Arrow) are recognised and built through narwhals. No oth
 module knows one library from another.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from numbers import Number
 from typing import Any
@@ -13,6 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import _safe_indexing
+
+# On their way to NumPy, Arrow columns of these types lose their gaps, zone or kind.
+_LOSSY_IN_ARROW = re.compile("^dictionary|^date|tz=")
 
 
 def plain(value: Any) -> Any:
@@ -68,6 +72,12 @@ def as_table(X: Any) -> Any:
 
 def as_array(X: Any) -> NDArray:
     """Return X as a dense array. In a list, numbers among text stay numbers."""
+    if nw.dependencies.is_pyarrow_table(X):
+        columns = list(each_column(X))
+        is_mixed = len(columns) > 1 and any(c.dtype.kind not in "biuf" for c in columns)
+        return np.column_stack([c.astype(object) if is_mixed else c for c in columns])
+    if hasattr(X, "to_pylist") and _LOSSY_IN_ARROW.search(str(getattr(X, "type", ""))):
+        X = X.to_pylist()
     X = X.toarray() if sparse.issparse(X) else X
     return np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
 
@@ -133,14 +143,7 @@ def take_columns(X: Any, columns: Any) -> Any:
 
 def each_column(X: Any) -> Iterator[NDArray]:
     """Yield the columns of a dense table, each as an array of its own dtype."""
-    for position in range(X.shape[1]):
-        column = take_columns(X, position)
-        if nw.dependencies.is_pyarrow_chunked_array(column):
-            # On its way to NumPy, Arrow loses time zones and the gaps among categories.
-            dtype = nw.from_native(column, series_only=True).dtype
-            if dtype in (nw.Date, nw.Categorical) or getattr(dtype, "time_zone", None):
-                column = np.fromiter(column.to_pylist(), dtype=object)
-        yield np.asarray(column)
+    return (as_array(take_columns(X, position)) for position in range(X.shape[1]))
 
 
 def table_like(X: Any, values: NDArray, names: list[Any]) -> Any:

@@ -78,8 +78,8 @@ class Verdict(Rating):
 class Gate(NamedTuple):
     """Rows above the threshold pass, and rows at it pass with `tie_proba`.
 
-    A row is at the threshold if it is within `tolerance` of it. For a gate with an
-    entry for each subgroup, `tie_proba` is an array, and so may the other fields be.
+    A row is at the threshold if it is within `tolerance` of it. Any field may be an
+    array, with an entry for each subgroup.
     """
 
     threshold: Any
@@ -100,7 +100,7 @@ class Gate(NamedTuple):
     ) -> Verdict:
         """Decide. `coins(rows)` gives numbers in [0, 1), or else split ties fail."""
         gate, confidence = self, rating.confidence
-        if by_row := isinstance(self.tie_proba, np.ndarray):
+        if by_row := any(isinstance(field, np.ndarray) for field in self):
             gate = Gate(
                 *(field[rating.subgroup] for field in np.broadcast_arrays(*self))
             )

@@ -83,6 +83,7 @@ def by_guarantee(
 ) -> Gate:
     """Return the gate of the most lenient candidate that passes, or else a shut one."""
     scores = rating.stretched(ceiling).astype(np.float64)
+    # What `Gate.apply` would pass at each candidate, counted for all at once.
     accepted, errors = (
         len(part) - np.searchsorted(np.sort(part), candidates)
         for part in (scores, scores[rating.wrong])

@@ -36,7 +36,7 @@ def check_table(X: Any) -> Any:
     """Return X as a named frame, a CSR matrix or an array, without reading a cell."""
     if tables.column_names(X):
         return X
-    X = np.asarray(X) if tables.headers(X) else tables.as_table(X)
+    X = tables.as_array(X) if tables.headers(X) else tables.as_table(X)
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported. Split it into two real columns.")
     if X.ndim != 2:
@@ -50,7 +50,7 @@ def read_layout(
     X: Any, candidates: Any, prices: Any, id_column: Any, *, in_X: bool
 ) -> Layout:
     """Check the learner's description of its columns against X."""
-    headers, given = tables.column_names(X), tables.headers(X)
+    named, headers = tables.column_names(X), tables.headers(X)
     n_columns = (X := check_table(X)).shape[1]
     if n_columns == 0:
         raise ValueError(
@@ -59,22 +59,22 @@ def read_layout(
         )
 
     def locate(column: Any, parameter: str) -> int:
-        if isinstance(column, str) and column in headers:
-            return headers.index(column)
+        if isinstance(column, str) and column in named:
+            return named.index(column)
         if is_integer(column) and -n_columns <= column < n_columns:
             return int(column) % n_columns
-        known = f"the columns {listing(headers)}"
-        known = known if headers else f"{n_columns} feature(s), without names"
+        known = f"the columns {listing(named)}"
+        known = known if named else f"{n_columns} feature(s), without names"
         raise ValueError(f"{parameter} names the column {column!r}, but X has {known}.")
 
     columns = _parse(candidates)
     id_position = None if id_column is None else locate(id_column, "id_column")
     for column in [id_column, *chain(*columns.values() if in_X else ())]:
-        if is_integer(column) and column in given and given.index(column) != column:
+        if is_integer(column) and column in headers and headers.index(column) != column:
             warn(
                 f"The column {column} is ambiguous. It is taken as a position, counted "
                 f"from 0, but X also has a column named {column}, at position "
-                f"{given.index(column)}. To select by name, use "
+                f"{headers.index(column)}. To select by name, use "
                 f"X.rename(columns=str) and '{column}'."
             )
             break
@@ -83,9 +83,7 @@ def read_layout(
         positions = [
             [locate(c, "candidates") for c in group] for group in columns.values()
         ]
-        labels = [
-            [headers[p] if headers else str(p) for p in group] for group in positions
-        ]
+        labels = [[named[p] if named else str(p) for p in group] for group in positions]
         withheld = {p for group in positions for p in group}
     else:
         labels = [
@@ -93,7 +91,7 @@ def read_layout(
             for name, group in columns.items()
         ]
         for_sale = {label for group in labels for label in group}
-        withheld = {p for p, header in enumerate(headers) if header in for_sale}
+        withheld = {p for p, header in enumerate(named) if header in for_sale}
     names, counts = np.unique(
         [label for group in labels for label in group], return_counts=True
     )

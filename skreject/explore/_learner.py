@@ -16,7 +16,7 @@ from skreject._core import params
 from skreject._core.inputs import check_target, require_two_classes, validate_input
 from skreject._core.params import optional, rule
 from skreject._core.rejector import Rejector, atomic, tags_of
-from skreject._core.tables import headers, take_columns
+from skreject._core.tables import as_array, headers, take_columns
 from skreject._core.warn import warn
 from skreject._gates.gate import Verdict
 from skreject.cascade.walk import Stage, count_passed, decide_in_turn
@@ -321,7 +321,7 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
             X, extra = take_columns(X, keep), X
         validate_input(self, X, reset=False)
         if names and not hasattr(self, "feature_names_in_"):
-            X = np.asarray(X)
+            X = as_array(X)
         return Source(X, layout, self.oracle if may_buy else None, extra)
 
     def _stages(self, source: Source) -> list[Stage]:

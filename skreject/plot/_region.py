@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from skreject._core.decision import decide, final_estimator
 from skreject._core.loss import check_truth
 from skreject._core.params import check_integer, check_real
-from skreject._core.tables import as_numbers, headers, table_like
+from skreject._core.tables import as_array, headers, table_like
 from skreject.plot._canvas import axes, literal, pyplot
 
 
@@ -182,9 +182,10 @@ class RejectionRegionDisplay:
 
 def _two_features(X: Any) -> NDArray:
     way_out = "Fit a model on two columns, or on two components of a PCA."
-    points, is_other = as_numbers(X)
-    if is_other.any():
-        raise ValueError(f"The region needs numeric features. {way_out}")
+    try:
+        points = as_array(X).astype(np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"The region needs numeric features. {way_out}") from None
     if points.ndim != 2 or points.shape[1] != 2:
         raise ValueError(
             f"The region needs two features, got shape {points.shape}. {way_out}"

@@ -267,14 +267,16 @@ class KernelMachine(Rejector):
     def _is_clear(self, values: NDArray, error: float) -> NDArray:
         """Mark the rows whose prediction no error of this size could change."""
         verdict = self._apply_gate(values)
-        gate, h = self._level, np.hsplit(values, self._n_functions)[0]
+        h = np.hsplit(values, self._n_functions)[0]
         binary = h.shape[1] == 1
         second, first = np.sort(np.hstack([-h, h]) if binary else h)[:, -2:].T
         with np.errstate(invalid="ignore"):
             label_is_safe = first - second > 2 * error
         if self.reject_label_ is not None:
             # Rejected whichever class comes first, so that the label is never shown.
-            label_is_safe |= ~verdict.accepted & (binary | (first < gate - error))
+            label_is_safe |= ~verdict.accepted & (
+                binary | (first < self._level - error)
+            )
         gate_is_safe = np.abs(verdict.clearance) > error
         return label_is_safe & gate_is_safe & np.isfinite(values).all(axis=1)
 

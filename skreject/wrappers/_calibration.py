@@ -152,10 +152,9 @@ def _fit_auto(
     used = (weights > 0) & ~data.unlabelled(classifier)[rows]
     require_two_classes(np.unique(data.y[rows[used]]), "The held-out part of y")
 
-    def stack(field: str, most: float) -> NDArray:
+    def stack(field: str, cap: float) -> NDArray:
         wide = [
-            widen(getattr(p, field), p.classifier.classes_, classes, most)
-            for p in parts
+            widen(getattr(p, field), p.classifier.classes_, classes, cap) for p in parts
         ]
         return np.vstack(wide)[used]
 

@@ -19,6 +19,8 @@ NAMED_CONFIDENCES = ("auto", "margin", "entropy")
 # A one-vs-one SVC adds less than a third of a vote to each count. So a lead of this
 # much is a lead in votes, which are all that its `predict` reads.
 _LEAD_IN_VOTES = 2 / 3
+# A contest is close if its lead is at most this share of the usual one.
+_CLOSE_CALL = 0.5
 
 
 def _as_floats(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
@@ -106,22 +108,33 @@ def find_safe_leads(classifier: Any, seen: Rating) -> NDArray | None:
     it must always be asked: it chose otherwise, or has a threshold of its own.
     """
     final, code, scores = final_estimator(classifier), seen.code, seen.scores
-    own_rule = any(
-        re.match("(best_|decision_)?threshold", name) for name in vars(final)
-    )
-    if scores is None or own_rule:
+    parts = [
+        final,
+        *(final.get_params().values() if hasattr(final, "get_params") else ()),
+    ]
+    if scores is None or any(_has_own_rule(final_estimator(part)) for part in parts):
         return None
-    if hasattr(final, "decision_function_shape"):
-        if hasattr(final, "predict_proba"):  # An SVC's come from a separate fit.
-            return None
-        if scores.shape[1] > 2:
-            return np.full(scores.shape[1], _LEAD_IN_VOTES)
+    if hasattr(final, "decision_function_shape") and scores.shape[1] > 2:
+        return np.full(scores.shape[1], _LEAD_IN_VOTES)
     if (code != scores.argmax(axis=1)).any():
         return None
     leads, least = lead(scores, code), np.full(scores.shape[1], np.inf)
     np.minimum.at(least, code, leads)
     # A class that was seen to win only clear contests is not trusted with closer ones.
-    return np.where(least > np.median(leads) / 2, least, 0.0)
+    return np.where(least > _CLOSE_CALL * np.median(leads), least, 0.0)
+
+
+def _has_own_rule(model: Any) -> bool:
+    """Tell whether a classifier shows signs of not predicting its top score."""
+    if not hasattr(model, "predict"):
+        return False
+    names = " ".join([type(model).__name__, *getattr(model, "__dict__", ())])
+    return bool(
+        re.search(r"ThresholdClassifier|\b(best_|decision_)?(threshold|cutoff)", names)
+        # An SVC's probabilities come from a separate fit.
+        or getattr(model, "probability", None) is True
+        or getattr(model, "get_probability_threshold", lambda: 0.5)() != 0.5  # CatBoost
+    )
 
 
 def rate(

@@ -214,7 +214,7 @@ class CoverageThresholdWrapper(Wrapper):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_tolerance" in state:  # Version 0.1 kept these under other names.
-            gate = {"tolerance": state["_tolerance"], "tie_proba": state["tie_proba_"]}
+            gate = {"tolerance": state["_tolerance"]}
             fresh = state["_hash_precision"] is None
             state = {"_gate_fields": gate, "_tosses_fresh_coins": fresh} | state
         super().__setstate__(state)
@@ -284,7 +284,8 @@ class CoverageThresholdWrapper(Wrapper):
     def _apply(self, rating: Rating, X: Any = None) -> Verdict:
         """Put the rows to the gate. Without their X, no coins are tossed."""
         coins = None if X is None else partial(self._coins, X)
-        return self._gate.apply(replace(rating, subgroup=rating.code), coins)
+        gate = self._gate._replace(tie_proba=self.tie_proba_)
+        return gate.apply(replace(rating, subgroup=rating.code), coins)
 
     def _coins(self, X: Any, rows: NDArray) -> NDArray:
         if self._tosses_fresh_coins:

@@ -237,3 +237,12 @@ def test_other_frames_are_served_in_steps_as_pandas_is(library):
         served.append(decide(model.set_params(oracle=None), request))
         assert 0 < needed.mean() < 1
     assert_same_decision(*served)
+
+
+def test_a_gap_among_arrows_categories_is_no_id_and_no_value():
+    numbers = pd.Categorical([None, *range(1, 600)])
+    table = pa.table({"id": numbers, "x1": X[:, 0], "x2": X[:, 1]})
+    with pytest.raises(ValueError, match="id in row 0"):
+        learner(oracle=Lab(), id_column="id").fit(table, y)
+    with pytest.raises(PurchaseError, match="Rows 0 need candidate 'id'"):
+        learner(candidates=["id"], budget=600).fit(table, y)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from scipy.stats import binom
 
 from skreject._gates.accuracy import by_accuracy
 from skreject._gates.coverage import by_coverage
@@ -96,3 +97,15 @@ def test_gathering_keeps_the_last_verdict_and_rejects_the_rest():
     verdict = Verdict.gather(parts, 4)
     assert verdict.confidence.tolist() == [0.9, -np.inf, -np.inf, 0.7]
     assert verdict.accepted.tolist() == [True, False, False, True]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 5), st.booleans()), min_size=1), st.integers(0, 5)
+)
+def test_a_guarantee_is_tested_on_the_rows_that_its_gate_passes(cells, level):
+    scores, wrong = map(np.array, zip(*cells * 4, strict=True))
+    rows, candidate = rating(1.0 * scores, wrong=wrong), float(level)
+    passed = Gate(candidate).apply(rows).accepted
+    certified = binom.cdf(wrong[passed].sum(), passed.sum(), 0.7) <= 0.11
+    found = by_guarantee(rows, np.array([candidate]), np.inf, 0.7, 0.11)
+    assert found.threshold == (candidate if certified else np.inf)

@@ -170,3 +170,8 @@ def test_rows_without_labels_are_not_taken_for_the_classes_0_and_1():
     matrix = pd.DataFrame([[0, 5], [1, 0]], columns=["1", "0"])
     with pytest.raises(ValueError, match="leaves the other unlabelled"):
         chow(cost_matrix=matrix)
+
+
+def test_the_axes_of_a_cost_matrix_may_have_different_orders():
+    matrix = pd.DataFrame([[0, 1], [5, 0]], index=[1, 0], columns=np.array([0, 1]))
+    assert chow(cost_matrix=matrix).cost_matrix_.tolist() == [[5, 0], [0, 1]]

@@ -173,3 +173,12 @@ def test_few_rows_meet_the_target_on_average_or_say_what_they_meet(n_rows, cover
     else:
         assert not caught
     assert np.mean(reached) == pytest.approx(coverage, abs=0.015)
+
+
+def test_fitted_attributes_that_are_set_by_hand_are_obeyed():
+    rows = column(0.1, 0.3, 0.7, 0.7, 0.9)
+    model = echo(coverage=0.6, tie_break="random").fit(rows)
+    model.tie_proba_ = 0.0
+    assert model.accept_proba(rows).tolist() == [1, 0, 0, 0, 1]
+    model.threshold_ = np.array([0.95, 0.6])
+    assert model.accept_proba(rows).tolist() == [0, 0, 1, 1, 1]

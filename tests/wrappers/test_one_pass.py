@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.ensemble import StackingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.metaestimators import available_if
 
@@ -130,3 +132,13 @@ def test_a_refit_forgets_what_it_knew_of_the_last_classifier():
     model = CoverageThresholdWrapper(frozen_echo()).fit(rows)
     model.set_params(estimator=FrozenEstimator(Wary().fit(None, [0, 1]))).fit(rows)
     assert decide(model, column(0.3)).label == 1
+
+
+def test_a_threshold_inside_another_classifier_is_noticed():
+    X, y = overlapping(4000)
+    last = FixedThresholdClassifier(LogisticRegression(), threshold=0.45)
+    stack = StackingClassifier([("bayes", GaussianNB())], last).fit(X[:300], y[:300])
+    differs = stack.predict(X) != stack.predict_proba(X).argmax(axis=1)
+    assert differs.any()
+    model = CoverageThresholdWrapper(FrozenEstimator(stack)).fit(X[~differs])
+    assert_array_equal(decide(model, X).label, stack.predict(X))
