@@ -71,7 +71,7 @@ class Kernel:
         ones = np.ones((X.shape[0], 1))
         if self.function == "rbf":
             X = X if self.centre is None else X - self.centre
-            X = X * np.sqrt(2 * self.gamma * np.log2(np.e))
+            X = X * np.sqrt(2 * self.gamma / np.log(2))
             half = row_norms(X, squared=True)[:, None] / -2
             parts = [X, half, ones] if left else [X, ones, half]
         elif self.function == "linear":
