@@ -2,14 +2,15 @@
 
 import argparse
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.datasets import fetch_openml
+from sklearn.datasets import fetch_openml, make_classification
+from sklearn.preprocessing import scale
 
 OPENML_IDS = {
     "adult": 1590,
@@ -77,6 +78,22 @@ def load(
     return X.fillna(X.median()).to_numpy(), y
 
 
+def synthetic(n_rows: int, n_columns: int) -> tuple[NDArray, NDArray]:
+    """Return standardised rows of two classes, with some label noise."""
+    X, y = make_classification(
+        n_rows, n_columns, n_informative=12, flip_y=0.05, random_state=0
+    )
+    return scale(X), y
+
+
+def whole(name: str, folder: Path | None) -> tuple[NDArray, NDArray]:
+    """Return up to 60,000 standardised rows, duplicates included, for timing."""
+    if name == "synthetic":
+        return synthetic(30_000, 24)
+    X, y = load(name, folder, keep_duplicates=True)
+    return scale(X[:60_000]), y[:60_000]
+
+
 def seconds(work: Callable[..., Any], *args: Any, repeat: int = 1) -> float:
     """Return the median time of `work(*args)`."""
     times = []
@@ -85,6 +102,21 @@ def seconds(work: Callable[..., Any], *args: Any, repeat: int = 1) -> float:
         work(*args)
         times.append(time.perf_counter() - start)
     return float(np.median(times))
+
+
+def race(works: Sequence[Callable[[], Any]], rounds: int) -> NDArray:
+    """Return the median time of each. They take turns, so a busy spell hits all."""
+    return np.median([[seconds(work) for work in works] for _ in range(rounds)], axis=0)
+
+
+def run_parts(description: str | None, *parts: Callable[[Path | None], None]) -> None:
+    """Run those parts of a script that the command line names, or all."""
+    named = {part.__name__: part for part in parts}
+    arguments = parser(description)
+    arguments.add_argument("--parts", nargs="+", choices=named, default=named)
+    options = arguments.parse_args()
+    for name in options.parts:
+        named[name](options.data)
 
 
 def peak_megabytes() -> float:

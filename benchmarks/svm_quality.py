@@ -1,8 +1,9 @@
-"""Test rejection risk of the two SVMs, and of Chow's rule on a calibrated SVC.
+"""Test rejection risk of the SVMs, and of Chow's rule on a calibrated SVC.
 
 Each tuned method tries the same nine pairs of C and gamma, and keeps the one with the
 lowest risk on validation rows. Rows are split 50/25/25, with at most 1,500 to train.
 The SVC also picks there its calibration, and between one-vs-one and one-vs-rest.
+KernelRejectionSVMCV runs at its defaults, and never sees the validation rows.
 """
 
 from collections.abc import Iterator
@@ -19,13 +20,18 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from skreject import DoubleHingeSVM, KernelRejectionSVM, RejectOptionClassifier
+from skreject import (
+    DoubleHingeSVM,
+    KernelRejectionSVM,
+    KernelRejectionSVMCV,
+    RejectOptionClassifier,
+)
 
 SETS = """australian haberman pima banknote banana phoneme spambase magic vehicle
 pendigits letter"""
 COSTS = 0.1, 0.2, 0.3
 GRID = list(product([1, 10, 100], [0.25, 1, 4]))
-METHODS = "default", "tuned", "double hinge", "Chow on SVC"
+METHODS = "KernelRejectionSVMCV", "default", "tuned", "double hinge", "Chow on SVC"
 
 
 def calibrated_svcs(n_classes: int, **settings: float) -> Iterator[Any]:
@@ -74,7 +80,8 @@ def risks(name: str, folder: Path | None, seed: int) -> NDArray:
             ]
     best = table[..., 0].argmin(axis=0)
     tuned = np.take_along_axis(table[..., 1], best[None], axis=0)[0]
-    return np.column_stack([table[GRID.index((10, 1)), :, 0, 1], tuned])
+    own = [measure(KernelRejectionSVMCV(cost=cost))[1] for cost in COSTS]
+    return np.column_stack([own, table[GRID.index((10, 1)), :, 0, 1], tuned])
 
 
 def main() -> None:

@@ -1,60 +1,116 @@
-"""KernelRejectionSVM's speed and memory, against cvxopt and scikit-learn's SVC."""
+"""The rejection SVM's time over that of other SVMs, and of a grid search."""
 
-import multiprocessing
-import os
-import signal
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from _common import load, parser, peak_megabytes, seconds, show
-from numpy.typing import NDArray
-from sklearn.datasets import make_classification
+import numpy as np
+from _common import load, race, run_parts, seconds, show, synthetic, whole
+from joblib import parallel_config
+from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
-from skreject import KernelRejectionSVM
+from skreject import KernelRejectionSVM, KernelRejectionSVMCV
 
-FIRST_FIT = """
-import time, numpy as np, skreject
-X = np.random.default_rng(0).normal(size=({rows}, 5))
-times = []
-for _ in range(2):
-    start = time.perf_counter()
-    skreject.KernelRejectionSVM().fit(X, X[:, 0] > X[:, 1] ** 2)
-    times.append(time.perf_counter() - start)
-print(times[0] - times[1])
-"""
-LONG_FIT = """
-import numpy as np, skreject
-X = np.random.default_rng(0).normal(size=(100_000, 20))
-skreject.KernelRejectionSVM().fit(X[:3500], X[:3500, 0] > 0)
-print(flush=True)
-skreject.KernelRejectionSVM().fit(X, X[:, 0] > X[:, 1] * X[:, 2])
-"""
+TWO_CLASSES = "magic", "cod_rna", "synthetic"
+MANY_CLASSES = "letter", "pendigits", "mfeat", "vehicle"
 
 
-def synthetic(n_rows: int, n_columns: int) -> tuple[NDArray, NDArray]:
-    X, y = make_classification(
-        n_rows, n_columns, n_informative=12, flip_y=0.05, random_state=0
+def ratios(ours: float, *peers: float) -> list[str]:
+    return [f"{ours / peer:.2f}" for peer in peers]
+
+
+def against_intelex(folder: Path | None) -> None:
+    if not find_spec("sklearnex"):
+        print("\nscikit-learn-intelex is not installed, so its table is left out.")
+        return
+    from sklearnex.svm import SVC as IntelSVC
+
+    columns = "fit", "it on float32", "its predict ms", "predict", "it on float32"
+    show("set", "rows", "intelex fit s", *columns, header=True)
+    for name in TWO_CLASSES:
+        X, y = whole(name, folder)
+        caches = [IntelSVC(C=10, cache_size=size) for size in (200, 1024, 4096)]
+        peer = min(caches, key=lambda model: seconds(model.fit, X, y, repeat=2))
+        rough = IntelSVC(C=10, cache_size=peer.cache_size)
+        entries = (KernelRejectionSVM(), X), (peer, X), (rough, X.astype(np.float32))
+        fit = race([partial(model.fit, rows, y) for model, rows in entries], 5)
+        predict = race([partial(m.predict, rows[:5000]) for m, rows in entries], 15)
+        fits = f"{fit[1]:.2f}", *ratios(*fit)
+        show(name, len(y), *fits, f"{1e3 * predict[1]:.0f}", *ratios(*predict))
+
+
+def against_svc(folder: Path | None) -> None:
+    show(
+        "set",
+        "SVC fit s",
+        "fit",
+        "on one thread",
+        "predict",
+        "on one thread",
+        header=True,
     )
-    return scale(X), y
+    for name in TWO_CLASSES:
+        X, y = whole(name, folder)
+        models = (
+            SVC(C=10, cache_size=1024),
+            *(KernelRejectionSVM(n_jobs=n) for n in (None, 1)),
+        )
+        theirs, *fits = race([partial(model.fit, X, y) for model in models], 1)
+        slow, *fast = race([partial(model.predict, X[:5000]) for model in models], 3)
+        shares = *np.divide(fits, theirs), *np.divide(fast, slow)
+        show(name, f"{theirs:.1f}", *(f"{share:.3f}" for share in shares))
 
 
-def whole(name: str, folder: Path | None) -> tuple[NDArray, NDArray]:
-    if name == "synthetic":
-        return synthetic(30_000, 24)
-    X, y = load(name, folder, keep_duplicates=True)
-    return scale(X[:60_000]), y[:60_000]
+def one_row(folder: Path | None) -> None:
+    show("set", "SVC predict µs", "ours over it", header=True)
+    for name in "magic", "letter", "mfeat":
+        X, y = whole(name, folder)
+        models = KernelRejectionSVM().fit(X, y), SVC(C=10).fit(X, y)
+        # Each answers several times in a row, as in a server, so its caches are warm.
+        times = [
+            [seconds(model.predict, X[[row]], repeat=21) for model in models]
+            for row in range(50)
+        ]
+        ours, theirs = np.median(times, axis=0)
+        show(name, f"{1e6 * theirs:.0f}", *ratios(ours, theirs))
 
 
-def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, args)
+def many_classes(folder: Path | None) -> None:
+    peers = "one-vs-rest SVC", "the same with n_jobs=2", "SVC, one-vs-one"
+    show("set", "rows", "classes", "our fit s", *peers, header=True)
+    for name in MANY_CLASSES:
+        X, y = whole(name, folder)
+        svc = SVC(C=10, cache_size=1024)
+        by_class = (OneVsRestClassifier(svc, n_jobs=n) for n in (None, 2))
+        fits = [partial(m.fit, X, y) for m in (KernelRejectionSVM(), *by_class, svc)]
+        # LIBSVM releases the interpreter lock, and threads spare it copying X.
+        with parallel_config("threading"):
+            times = race(fits, 3 if name == "letter" else 15)
+        show(name, len(y), y.max() + 1, f"{times[0]:.3f}", *ratios(*times))
+
+
+def against_grid_search(folder: Path | None) -> None:
+    searches = "GridSearchCV(n_jobs=2)", "GridSearchCV", "our test R_c", "theirs"
+    show("45 settings, 3,000 rows", "our s", *searches, header=True)
+    for name in "magic", "phoneme", "spambase", "pendigits":
+        X, y = load(name, folder)
+        X, Cs, thetas = scale(X), [1, 3, 10, 30, 100], [0.1, 0.2, 0.3]
+        gammas = np.array([0.25, 1, 4]) / X.shape[1]
+        grid = {"C": Cs, "gamma": gammas, "theta": thetas}
+        models: list[Any] = [
+            KernelRejectionSVMCV(Cs=Cs, gammas=gammas, thetas=thetas),
+            *(
+                GridSearchCV(KernelRejectionSVM(), grid, cv=3, n_jobs=n)
+                for n in (2, None)
+            ),
+        ]
+        times = race([partial(model.fit, X[:3000], y[:3000]) for model in models], 3)
+        risks = (1 - model.score(X[3000:], y[3000:]) for model in models[:2])
+        show(name, f"{times[0]:.2f}", *ratios(*times), *(f"{r:.4f}" for r in risks))
 
 
 def against_cvxopt(folder: Path | None) -> None:
@@ -80,114 +136,15 @@ def against_cvxopt(folder: Path | None) -> None:
         )
 
 
-def against_svc(folder: Path | None) -> None:
-    columns = (
-        "SVC fit s",
-        "fit time",
-        "one thread",
-        "predict speed",
-        "one thread",
-        "decision_function speed",
-    )
-    show("set", "rows", *columns, header=True)
-    for name in "magic", "cod_rna", "synthetic":
-        X, y = whole(name, folder)
-        peer, ours, single = (
-            SVC(C=10),
-            KernelRejectionSVM(),
-            KernelRejectionSVM(n_jobs=1),
-        )
-        fit = seconds(peer.fit, X, y)
-        fits = seconds(ours.fit, X, y, repeat=3), seconds(single.fit, X, y)
-        predict = seconds(peer.predict, X[:5000], repeat=3)
-        methods = ours.predict, single.predict, ours.decision_function
-        speeds = [predict / seconds(method, X[:5000], repeat=3) for method in methods]
-        show(
-            name,
-            len(y),
-            f"{fit:.1f}",
-            *(f"{t / fit:.2f}x" for t in fits),
-            *(f"{s:.1f}x" for s in speeds),
-        )
-
-
-def exact_peak(folder: Path | None, cache_size: int) -> float:
-    KernelRejectionSVM(cache_size=cache_size).fit(*whole("cod_rna", folder))
-    return peak_megabytes()
-
-
-def memory(folder: Path | None) -> None:
-    show("cache_size MB", "peak of the process on cod_rna, MB", header=True)
-    for cache_size in 1024, 100:
-        show(cache_size, f"{in_new_process(exact_peak, folder, cache_size):.0f}")
-
-
-def nystroem_fit(n_rows: int) -> tuple[float, float]:
-    X, y = synthetic(1_000_000, 20)
-    model = KernelRejectionSVM(n_components=300, random_state=0).fit(X[:2000], y[:2000])
-    return seconds(model.fit, X[:n_rows], y[:n_rows]), peak_megabytes()
-
-
-def nystroem(folder: Path | None) -> None:
-    (small, _), (large, peak) = (
-        in_new_process(nystroem_fit, n) for n in (10**5, 10**6)
-    )
-    X, y = load("cod_rna", folder)
-    X, split = scale(X[:60_000]), 35_000
-    models = [
-        KernelRejectionSVM(n_components=300, random_state=seed) for seed in range(3)
-    ]
-    *rough, exact = (
-        1 - model.fit(X[:split], y[:split]).score(X[split:], y[split : len(X)])
-        for model in (*models, KernelRejectionSVM())
-    )
-    risks = sum(rough) / len(rough), exact
-    show("n_components=300", "", header=True)
-    show(
-        "100,000 and 1,000,000 rows",
-        f"{small:.1f} s and {large:.1f} s, {large / small:.1f}x",
-    )
-    show("peak of the process", f"{peak / 1024:.2f} GiB")
-    show(
-        "test R_c on cod_rna (3 seeds), against exact",
-        f"{risks[0]:.4f} and {risks[1]:.4f}",
-    )
-
-
-def start_up(folder: Path | None) -> None:
-    show("extra time of a first fit", "cold s", "cached s", header=True)
-    for rows in 500, 5000:
-        with tempfile.TemporaryDirectory() as cache:
-            command = [sys.executable, "-c", FIRST_FIT.format(rows=rows)]
-            env = os.environ | {"NUMBA_CACHE_DIR": cache}
-            times = [float(subprocess.check_output(command, env=env)) for _ in range(4)]
-        show(f"{rows} rows", f"{times[0]:.1f}", f"{sorted(times[1:])[1]:.2f}")
-    show("Ctrl-C after s", "the process ends in s", header=True)
-    for delay in 1, 8, 15:
-        pipes: Any = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        prologue = (
-            "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-        )
-        with subprocess.Popen(
-            [sys.executable, "-c", prologue + LONG_FIT], **pipes
-        ) as process:
-            process.stdout.readline()
-            time.sleep(delay)
-            process.send_signal(signal.SIGINT)
-            show(delay, f"{seconds(process.wait):.2f}")
-
-
-def main() -> None:
-    parts = {
-        f.__name__: f for f in (against_cvxopt, against_svc, memory, nystroem, start_up)
-    }
-    arguments = parser(__doc__)
-    arguments.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    options = arguments.parse_args()
-    KernelRejectionSVM().fit(*synthetic(3500, 20))  # Compiles.
-    for part in options.parts:
-        parts[part](options.data)
-
-
 if __name__ == "__main__":
-    main()
+    warm_up = synthetic(3500, 20)  # Compiles.
+    KernelRejectionSVM().fit(*warm_up).predict(warm_up[0])
+    run_parts(
+        __doc__,
+        against_intelex,
+        against_svc,
+        one_row,
+        many_classes,
+        against_grid_search,
+        against_cvxopt,
+    )

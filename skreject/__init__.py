@@ -3,7 +3,7 @@
 from skreject import datasets, metrics, plot
 from skreject._core.decision import Decision, decide, unwrap
 from skreject.explore import CachedOracle, ExploratoryLearner, PurchaseError
-from skreject.svm import DoubleHingeSVM, KernelRejectionSVM
+from skreject.svm import DoubleHingeSVM, KernelRejectionSVM, KernelRejectionSVMCV
 from skreject.wrappers import (
     CoverageThresholdWrapper,
     LearnedConfidence,
@@ -20,6 +20,7 @@ __all__ = [
     "DoubleHingeSVM",
     "ExploratoryLearner",
     "KernelRejectionSVM",
+    "KernelRejectionSVMCV",
     "LearnedConfidence",
     "PurchaseError",
     "RejectOptionClassifier",

@@ -16,6 +16,7 @@ from skreject import (
     DoubleHingeSVM,
     ExploratoryLearner,
     KernelRejectionSVM,
+    KernelRejectionSVMCV,
     RejectOptionClassifier,
     RiskThresholdWrapper,
 )
@@ -51,6 +52,7 @@ def every_rejector():
         ExploratoryLearner(
             layer, candidates=[-1], budget_ratio=1, selection="train", random_state=0
         ),
+        KernelRejectionSVMCV(Cs=[3, 30], gammas=[0.05, "scale"], random_state=0),
     ]
 
 

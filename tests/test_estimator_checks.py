@@ -13,6 +13,7 @@ from skreject import (
     DoubleHingeSVM,
     ExploratoryLearner,
     KernelRejectionSVM,
+    KernelRejectionSVMCV,
     RejectOptionClassifier,
     RiskThresholdWrapper,
 )
@@ -27,6 +28,7 @@ ESTIMATORS = [
     CoverageThresholdWrapper(LogisticRegression()),
     RiskThresholdWrapper(LogisticRegression()),
     KernelRejectionSVM(),
+    KernelRejectionSVMCV(Cs=[3, 30], gammas=["scale"]),
     DoubleHingeSVM(),
     ExploratoryLearner(candidates=[-1]),
 ]
@@ -34,7 +36,9 @@ ESTIMATORS = [
 
 def expected_failures(estimator):
     failures = {}
-    if isinstance(estimator, KernelRejectionSVM | DoubleHingeSVM):
+    if isinstance(
+        estimator, KernelRejectionSVM | KernelRejectionSVMCV | DoubleHingeSVM
+    ):
         reason = "As for SVC: the two fits agree within tol, not to 1e-7."
         failures["check_sample_weight_equivalence_on_dense_data"] = reason
         failures["check_sample_weight_equivalence_on_sparse_data"] = reason

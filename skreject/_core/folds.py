@@ -23,12 +23,30 @@ def out_of_fold(
     n_jobs: int | None = 1,
 ) -> tuple[NDArray, list[Any]]:
     """Return the test rows of all folds in turn, and each fold's ``ask(model, X)``."""
-    run = delayed(_fit_and_ask)
-    answers = Parallel(n_jobs=n_jobs)(run(fit, ask, data, *fold) for fold in folds)
-    return np.concatenate([test for _, test in folds]), answers
+
+    def in_parallel(function: Callable[[Any], Any], tasks: list[Any]) -> list[Any]:
+        return Parallel(n_jobs=n_jobs)(map(delayed(function), tasks))
+
+    rows, (answers,) = each_out_of_fold([fit], ask, data, folds, in_parallel)
+    return rows, answers
 
 
-def _fit_and_ask(fit: Any, ask: Any, data: TrainingSet, train: Any, test: Any) -> Any:
+def each_out_of_fold(
+    fits: Sequence[Callable[[TrainingSet], Any]],
+    ask: Callable[[Any, Any], Any],
+    data: TrainingSet,
+    folds: Sequence[tuple[NDArray, NDArray]],
+    map_: Callable[[Callable[[Any], Any], list[Any]], list[Any]],
+) -> tuple[NDArray, list[list[Any]]]:
+    """The same for several ways to fit, whose folds are all tasks of one `map_`."""
+    tasks = [(fit, ask, data, *fold) for fit in fits for fold in folds]
+    answers, n = map_(_fit_and_ask, tasks), len(folds)
+    rows = np.concatenate([test for _, test in folds])
+    return rows, [answers[start : start + n] for start in range(0, len(tasks), n)]
+
+
+def _fit_and_ask(task: tuple[Any, ...]) -> Any:
+    fit, ask, data, train, test = task
     return ask(fit(data.subset(train)), data.inputs(test, train))
 
 

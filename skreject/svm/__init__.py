@@ -2,5 +2,6 @@
 
 from skreject.svm._double_hinge import DoubleHingeSVM
 from skreject.svm._rejection import KernelRejectionSVM
+from skreject.svm._tuned import KernelRejectionSVMCV
 
-__all__ = ["DoubleHingeSVM", "KernelRejectionSVM"]
+__all__ = ["DoubleHingeSVM", "KernelRejectionSVM", "KernelRejectionSVMCV"]

@@ -10,165 +10,215 @@ and each sweep reads the pieces at the mean. A change of alpha then moves them b
 proximal step on the primal, or momentum on the dual. The mean is also the better
 primal point, so it is the answer, and alpha's dual value is its certificate.
 
+The gap has two parts: the *misfit* of each row's alpha to its pieces at the mean, and
+the *distance* between the mean and alpha's functions. Less damping shrinks the first
+faster, and more the second, so at first it is steered to level them.
+
 The mean keeps a trace of every row that alpha ever used. It is reset whenever the gap
-has fallen tenfold, which keeps it sparse and makes the convergence linear.
+has fallen far, which keeps it sparse and makes the convergence linear.
+
+One direction is damped more than the others: `_trend` says why.
 
 One outer step sweeps a few times over a working set: the rows that do not rest in a
 corner, and those closest to leaving one. It then updates the values of all other rows,
 and takes the gap on the full problem.
 """
 
+import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skreject.svm._problem import Problem, Solution, Space, relative_gap
+from skreject.svm._sweeps import PACE, ROW, coast, survey
+from skreject.svm._trend import Trend
 
-_RESTART_GAIN = 10.0
-# The damping is 3 / age, and the age grows by one a sweep. From a good start the mean
-# has less far to go, so it begins older and steadier.
-_COLD_AGE, _WARM_AGE = 20, 80
-_MAX_SWEEPS = 16
+# The damping is 3 / age, and the age grows by one a sweep.
+_FIRST_AGE, _RESET_AGE, _LEAST_AGE = 25, 8, 4
+# Later, the misfit always leads, being of first order, and steering would overshoot.
+_STEERED_STEPS = 8
+# The mean is reset at the first of these gaps, and then at each tenfold fall below the
+# second.
+_FIRST_RESET, _LATER_RESETS = 2e-2, 1e-3
+_MAX_SWEEPS = 32
+# From nothing, a first step on so many rows spares most others from ever moving.
+_SAMPLE_ROWS = 1024
 # Resting rows in the working set, as a share of the others, and the least number.
-_SPARE_SHARE, _SPARE_ROWS = 0.25, 64
+_SPARE_SHARE, _SPARE_ROWS = 0.05, 64
 # A row with this much slack and no coef has no loss, whatever the rounding.
 _SAFE_SLACK = 0.02
-# Below this gap, single precision's errors would pile up faster than it falls.
-_ROUNDING_GAP = 1e-4
+# Single precision's errors pile up. Below this gap they are removed more often.
+_FINE_GAP = 1e-4
 # The gap may stand still for this many outer steps before the solver gives up.
-_PATIENCE = 200
+_PATIENCE = 100
 
-_ALPHA, _MEAN = slice(0, 2), slice(2, 4)
-
-
-class Start(NamedTuple):
-    """A feasible alpha, and any functions near the optimum with their values."""
-
-    alpha: NDArray
-    coef: NDArray
-    values: NDArray
+# The fields of `ROW` as columns, and the halves of the coef and of the values.
+_ALPHA, _COEF, _VALUES = slice(2, 4), slice(4, 8), slice(8, 12)
+_OWN, _MEAN = slice(0, 2), slice(2, 4)
 
 
 def solve(
     problem: Problem,
     space: Space,
+    trend: Trend,
     *,
     tol: float,
     max_iter: int,
-    rng: np.random.Generator,
-    start: Start | None = None,
-    report: Callable[[float], None] = lambda gap: None,
+    seed: int,
+    certify: bool = True,
+    start: Solution | None = None,
+    report: Callable[[int, float], None] = lambda step, gap: None,
 ) -> Solution:
-    """Ascend until the relative gap is at most `tol`, or no longer falls."""
-    state = _State(problem, space, start)
-    # A warm mean is sparse already, and a reset would only disturb it.
-    restart_gap = 1.0 if start is None else 1e-2
-    spare, previous, record, record_step = _SPARE_SHARE, np.inf, np.inf, 0
+    """Ascend until the relative gap is at most `tol`, or no longer falls.
+
+    Without `certify`, the last gap may be one of single precision.
+    """
+    state = _State(problem, space, trend, np.random.default_rng(seed))
+    if start is not None:
+        state.begin_at(start)
+    elif len(problem.signs) > 2 * _SAMPLE_ROWS:
+        state.advance(state.sample(), n_sweeps=8)
+    gap, reset_gap, spare = state.measure(), _FIRST_RESET, _SPARE_SHARE
+    record, record_step = np.inf, 0
     for step in range(1, max_iter + 1):
-        active = state.working_set(spare)
-        # Few sweeps at first, while the working set is large and soon outdated.
-        ramp = 2 if start is None and len(active) > 1000 else 6
-        state.advance(active, min(ramp * step, _MAX_SWEEPS), rng)
-        objective, gap = state.measure()
+        active, previous = state.working_set(spare), gap
+        # Few sweeps at first, while a large working set is soon outdated.
+        n_sweeps = min((2 if len(active) > 1000 else 5) * step, _MAX_SWEEPS)
+        # The misfit falls much as the gap does, which tells when to look again.
+        state.advance(active, n_sweeps, enough=0.8 * tol / max(gap, tol))
+        gap = state.measure()
         if gap < 0.95 * record:
             record, record_step = gap, step
         last = step in (max_iter, 2 * record_step + _PATIENCE) or np.isnan(gap)
-        if gap <= tol or last or (gap < _ROUNDING_GAP and step % 4 == 0):
+        is_due = step % (4 if gap < _FINE_GAP else 12) == 0
+        if is_due or (certify and (gap <= tol or last)):
             state.refresh()
-            objective, gap = state.measure()
-        report(gap)
+            gap = state.measure()
+        report(step, gap)
         if gap <= tol or last:
             break
         # A gap that rises means that resting rows were pushed out of their corners.
-        spare = (
-            min(2 * spare, 1e6) if gap > previous else max(spare / 1.5, _SPARE_SHARE)
-        )
-        previous = gap
-        if 3 * tol < gap <= restart_gap / _RESTART_GAIN:
-            state.restart()
-            restart_gap, previous = gap, np.inf
-    return Solution(state.alpha, state.mean, objective, gap, step)
+        rose = gap > previous
+        spare = min(2 * spare, 1e6) if rose else max(spare / 1.5, _SPARE_SHARE)
+        if 3 * tol < gap <= reset_gap:
+            state.reset_mean()
+            reset_gap = min(gap / 10, _LATER_RESETS)
+        elif step <= _STEERED_STEPS:
+            state.steer()
+        else:
+            state.loosen(gap)
+    mean = state.coef[:, _MEAN].copy(), state.values[:, _MEAN].copy()
+    return Solution(state.alpha.copy(), *mean, state.objective, gap, step)
 
 
 class _State:
-    """Alpha, the mean's coef, and the values of both at every row."""
+    """Alpha, and the coef and values of its functions and of the mean, at every row.
 
-    def __init__(self, problem: Problem, space: Space, start: Start | None) -> None:
-        self.problem, self.space = problem, space
-        self.rows = np.arange(len(problem.signs))
-        self.values = np.zeros((len(self.rows), 4))
-        if start is None:
-            self.alpha, self.mean = np.zeros((2, len(self.rows), 2))
-            self.age = _COLD_AGE
-        else:
-            self.alpha, self.mean = start.alpha.copy(), start.coef.copy()
-            support = np.flatnonzero(self.alpha.any(axis=1))
-            coef = problem.coef(self.alpha[support], support)
-            self.values[:, _ALPHA] = space.apply(self.rows, support, coef)
-            self.values[:, _MEAN] = start.values
-            self.age = _WARM_AGE
+    They are one table, which compiled code reads as `rows`.
+    """
 
-    def restart(self) -> None:
-        self.mean = self.problem.coef(self.alpha)
-        self.values[:, _MEAN] = self.values[:, _ALPHA]
-        self.age = _COLD_AGE
+    def __init__(
+        self, problem: Problem, space: Space, trend: Trend, rng: np.random.Generator
+    ) -> None:
+        self.problem, self.space, self.trend, self.rng = problem, space, trend, rng
+        self.all = np.arange(len(problem.signs))
+        self.table = np.zeros((len(self.all), ROW.itemsize // 8))
+        self.alpha, self.coef = self.table[:, _ALPHA], self.table[:, _COEF]
+        self.values, self.rows = self.table[:, _VALUES], self.table.view(ROW)[:, 0]
+        self.rows["y"], self.rows["s"] = problem.signs, problem.weights
+        self.slack, self.record = np.empty(len(self.all)), np.zeros(1, PACE)
+        loss, self.pace = problem.loss, self.record[0]
+        self.record.view(np.float64)[:8] = *loss.offsets, *loss.slopes.flat, *loss.C
+        self.pace["draw"] = rng.integers(1, 2**30)
+        self.pace["ageing"] = space.definite
+        self.age: float = _FIRST_AGE
+        self.restrain(trend.share(problem))
 
-    def measure(self) -> tuple[float, float]:
-        """Return the mean's objective, and the relative gap."""
-        primal = self.problem.primal(self.mean, self.values[:, _MEAN])
-        dual = self.problem.dual(self.alpha, self.values[:, _ALPHA])
-        return primal, relative_gap(primal, dual)
+    def begin_at(self, start: Solution) -> None:
+        coef = self.problem.coef(start.alpha)
+        support = np.flatnonzero(start.alpha @ np.ones(2))
+        self.alpha[:] = start.alpha
+        self.coef[:, _OWN], self.coef[:, _MEAN] = coef, start.coef
+        self.values[:, _OWN] = self.space.apply(self.all, support, coef[support])
+        self.values[:, _MEAN] = start.values
+
+    def measure(self) -> float:
+        """Return the relative gap. Note the objective, the distance and the slack."""
+        self.objective, dual, self.distance = survey(self.record, self.rows, self.slack)
+        return relative_gap(self.objective, dual)
+
+    def steer(self) -> None:
+        """Change the damping towards that which levels the two parts of the gap."""
+        if self.pace["misfit"] > 0 and self.distance > 0:
+            factor = (self.pace["misfit"] / (2 * self.distance)) ** 0.25
+            self.age = max(self.age * min(max(factor, 0.5), 2), _LEAST_AGE)
+
+    def restrain(self, share: float) -> None:
+        """Let the steps see this share of the trend."""
+        self.pace["share"], self.hidden = share, math.sqrt(1 - share)
+        self.rows["trend"] = self.hidden * self.trend.values
+
+    def lead(self) -> NDArray:
+        """Return how far alpha's h and g are ahead of the mean's along the trend."""
+        along = self.trend.values @ self.coef
+        return along[_OWN] - along[_MEAN]
+
+    def loosen(self, gap: float) -> None:
+        """Show the steps more of the trend, if it is most of the gap."""
+        distance = self.lead() ** 2 @ (0.5 / self.problem.loss.C)
+        if distance > 0.7 * gap * self.objective:
+            self.restrain(min(3 * self.pace["share"], 1.0))
+
+    def reset_mean(self) -> None:
+        # The slack stays the old mean's, which knew better which rows will rest.
+        coast(self.rows, 0.0)
+        self.age = _RESET_AGE
+
+    def sample(self) -> NDArray:
+        return np.sort(self.rng.choice(len(self.all), _SAMPLE_ROWS, replace=False))
 
     def working_set(self, spare: float) -> NDArray:
-        slack = self.problem.slack(self.alpha, self.values[:, _MEAN])
-        size = int((1 + spare) * ((slack <= 0).sum() + _SPARE_ROWS))
-        if size >= len(slack):
-            return self.rows
-        return np.sort(np.argpartition(slack, size)[:size])
+        size = int((1 + spare) * (np.count_nonzero(self.slack <= 0) + _SPARE_ROWS))
+        if size >= len(self.all):
+            return self.all
+        return np.sort(np.argpartition(self.slack, size)[:size])
 
     def refresh(self) -> None:
         """Recompute, in double precision, every value that the gap depends on."""
-        coef = np.hstack([self.problem.coef(self.alpha), self.mean])
-        slack = self.problem.slack(self.alpha, self.values[:, _MEAN])
-        matters = coef.any(axis=1) | (slack < _SAFE_SLACK)
-        exact = self.space.apply_exactly(self.rows[matters], coef)
-        error = np.abs(exact - self.values[matters]).max(initial=0)
-        self.values[matters] = exact
+        used = np.abs(self.coef) @ np.ones(4) != 0
+        support, matters = np.flatnonzero(used), used | (self.slack < _SAFE_SLACK)
+        rows, coef = np.flatnonzero(matters), self.coef[support]
+        exact = self.space.apply_exactly(rows, support, coef)
+        error = np.abs(exact - self.values[rows]).max(initial=0)
+        self.values[rows] = exact
         if error * np.abs(self.problem.loss.slopes).sum() > _SAFE_SLACK / 4:
-            self.values[~matters] = self.space.apply_exactly(self.rows[~matters], coef)
+            rows = np.flatnonzero(~matters)
+            self.values[rows] = self.space.apply_exactly(rows, support, coef)
 
-    def advance(self, active: NDArray, n_sweeps: int, rng: np.random.Generator) -> None:
-        """Sweep over the active rows, then update all rows."""
-        problem = self.problem
-        sweep = self.space.restrict(active, n_sweeps)
-        signs, weights = problem.signs[active], problem.weights[active]
-        alpha, before = self.alpha[active], self.alpha[active]
-        at_alpha, at_mean = (self.values[active, h].copy() for h in (_ALPHA, _MEAN))
-        drift, kept = np.zeros_like(alpha), 1.0
-        for _ in range(n_sweeps):
-            # Momentum diverges where the dual is not concave.
-            damping = 3 / self.age if self.space.definite else 1.0
-            self.age += 1
-            at_mean += damping * (at_alpha - at_mean)
-            table, order = problem.loss.table(damping), rng.permutation(len(active))
-            moved = sweep(table, signs, weights, alpha, at_mean, order)
-            moved = np.ascontiguousarray(moved, dtype=np.float64)
-            at_mean += moved
-            at_alpha += moved / damping
-            drift += damping * (alpha - before - drift)
-            kept *= 1 - damping
-        # Had alpha stood still, the mean would have neared it. `drift` is the rest.
-        self.mean = kept * self.mean + (1 - kept) * problem.coef(self.alpha)
-        self.values[:, _MEAN] *= kept
-        self.values[:, _MEAN] += (1 - kept) * self.values[:, _ALPHA]
-        change = np.hstack([problem.coef(d, active) for d in (alpha - before, drift)])
-        self.alpha[active] = alpha
-        self.mean[active] += change[:, _MEAN]
-        self.values[active] = np.hstack([at_alpha, at_mean])
-        resting, changed = np.delete(self.rows, active), change.any(axis=1)
-        if resting.size and changed.any():
-            self.values[resting] += self.space.apply(
-                resting, active[changed], change[changed]
-            )
+    def advance(self, active: NDArray, n_sweeps: int, enough: float = 0.0) -> None:
+        """Sweep over the active rows, then update all rows.
+
+        The sweeps end early if the misfit falls to `enough` times what it was.
+        """
+        table, pace = self.table.take(active, axis=0), self.pace
+        rows = table.view(ROW)[:, 0]
+        rows["moved"] = pace["shift_h"] = pace["shift_g"] = 0
+        pace["lead_h"], pace["lead_g"] = self.hidden * self.lead()
+        pace["n_sweeps"], pace["goal"] = n_sweeps, enough * pace["misfit"]
+        # Momentum diverges where the dual is not concave.
+        pace["age"], pace["kept"] = self.age if self.space.definite else 3, 1
+        self.space.sweep(active, self.record, rows)
+        self.age = pace["age"]
+        # Had alpha stood still, the mean would have coasted. `change` is the rest.
+        coast(self.rows, pace["kept"])
+        moved = np.flatnonzero(rows["moved"])
+        if len(active) < len(self.all) and moved.size:
+            change = table[moved, _COEF] - self.coef[active[moved]]
+            resting = np.delete(self.all, active)
+            self.values[resting] += self.space.apply(resting, active[moved], change)
+        self.table[active] = table
+        shift = self.hidden * pace["shift_h"], self.hidden * pace["shift_g"]
+        self.coef[self.trend.anchors, _MEAN] += self.trend.coef * shift
+        self.rows["mean_h"] += self.trend.values * shift[0]
+        self.rows["mean_g"] += self.trend.values * shift[1]

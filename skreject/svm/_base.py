@@ -1,57 +1,25 @@
 """Fitting and evaluating a kernel machine, whatever its loss."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from pickle import UnpicklingError
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, compute_class_weight
+from sklearn.utils import Tags
 
 from skreject._core import params
 from skreject._core.bandwidth import resolve_gamma
-from skreject._core.inputs import (
-    check_target,
-    check_weights,
-    listing,
-    require_two_classes,
-    validate_input,
-)
+from skreject._core.inputs import check_target, is_plain_request
 from skreject._core.params import optional, rule
 from skreject._core.rejector import Rejector, atomic
-from skreject._core.tables import as_array, without_duplicates
 from skreject._core.warn import warn
 from skreject._gates.gate import Gate, Rating, Verdict
-from skreject.svm import _reference
+from skreject.svm import _inputs, _reference
 from skreject.svm._kernels import SCALE_ADVICE, Kernel
-from skreject.svm._problem import Loss, Problem
-
-_FLOATS = [np.float64, np.float32]
-_KERNELS = ("rbf", "linear", "poly", "sigmoid", "precomputed")
-
-
-def _check_kernel(name: str, kernel: Any) -> None:
-    if not callable(kernel):
-        params.check_option(name, kernel, _KERNELS)
-
-
-def _check_gamma(name: str, gamma: Any) -> None:
-    if isinstance(gamma, str):
-        params.check_option(name, gamma, ("scale", "auto", "median"))
-    else:
-        params.check_positive(name, gamma)
-
-
-def _check_class_weight(name: str, class_weight: Any) -> None:
-    if isinstance(class_weight, Mapping):
-        for label, weight in class_weight.items():
-            params.check_real(f"{name}[{label!r}]", weight, 0)
-    elif not (class_weight is None or str(class_weight) == "balanced"):
-        raise params.refuse(name, "None, 'balanced' or a dict", class_weight)
+from skreject.svm._margins import class_scores
+from skreject.svm._problem import Loss
 
 
 class KernelMachine(Rejector):
@@ -60,12 +28,12 @@ class KernelMachine(Rejector):
     __metadata_request__fit = {"sample_weight": True}  # noqa: RUF012
     _parameter_rules = Rejector._parameter_rules | {
         "C": params.check_positive,
-        "kernel": _check_kernel,
-        "gamma": _check_gamma,
+        "kernel": _inputs.check_kernel,
+        "gamma": _inputs.check_gamma,
         "degree": rule(params.check_integer, 0),
         "coef0": params.check_real,
         "fit_intercept": params.check_flag,
-        "class_weight": _check_class_weight,
+        "class_weight": _inputs.check_class_weight,
         "solver": rule(params.check_option, ("auto", "cd", "cvxopt")),
         "n_components": optional(params.check_integer, 1),
         "tol": params.check_positive,
@@ -123,49 +91,24 @@ class KernelMachine(Rejector):
         """
         self.theta_ = params.check_hinge_level(self.cost, self.theta)
         params.check_parameters(self)
-        loss, seed = self._loss(self.theta_), params.draw_seed(self.random_state)
-        X = self._read(X, np.float64, reset=True)
+        loss, seed = self._loss(self.theta_), _inputs.draw_seed(self)
+        X = _inputs.read_rows(self, X, reset=True)
         y = check_target(y, X.shape[0])
         classes, codes = np.unique(y, return_inverse=True)
-        given = check_weights(sample_weight, len(y))
-        given = np.ones(len(y)) if given is None else given
-        weights = given * self._class_weights(classes, y, given)[codes]
+        given, weights = _inputs.read_weights(y, sample_weight, self.class_weight)
         rows = np.flatnonzero(weights)
-        where = "y" if len(rows) == len(y) else "y, without the rows of zero weight,"
-        require_two_classes(np.unique(y[rows]), where)
         if self.solver == "cvxopt":
             _reference.check_usable(len(rows))
-        X, codes, weights = self._training_rows(X, rows), codes[rows], weights[rows]
-        positives = [1] if len(classes) == 2 else range(len(classes))
-        problems = {
-            f"class {classes[k]}": Problem(
-                loss, np.where(codes == k, 1.0, -1.0), weights
-            )
-            for k in positives
-        }
-        # Imported here, so that loading a model and predicting never import numba.
-        from skreject.svm._compiled import discard_cache
+        X = _inputs.training_rows(X, rows, self.kernel)
+        problems = _inputs.one_vs_rest(loss, codes[rows], len(classes), weights[rows])
+        # Imported here, so that loading a model and answering it never import numba.
+        from skreject.svm._jit import with_sound_cache
         from skreject.svm._training import Options, train
 
-        options = Options(
-            offset=float(self.fit_intercept),
-            reference=self.solver == "cvxopt",
-            n_components=self.n_components,
-            tol=self.tol,
-            max_iter=self.max_iter,
-            cache_bytes=self.cache_size * 2**20,
-            n_jobs=self.n_jobs,
-            verbose=bool(self.verbose),
-            # Users expect an exact SVM not to vary from fit to fit.
-            seed=0 if self.random_state is None and self.n_components is None else seed,
+        kernel, options = self._fit_kernel(X, given[rows]), Options.of(self, seed)
+        result = with_sound_cache(
+            partial(train, kernel, X, problems, self._n_functions, options)
         )
-        kernel = self._fit_kernel(X, given[rows])
-        solve = partial(train, kernel, X, problems, self._n_functions, options)
-        try:
-            result = solve()
-        except (EOFError, UnpicklingError):  # A crash left numba's cache half written.
-            discard_cache()
-            result = solve()
         solutions, support, self._functions, definite = result
         self.support_ = rows[support]
         if self.kernel == "precomputed":
@@ -177,40 +120,8 @@ class KernelMachine(Rejector):
         self._warn_unless_optimal(definite)
         return self
 
-    def _read(self, X: Any, dtype: Any, *, reset: bool) -> Any:
-        accept_sparse = False if self.kernel == "precomputed" else "csr"
-        options = {"accept_sparse": accept_sparse, "dtype": dtype}
-        return without_duplicates(validate_input(self, X, reset=reset, **options))
-
-    def _class_weights(self, classes: NDArray, y: NDArray, weights: NDArray) -> NDArray:
-        class_weight = self.class_weight
-        if isinstance(class_weight, Mapping):
-            class_weight = dict(class_weight)
-        with np.errstate(divide="ignore"):  # A class may have no weight at all.
-            found = compute_class_weight(
-                class_weight, classes=classes, y=y, sample_weight=weights
-            )
-        return np.where(np.isfinite(found), found, 0.0)
-
-    def _training_rows(self, X: Any, rows: NDArray) -> Any:
-        """Keep the weighted rows, in the form that is fastest to work on."""
-        if self.kernel == "precomputed":
-            if X.shape[0] != X.shape[1]:
-                raise ValueError(
-                    f"A precomputed kernel must be square, got shape {X.shape}."
-                )
-            return X if len(rows) == len(X) else X[np.ix_(rows, rows)]
-        X = X if len(rows) == X.shape[0] else X[rows]
-        if not sparse.issparse(X):
-            return np.ascontiguousarray(X)
-        cells = X.shape[0] * X.shape[1]
-        small = cells <= 2**22 and X.shape[1] <= 256
-        if not callable(self.kernel) and (small or X.nnz >= cells / 4):
-            return np.ascontiguousarray(as_array(X))
-        return sparse.csr_array(X)
-
     def _fit_kernel(self, X: Any, weights: NDArray) -> Kernel:
-        uses_gamma = self.kernel in ("rbf", "poly", "sigmoid")
+        uses_gamma = self.kernel in _inputs.KERNELS_WITH_GAMMA
         self.gamma_ = resolve_gamma(self.gamma, X, weights) if uses_gamma else None
         gamma, degree = self.gamma_ or 1.0, int(self.degree)
         return Kernel.for_rows(X, self.kernel, gamma, degree, float(self.coef0))
@@ -235,50 +146,17 @@ class KernelMachine(Rejector):
             return
         warn(message, ConvergenceWarning)
 
-    def _evaluate(self, X: Any, *, quick: bool = False) -> NDArray:
-        """Return every h, then every g.
-
-        With `quick`, most rows are settled in single precision, and only the close
-        calls in double.
-        """
+    def _evaluate(self, X: Any) -> NDArray:
+        """Return every h, then every g."""
         self._check_fitted()
-        X = self._read(X, _FLOATS, reset=False)
-        error = self._functions.single_precision_error(X.shape[0]) if quick else None
-        if error is None:
-            values = self._functions(X, self.n_jobs)
-        else:
-            values = self._functions(X, self.n_jobs, np.float32)
-            close = np.flatnonzero(~self._is_clear(values, error))
-            values[close] = self._functions(X[close], self.n_jobs)
-        if (bad := np.flatnonzero(~np.isfinite(values).all(axis=1))).size:
-            advice = "Scale them as in training."
-            raise ValueError(f"The kernel overflows on rows {listing(bad)}. {advice}")
-        return values
+        if not is_plain_request(self, X):
+            X = _inputs.read_rows(self, X, reset=False)
+        return self._functions.finite_values(X, self.n_jobs)
 
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
-        return self._apply_gate(self._evaluate(X, quick=quick))
-
-    def _apply_gate(self, values: NDArray) -> Verdict:
-        h, *_ = functions = np.hsplit(values, self._n_functions)
-        scores = np.hstack([np.zeros_like(h), h]) if h.shape[1] == 1 else h
-        rating = Rating(*self._label(*functions), scores=scores)
+        h, *_ = functions = np.hsplit(self._evaluate(X), self._n_functions)
+        rating = Rating(*self._label(*functions), scores=class_scores(h))
         return Gate(self._level, tie_proba=0.0).apply(rating)
-
-    def _is_clear(self, values: NDArray, error: float) -> NDArray:
-        """Mark the rows whose prediction no error of this size could change."""
-        verdict = self._apply_gate(values)
-        h = np.hsplit(values, self._n_functions)[0]
-        binary = h.shape[1] == 1
-        second, first = np.sort(np.hstack([-h, h]) if binary else h)[:, -2:].T
-        with np.errstate(invalid="ignore"):
-            label_is_safe = first - second > 2 * error
-        if self.reject_label_ is not None:
-            # Rejected whichever class comes first, so that the label is never shown.
-            label_is_safe |= ~verdict.accepted & (
-                binary | (first < self._level - error)
-            )
-        gate_is_safe = np.abs(verdict.clearance) > error
-        return label_is_safe & gate_is_safe & np.isfinite(values).all(axis=1)
 
     def decision_function(self, X: Any) -> NDArray:
         """Return the classifying function, also for rejected rows.

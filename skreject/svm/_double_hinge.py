@@ -52,7 +52,7 @@ class DoubleHingeSVM(KernelMachine):
     tol : float, default=1e-3
         The relative duality gap to stop at.
     max_iter : int, default=10_000
-        The limit on outer steps, each of which is up to 16 sweeps.
+        The limit on outer steps, each of which is up to 32 sweeps.
     cache_size : float, default=1024
         The most memory for stored kernel values, in MB.
     reject_label : str, number or None, default="auto"
@@ -60,8 +60,9 @@ class DoubleHingeSVM(KernelMachine):
         labels and -1 for others, or a free value if that is a class. None makes
         `predict` answer every row.
     n_jobs : int, default=None
-        Threads for kernel values. None means as many as BLAS may use, so that a
-        parallel search does not oversubscribe. It does not change the result.
+        Threads, for the classes or for kernel values. None means as many as BLAS may
+        use, so that a parallel search does not oversubscribe. It does not change the
+        result.
     verbose : int, default=0
         If not 0, show a progress bar with the gap.
     random_state : int, RandomState or None, default=None

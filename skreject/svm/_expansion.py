@@ -1,24 +1,24 @@
 """Fitted functions, and their evaluation in bounded memory."""
 
-from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils.extmath import row_norms
 
+from skreject._core.inputs import listing
 from skreject._core.tables import as_array
 from skreject.svm._kernels import Kernel, Pairs
-from skreject.svm._threads import run_serially, slices, threads
+from skreject.svm._threads import Run, run_serially, slices, threads
 
 # Cells of X that are converted at a time.
 _BATCH_CELLS = 2**21
-# Below this many kernel values, threads or a rough pass cost more than they save.
+# Below this many kernel values, threads cost more than they save.
 _LARGE = 2**20
-# With more rounding than this, a rough pass would leave too many rows in doubt.
-_USEFUL_ERROR = 0.25
+# Fewer rows or kernel values than these are not worth importing numba for.
+_COMPILED_ROWS, _COMPILED_VALUES = 256, 2**22
 
 
 @dataclass(frozen=True)
@@ -34,51 +34,51 @@ class Expansion:
     coef: NDArray
     intercept: NDArray
 
-    def __call__(
-        self, X: Any, n_jobs: int | None, dtype: DTypeLike = np.float64
-    ) -> NDArray:
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def _operand(self) -> Any:
+        """The basis, prepared once. A single row reads a narrow one by columns."""
+        assert self.kernel is not None
+        operand = self.kernel.operand(self.basis, np.float64, left=False)
+        return np.asfortranarray(operand) if self.kernel.can_fuse(operand) else operand
+
+    def finite_values(self, X: Any, n_jobs: int | None) -> NDArray:
+        """Evaluate, and refuse rows on which the kernel overflows."""
+        values = self(X, n_jobs)
+        if not np.isfinite(values).all():
+            rows = listing(np.flatnonzero(~np.isfinite(values).all(axis=1)))
+            advice = "Scale them as in training."
+            raise ValueError(f"The kernel overflows on rows {rows}. {advice}")
+        return values
+
+    def __call__(self, X: Any, n_jobs: int | None) -> NDArray:
         """Evaluate. Overflow gives values that are not finite, and no warning."""
+        n_values = X.shape[0] * len(self.coef)
+        if self.kernel is None or n_values < _LARGE:
+            return self._evaluate(X, Pairs, run_serially)
+        pays = X.shape[0] >= _COMPILED_ROWS and n_values >= _COMPILED_VALUES
+        with threads(n_jobs) as run:
+            if not (pays and self.kernel.can_fuse(X)):
+                return self._evaluate(X, Pairs, run)
+            from skreject.svm._fused import FusedPairs
+            from skreject.svm._jit import with_sound_cache
+
+            return with_sound_cache(partial(self._evaluate, X, FusedPairs, run))
+
+    def _evaluate(self, X: Any, kind: type[Pairs], run: Run) -> NDArray:
         out = np.empty((X.shape[0], self.coef.shape[1]))
-        batches = slices(X.shape[0], max(_BATCH_CELLS // X.shape[1], 256))
         with np.errstate(over="ignore", invalid="ignore"):
-            if self.kernel is None:
-                for batch in batches:
+            for batch in slices(len(out), max(_BATCH_CELLS // X.shape[1], 256)):
+                if self.kernel is None:
                     out[batch] = X[batch] @ self.coef
-                return out + self.intercept
-            right = self.kernel.operand(self.basis, dtype, left=False)
-            columns, coef = (
-                np.arange(len(self.coef)),
-                self.coef.astype(dtype, copy=False),
-            )
-            small = X.shape[0] * len(columns) < _LARGE
-            with nullcontext(run_serially) if small else threads(n_jobs) as run:
-                for batch in batches:
-                    rows = X[batch].astype(np.float64, copy=False)
-                    is_sparse = sparse.issparse(self.basis)
-                    rows = sparse.csr_array(rows) if is_sparse else as_array(rows)
-                    pairs = Pairs(
-                        self.kernel, self.kernel.operand(rows, dtype, left=True), right
-                    )
-                    out[batch] = pairs.product(
-                        np.arange(rows.shape[0]), columns, coef, run
-                    )
+                    continue
+                rows = X[batch].astype(np.float64, copy=False)
+                is_sparse = sparse.issparse(self.basis)
+                rows = sparse.csr_array(rows) if is_sparse else as_array(rows)
+                left = self.kernel.operand(rows, np.float64, left=True)
+                out[batch] = kind(self.kernel, left, self._operand).product(
+                    range(rows.shape[0]), range(len(self.coef)), self.coef, run
+                )
             return out + self.intercept
-
-    def single_precision_error(self, n_rows: int) -> float | None:
-        """Return a wide allowance for rounding in float32, or None if that never pays.
-
-        An RBF value is at most 1, and where it is not tiny, it is off by about
-        eps * (1 + gamma * |z|^2). The allowance is two such errors on every term with
-        all signs agreeing, plus sixteen times their size when the signs are random.
-        """
-        kernel = self.kernel
-        if kernel is None or kernel.centre is None or kernel.is_direct:
-            return None
-        if n_rows * len(self.coef) < _LARGE:
-            return None
-        reach = kernel.gamma * row_norms(self.basis - kernel.centre, squared=True)
-        terms = np.finfo(np.float32).eps * np.abs(self.coef) * (1 + reach)[:, None]
-        error = float(
-            (2 * terms.sum(axis=0) + 16 * np.linalg.norm(terms, axis=0)).max()
-        )
-        return error if error <= _USEFUL_ERROR else None

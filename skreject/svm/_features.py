@@ -8,12 +8,12 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
 from skreject._core.tables import as_array
-from skreject.svm._compiled import project_rows, sweep_features
 from skreject.svm._expansion import Expansion
-from skreject.svm._fused import CompiledPairs
+from skreject.svm._fused import exact_pairs
 from skreject.svm._kernels import Kernel
-from skreject.svm._problem import Sweep
-from skreject.svm._threads import Run, run_serially, slices
+from skreject.svm._linear import add_rows, project_rows, sweep_features
+from skreject.svm._sweeps import sweep_with
+from skreject.svm._threads import AT_ONCE, Run, slices
 
 # Cells handled in one call, which bounds both temporaries and the wait for a Ctrl-C.
 _CHUNK_CELLS = 2**20
@@ -23,6 +23,7 @@ class FeatureSpace:
     """A `Space` with K = F F' + offset, where the offset is 0 or 1."""
 
     definite = True
+    at_once = AT_ONCE
 
     def __init__(self, F: Any, offset: float, run: Run) -> None:
         self._F, self._offset, self._run = F, offset, run
@@ -40,29 +41,30 @@ class FeatureSpace:
             # One set of types, so that numba compiles once.
             self._compact = (
                 np.require(data, np.float32, ["C", "W"]),
-                columns.astype(np.int32),
+                columns.astype(np.uint32),
                 starts.astype(np.int64),
                 np.float32(offset),
             )
         self._chunk = max(_CHUNK_CELLS * n_rows // max(len(data), n_rows), 1)
 
-    def restrict(self, rows: NDArray, n_sweeps: int) -> Sweep:
-        def sweep(*arguments: NDArray) -> NDArray:
-            *fixed, order = arguments
-            moved = np.zeros((2, self._F.shape[1] + 1), np.float32)
+    def sweep(self, rows: NDArray, pace: NDArray, records: NDArray) -> None:
+        def once(order: NDArray) -> NDArray:
+            moved = self._zero_pairs(1)
+            fixed = self._compact, self._diagonal, moved[0]
             for part in slices(len(order), self._chunk):
-                sweep_features(
-                    *fixed, order[part], self._compact, rows, self._diagonal, moved
-                )
-            return self._project(rows, moved)
+                sweep_features(pace, records, rows, order[part], *fixed)
+            return np.ascontiguousarray(self._project(rows, moved).T)
 
-        return sweep
+        sweep_with(once, pace, records)
 
-    def _project(self, rows: NDArray, vectors: NDArray) -> NDArray:
-        out = np.empty((len(rows), 2))
+    def _zero_pairs(self, count: int) -> NDArray:
+        return np.zeros((count, 2 * (self._F.shape[1] + 1)), np.float32)
+
+    def _project(self, rows: NDArray, pairs: NDArray) -> NDArray:
+        out = np.empty((len(rows), 2 * len(pairs)), np.float32)
 
         def task(part: slice) -> None:
-            project_rows(self._compact, rows[part], vectors, out[part])
+            project_rows(self._compact, rows[part], pairs, out[part])
 
         self._run(task, len(rows), self._chunk)
         return out
@@ -76,17 +78,18 @@ class FeatureSpace:
         return weights
 
     def apply(self, targets: NDArray, sources: NDArray, coef: NDArray) -> NDArray:
-        vectors = np.ascontiguousarray(self._weights(sources, coef).T, np.float32)
-        return np.hstack(
-            [self._project(targets, vectors[two]) for two in slices(len(vectors), 2)]
-        )
+        pairs = self._zero_pairs(coef.shape[1] // 2)
+        add_rows(self._compact, sources, coef.astype(np.float32), pairs)
+        return self._project(targets, pairs)
 
-    def apply_exactly(self, targets: NDArray, coef: NDArray) -> NDArray:
-        _, functions = self._expand_linear(coef)
+    def apply_exactly(
+        self, targets: NDArray, sources: NDArray, coef: NDArray
+    ) -> NDArray:
+        weights = self._weights(sources, coef)
         out = np.empty((len(targets), coef.shape[1]))
 
         def task(part: slice) -> None:
-            out[part] = self._F[targets[part]] @ functions.coef + functions.intercept
+            out[part] = self._F[targets[part]] @ weights[:-1] + weights[-1]
 
         self._run(task, len(out), self._chunk)
         return out
@@ -115,7 +118,7 @@ class NystroemSpace(FeatureSpace):
     def __init__(
         self, kernel: Kernel, X: Any, landmarks: NDArray, offset: float, run: Run
     ) -> None:
-        pairs = CompiledPairs.among(kernel, X, np.float64)
+        pairs = exact_pairs(kernel, X)
         K = np.empty((len(landmarks),) * 2)
         pairs.fill(K, landmarks, landmarks, run, offset)
         if not np.isfinite(K).all():
@@ -129,15 +132,14 @@ class NystroemSpace(FeatureSpace):
         self._whiten = directions[:, keep] / np.sqrt(spectrum[keep])
         self._kernel, self._landmarks = kernel, landmarks
         self._basis = landmarks if kernel.function == "precomputed" else X[landmarks]
-        self._kernel_offset, shift = offset, offset * self._whiten.sum(axis=0)
+        self._kernel_offset = offset
         F = np.empty((X.shape[0], keep.sum()), np.float32)
 
         def task(part: slice) -> None:
             rows = np.arange(part.start, part.stop)
             with np.errstate(over="ignore"):
-                F[part] = (
-                    pairs.product(rows, landmarks, self._whiten, run_serially) + shift
-                )
+                K = np.empty((len(rows), len(landmarks)))
+                F[part] = pairs.fill(K, rows, landmarks, run, offset) @ self._whiten
 
         run(task, len(F), max(_CHUNK_CELLS // len(landmarks), 1))
         super().__init__(F, 0.0, run)

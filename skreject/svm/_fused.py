@@ -1,62 +1,151 @@
-"""Kernel values for fitting, where compiled code may help."""
+"""RBF values of narrow rows, used where they are computed and never stored."""
+
+import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
+from numpy.typing import DTypeLike, NDArray
 
-from skreject.svm._compiled import exp2_in_place, rbf_product
-from skreject.svm._kernels import Pairs
+from skreject.svm._jit import compiled
+from skreject.svm._kernels import Kernel, Pairs, Rows, take
+from skreject.svm._lanes import MOST_LANES, count_lanes, exp2, load, store
+from skreject.svm._stored import StoredPairs
 from skreject.svm._threads import Run
 
-# With wider rows the dot products dominate, and BLAS does them better.
-_MAX_WIDTH = 48
-_CHUNK = 384
+# Kernel values in one task of a thread: enough to pay for handing it over.
 _TASK_SIZE = 2**20
+# Sources whose sum is taken in the rows' own precision, before it joins the rest.
+_RUN = 512
 
 
-class CompiledPairs(Pairs):
-    """`Pairs` with a faster exponential, and a fused product for narrow RBF rows."""
+class FusedPairs(Pairs):
+    """`Pairs` for a kernel and rows that `Kernel.can_fuse`."""
 
-    def _exp2(self, block: NDArray) -> None:
-        # Double-precision tiles are too rare to be worth compiling for.
-        if block.dtype == np.float32:
-            exp2_in_place(block.reshape(-1))
-        else:
-            super()._exp2(block)
-
-    def product(
-        self, rows: NDArray, columns: NDArray, coef: NDArray, run: Run
+    def fill(
+        self, out: NDArray, rows: NDArray, columns: NDArray, run: Run, offset: float = 0
     ) -> NDArray:
-        expanded = self.kernel.function == "rbf" and not self.kernel.is_direct
-        narrow = not sparse.issparse(self.left) and self.left.shape[1] <= _MAX_WIDTH
-        if not (expanded and narrow and coef.shape[1] <= 4 and len(columns)):
-            return super().product(rows, columns, coef, run)
-        dtype, depth = self.left.dtype, _round_up(self.left.shape[1], 4)
-        n_chunks = -(-len(columns) // _CHUNK)
-        width = _round_up(-(-len(columns) // n_chunks), 32)
-
-        def chunked(values: NDArray, height: int) -> NDArray:
-            padded = _pad(values, n_chunks * width, height, dtype)
-            return padded.reshape(n_chunks, width, height).transpose(0, 2, 1).copy()
-
-        right, weights = chunked(self.right[columns], depth), chunked(coef, 4)
-        left = _pad(self.left.take(rows, axis=0), _round_up(len(rows), 2), depth, dtype)
-        out = np.zeros((len(left), 4))
+        if len(columns) % MOST_LANES or out.dtype != self.left.dtype:
+            return super().fill(out, rows, columns, run, offset)
+        right = self.right.take(columns, axis=0)
+        right = right.reshape(-1, MOST_LANES, right.shape[1]).transpose(0, 2, 1).copy()
 
         def task(band: slice) -> None:
-            rbf_product(
-                left[band], right, weights, np.empty((2, width), dtype), out[band]
-            )
+            _fill(self.left, rows[band], right, float(offset), out[band])
 
-        run(task, len(left), _round_up(max(_TASK_SIZE // len(columns), 64), 2))
-        return out[: len(rows), : coef.shape[1]]
+        run(task, len(rows), _task_rows(len(columns)))
+        return out
+
+    def product(self, rows: Rows, columns: Rows, coef: NDArray, run: Run) -> NDArray:
+        rows = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+        dtype, n_sources = self.left.dtype, len(columns) + -len(columns) % 4
+        right = np.zeros((n_sources, self.right.shape[1]), dtype)
+        weights = np.zeros((n_sources, coef.shape[1]), dtype)
+        right[: len(columns)] = take(self.right, columns)
+        weights[: len(columns)] = coef
+        out = np.zeros((len(rows), coef.shape[1]))
+
+        def task(band: slice) -> None:
+            across = aligned((right.shape[1] + coef.shape[1], MOST_LANES), dtype)
+            targets, sums = across[: right.shape[1]], across[right.shape[1] :]
+            _product(self.left, rows[band], right, weights, targets, sums, out[band])
+
+        run(task, len(rows), _task_rows(len(columns)))
+        return out
 
 
-def _round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
+def pairs_among(kernel: Kernel, X: Any, dtype: DTypeLike) -> Pairs:
+    """Pair the training rows with themselves, in the fastest way."""
+    return (FusedPairs if kernel.can_fuse(X) else Pairs).among(kernel, X, dtype)
 
 
-def _pad(values: NDArray, n_rows: int, n_columns: int, dtype: np.dtype) -> NDArray:
-    padded = np.zeros((n_rows, n_columns), dtype)
-    padded[: len(values), : values.shape[1]] = values
-    return padded
+def exact_pairs(kernel: Kernel, X: Any) -> Pairs | StoredPairs:
+    """The same in double precision, for a precomputed kernel too."""
+    if kernel.function == "precomputed":
+        return StoredPairs(X)
+    return pairs_among(kernel, X, np.float64)
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
+    """Return an empty array that starts on a cache line, as lanes load fastest."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.empty(size + 64, np.uint8)
+    start = -spare.__array_interface__["data"][0] % 64
+    return spare[start : start + size].view(dtype).reshape(shape)
+
+
+def _task_rows(n_columns: int) -> int:
+    return MOST_LANES * (_TASK_SIZE // (MOST_LANES * n_columns + 1) + 1)
+
+
+@compiled(inline="always")
+def _four_rows(
+    X: NDArray, rows: tuple[int, ...], is_right: int, across: NDArray, lane: int
+) -> tuple[Any, ...]:
+    """Return the kernel values of four rows of one operand with lanes of the other.
+
+    `across` is that other one, transposed. Their last two columns are a norm and a 1,
+    in opposite orders, so those products are only sums.
+    """
+    (i, j, k, m), n_features = rows, X.shape[1] - 2
+    norm, z = n_features + is_right, load(across, n_features + 1 - is_right, lane)
+    a, b, c, d = z + X[i, norm], z + X[j, norm], z + X[k, norm], z + X[m, norm]
+    for f in range(n_features):
+        z = load(across, f, lane)
+        a += z * X[i, f]
+        b += z * X[j, f]
+        c += z * X[k, f]
+        d += z * X[m, f]
+    return exp2(a), exp2(b), exp2(c), exp2(d)
+
+
+@compiled()
+def _fill(
+    left: NDArray, rows: NDArray, right: NDArray, offset: float, out: NDArray
+) -> None:
+    """Write the kernel values with `right`, which is transposed in chunks."""
+    last = len(rows) - 1
+    for i in range(0, len(rows), 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        four = rows[i], rows[j], rows[k], rows[m]
+        for column in range(0, out.shape[1], count_lanes(out)):
+            across, lane = right[column // MOST_LANES], column % MOST_LANES
+            a, b, c, d = _four_rows(left, four, 0, across, lane)
+            store(out, i, column, a + offset)
+            store(out, j, column, b + offset)
+            store(out, k, column, c + offset)
+            store(out, m, column, d + offset)
+
+
+@compiled()
+def _product(
+    left: NDArray,
+    rows: NDArray,
+    right: NDArray,
+    coef: NDArray,
+    targets: NDArray,
+    sums: NDArray,
+    out: NDArray,
+) -> None:
+    """Add ``K[rows, right] @ coef`` to `out`. `right` has a multiple of four rows.
+
+    Each target has a lane to itself, so its sum does not depend on the others.
+    """
+    n_lanes = count_lanes(left)
+    for top in range(0, len(rows), n_lanes):
+        n_targets = min(n_lanes, len(rows) - top)
+        for lane in range(n_lanes):
+            row = rows[top + lane % n_targets]
+            for f in range(len(targets)):
+                targets[f, lane] = left[row, f]
+        for start in range(0, len(right), _RUN):
+            for j in range(len(sums)):
+                for lane in range(n_lanes):
+                    sums[j, lane] = 0
+            for i in range(start, min(start + _RUN, len(right)), 4):
+                a, b, c, d = _four_rows(right, (i, i + 1, i + 2, i + 3), 1, targets, 0)
+                for j in range(len(sums)):
+                    total = load(sums, j, 0) + a * coef[i, j] + b * coef[i + 1, j]
+                    store(sums, j, 0, total + c * coef[i + 2, j] + d * coef[i + 3, j])
+            for lane in range(n_targets):
+                for j in range(len(sums)):
+                    out[top + lane, j] += sums[j, lane]

@@ -13,6 +13,9 @@ from sklearn.utils.extmath import row_norms
 from skreject._core.tables import as_array
 from skreject.svm._threads import Run, slices
 
+#: Positions of rows. Those of a range need not be copied.
+Rows = NDArray | range
+
 SCALE_ADVICE = "Scaling X, for example with StandardScaler, or a lower C usually helps."
 
 # A tile of this shape stays in a core's own cache between the passes over it.
@@ -21,6 +24,7 @@ _TILE_ROWS, _TILE_COLUMNS = 256, 256
 _TASK_SIZE = 2**19
 # Expanding |x - z|^2 loses about eps * gamma * |x|^2 in the exponent.
 _SINGLE_REACH, _DOUBLE_REACH = 2e3, 1e6
+_FUSED_COLUMNS = 64
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,11 @@ class Kernel:
         """Whether distances must be taken by subtraction, which is slower."""
         return self.centre is not None and self.reach > _DOUBLE_REACH
 
+    def can_fuse(self, X: Any) -> bool:
+        """Whether compiled code computes this kernel on such rows faster than BLAS."""
+        dense_rbf = self.centre is not None and not self.is_direct
+        return dense_rbf and X.shape[1] <= _FUSED_COLUMNS
+
     def operand(self, X: Any, dtype: DTypeLike, *, left: bool) -> Any:
         """Extend rows so that left @ right.T is the kernel's argument."""
         if callable(self.function) or self.function == "precomputed" or self.is_direct:
@@ -97,29 +106,22 @@ class Pairs:
     @classmethod
     def among(cls, kernel: Kernel, X: Any, dtype: DTypeLike) -> Self:
         """Pair the training rows with themselves."""
-        basis = np.arange(X.shape[0]) if kernel.function == "precomputed" else X
-        right = kernel.operand(basis, dtype, left=False)
+        right = kernel.operand(X, dtype, left=False)
         return cls(kernel, kernel.operand(X, dtype, left=True), right)
 
-    def _exp2(self, block: NDArray) -> None:
-        np.exp2(block, out=block)
-
-    def tile(self, rows: NDArray, columns: NDArray) -> NDArray:
+    def tile(self, rows: Rows, columns: Rows) -> NDArray:
         """Return the kernel values of a few rows and columns."""
         kernel = self.kernel
+        left, right = take(self.left, rows), take(self.right, columns)
         if kernel.function == "precomputed":
-            # For many columns, two takes beat one fancy index.
-            if self.left.shape[1] <= 4 * len(columns):
-                return self.left[rows].take(self.right[columns], axis=1)
-            return self.left[np.ix_(rows, self.right[columns])]
-        left, right = _take(self.left, rows), _take(self.right, columns)
+            return left.take(right, axis=1)
         if callable(kernel.function):
             return _call(kernel.function, left, right)
         if kernel.is_direct:
             return np.exp(-kernel.gamma * cdist(left, right, "sqeuclidean"))
         block = np.ascontiguousarray(as_array(left @ right.T))
         if kernel.function == "rbf":
-            self._exp2(block)
+            np.exp2(block, out=block)
         elif kernel.function == "sigmoid":
             np.tanh(block, out=block)
         elif kernel.function == "poly":
@@ -137,9 +139,20 @@ class Pairs:
         self._visit(store, rows, columns, run)
         return out
 
-    def product(
-        self, rows: NDArray, columns: NDArray, coef: NDArray, run: Run
-    ) -> NDArray:
+    def matrix(self, run: Run) -> NDArray:
+        """Return the whole kernel matrix of rows that are paired with themselves."""
+        rows = np.arange(self.left.shape[0])
+        K = np.empty((len(rows),) * 2)
+
+        def task(band: slice) -> None:
+            rest = slice(band.start, None)
+            self.fill(K[band, rest], rows[band], rows[rest], run)
+            K[band.stop :, band] = K[band, band.stop :].T
+
+        run(task, len(rows), _TILE_ROWS)
+        return K
+
+    def product(self, rows: Rows, columns: Rows, coef: NDArray, run: Run) -> NDArray:
         """Return ``K[rows, columns] @ coef`` without holding that block."""
         out = np.zeros((len(rows), coef.shape[1]))
 
@@ -152,8 +165,8 @@ class Pairs:
     def _visit(
         self,
         use: Callable[[slice, slice, NDArray], None],
-        rows: NDArray,
-        columns: NDArray,
+        rows: Rows,
+        columns: Rows,
         run: Run,
     ) -> None:
         """Hand each tile to `use`. No two threads share a band of rows."""
@@ -175,7 +188,10 @@ class Pairs:
         run(task, len(rows), height * bands)
 
 
-def _take(X: Any, rows: NDArray) -> Any:
+def take(X: Any, rows: Rows) -> Any:
+    """Select rows of an operand."""
+    if isinstance(rows, range):
+        return X if len(rows) == X.shape[0] else X[rows.start : rows.stop]
     return X[rows] if sparse.issparse(X) else X.take(rows, axis=0)
 
 

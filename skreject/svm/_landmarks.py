@@ -5,17 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject.svm._kernels import Kernel, Pairs
+from skreject.svm._fused import exact_pairs
+from skreject.svm._kernels import Kernel
 from skreject.svm._threads import run_serially, slices
 
 _POOL_ROWS = 4000
 # Choosing costs pool * count^2, and matters less the more landmarks there are.
 _MAX_CHOSEN = 1000
-
-
-def random_landmarks(weights: NDArray, count: int, rng: np.random.Generator) -> NDArray:
-    """Draw rows in proportion to their weight, in a random order."""
-    return rng.choice(len(weights), count, replace=False, p=weights / weights.sum())
 
 
 def spread_landmarks(
@@ -26,11 +22,20 @@ def spread_landmarks(
     This is randomly pivoted Cholesky, on a pool of rows. A plain draw spends most
     landmarks on near twins in the dense regions.
     """
-    pairs = Pairs.among(kernel, X, np.float64)
-    pool = random_landmarks(weights, min(len(weights), max(_POOL_ROWS, count)), rng)
-    parts = (pool[part] for part in slices(len(pool), 64))
+    size = min(len(weights), max(_POOL_ROWS, count))
+    pool = rng.choice(len(weights), size, replace=False, p=weights / weights.sum())
+    precomputed = kernel.function == "precomputed"
+    pairs = exact_pairs(kernel, X if precomputed else X[pool])
+    rows = pool if precomputed else np.arange(size)
+
+    def values(some: NDArray, others: NDArray) -> NDArray:
+        return pairs.fill(
+            np.empty((len(some), len(others))), some, others, run_serially
+        )
+
+    parts = (rows[part] for part in slices(size, 64))
     with np.errstate(all="ignore"):  # Overflow ends the loop, and is reported later.
-        left = np.concatenate([pairs.tile(part, part).diagonal() for part in parts])
+        left = np.concatenate([values(part, part).diagonal() for part in parts])
         floor = 1e-9 * left.max()
         factor = np.empty((min(count, _MAX_CHOSEN), len(pool)))
         chosen = np.zeros(len(pool), dtype=bool)
@@ -39,7 +44,7 @@ def spread_landmarks(
             if not 0 < odds.sum() < np.inf:
                 break
             pivot = rng.choice(len(pool), p=odds / odds.sum())
-            pairs.fill(row[:, None], pool, pool[[pivot]], run_serially)
+            row[:] = values(rows, rows[[pivot]])[:, 0]
             row -= factor[:step, pivot] @ factor[:step]
             row /= np.sqrt(left[pivot])
             left -= row**2

@@ -21,7 +21,6 @@ value, so their gap is a certificate.
 Below, `values` holds h and g at the rows, and `coef` holds u and w.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
@@ -50,16 +49,6 @@ class Loss:
         slopes = np.array([[1.0, 0.0], [(1 - theta) / theta, 0.0]])
         return cls(np.ones(2), slopes, np.array([C, C]))
 
-    def table(self, damping: float) -> NDArray:
-        """Return the loss, with C damped, as one array for the compiled code.
-
-        The last two rows are the dual's curvature in one row's pair, if K[i, i] is 1.
-        """
-        table = np.empty((6, 2))
-        table[0], table[1:3], table[3] = self.offsets, self.slopes, damping * self.C
-        table[4:] = (self.slopes * table[3]) @ self.slopes.T
-        return table
-
 
 @dataclass(frozen=True)
 class Problem:
@@ -75,34 +64,13 @@ class Problem:
         coef[:, 0] *= self.signs[rows]
         return coef
 
-    def pieces(self, values: NDArray) -> NDArray:
-        """Return both pieces of every row."""
-        margins = values.copy()
-        margins[:, 0] *= self.signs
-        return self.loss.offsets - margins @ self.loss.slopes.T
-
-    def primal(self, coef: NDArray, values: NDArray) -> float:
-        """Return the primal objective of any functions, given with their values."""
-        loss = self.weights @ np.maximum(np.maximum(*self.pieces(values).T), 0)
-        return float(loss) + self._penalty(coef, values)
-
-    def dual(self, alpha: NDArray, values: NDArray) -> float:
-        """Return the dual objective, given the values of alpha's own functions."""
-        reward = (alpha @ self.loss.offsets).sum()
-        return float(reward) - self._penalty(self.coef(alpha), values)
-
-    def _penalty(self, coef: NDArray, values: NDArray) -> float:
-        return float(((coef * values) @ (0.5 / self.loss.C)).sum())
-
-    def slack(self, alpha: NDArray, values: NDArray) -> NDArray:
-        """Return how far each row's pieces must move before its alpha should.
-
-        It is positive only for a row that rests in a corner of its triangle.
-        """
-        (a, b), (pa, pb) = alpha.T, self.pieces(values).T
-        corners = [(a == 0) & (b == 0), a == self.weights, b == self.weights]
-        leads = [-np.maximum(pa, pb), pa - np.maximum(pb, 0), pb - np.maximum(pa, 0)]
-        return np.select(corners, leads, default=0.0)
+    def objectives(self, alpha: NDArray, values: NDArray) -> tuple[float, float]:
+        """Return the primal and the dual objective, given alpha's own values."""
+        margins = values * np.column_stack([self.signs, np.ones(len(values))])
+        pieces = self.loss.offsets - margins @ self.loss.slopes.T
+        loss = self.weights @ pieces.max(axis=1, initial=0)
+        penalty = ((self.coef(alpha) * values) @ (0.5 / self.loss.C)).sum()
+        return loss + penalty, (alpha @ self.loss.offsets).sum() - penalty
 
 
 def relative_gap(primal: float, dual: float) -> float:
@@ -111,18 +79,17 @@ def relative_gap(primal: float, dual: float) -> float:
 
 
 class Solution(NamedTuple):
-    """What every solver returns: a dual point, a primal one, and the gap between."""
+    """What every solver returns: a dual point, a primal one, and the gap between.
+
+    Any solution on the same rows and weights is a start for another problem.
+    """
 
     alpha: NDArray
     coef: NDArray
+    values: NDArray
     objective: float
     gap: float
     n_iter: int
-
-
-#: ``sweep(table, signs, weights, alpha, values, order)`` steps once on each of a set
-#: of rows, changes `alpha` in place, and returns the change of their `values`.
-Sweep = Callable[[NDArray, NDArray, NDArray, NDArray, NDArray, NDArray], NDArray]
 
 
 class Space(Protocol):
@@ -130,15 +97,21 @@ class Space(Protocol):
 
     #: Whether K is positive semi-definite, without which no gap is a certificate.
     definite: bool
+    #: The mean of K's diagonal, or infinity if K would overflow.
+    typical_value: float
+    #: How many problems may use it side by side.
+    at_once: int
 
-    def restrict(self, rows: NDArray, n_sweeps: int) -> Sweep:
-        """Prepare for so many sweeps over these rows."""
+    def sweep(self, rows: NDArray, pace: NDArray, records: NDArray) -> None:
+        """Do the sweeps that `pace` asks for, on these rows' records: see `_sweeps`."""
 
     def apply(self, targets: NDArray, sources: NDArray, coef: NDArray) -> NDArray:
         """Return ``K[targets, sources] @ coef``, in single precision."""
 
-    def apply_exactly(self, targets: NDArray, coef: NDArray) -> NDArray:
-        """Return ``K[targets] @ coef`` in double precision."""
+    def apply_exactly(
+        self, targets: NDArray, sources: NDArray, coef: NDArray
+    ) -> NDArray:
+        """The same in double precision."""
 
     def matrix(self) -> NDArray:
         """Return all of K in double precision."""

@@ -74,7 +74,7 @@ def solve(problem: Problem, space: Space, *, tol: float, max_iter: int) -> Solut
         trimmed = np.where(alpha > floor * problem.weights[:, None], alpha, 0.0)
         coef = problem.coef(trimmed)
         values = K @ coef
-        primal, dual = problem.primal(coef, values), problem.dual(trimmed, values)
+        primal, dual = problem.objectives(trimmed, values)
         if (gap := relative_gap(primal, dual)) <= tol:
             break
-    return Solution(trimmed, coef, primal, gap, int(result["iterations"]))
+    return Solution(trimmed, coef, values, primal, gap, int(result["iterations"]))

@@ -27,6 +27,8 @@ class KernelRejectionSVM(KernelMachine):
     Inside the reject region h is near 0, so labels forced out of it are poor. Far
     from all data the offset decides, so this is no novelty detector.
 
+    The defaults are only a start. :class:`KernelRejectionSVMCV` tunes them.
+
     Parameters
     ----------
     cost : float, default=0.2
@@ -61,7 +63,7 @@ class KernelRejectionSVM(KernelMachine):
     tol : float, default=1e-3
         The relative duality gap to stop at.
     max_iter : int, default=10_000
-        The limit on outer steps, each of which is up to 16 sweeps.
+        The limit on outer steps, each of which is up to 32 sweeps.
     cache_size : float, default=1024
         The most memory for stored kernel values, in MB.
     reject_label : str, number or None, default="auto"
@@ -69,8 +71,9 @@ class KernelRejectionSVM(KernelMachine):
         labels and -1 for others, or a free value if that is a class. None makes
         `predict` answer every row.
     n_jobs : int, default=None
-        Threads for kernel values. None means as many as BLAS may use, so that a
-        parallel search does not oversubscribe. It does not change the result.
+        Threads, for the classes or for kernel values. None means as many as BLAS may
+        use, so that a parallel search does not oversubscribe. It does not change the
+        result.
     verbose : int, default=0
         If not 0, show a progress bar with the gap.
     random_state : int, RandomState or None, default=None

@@ -1,12 +1,13 @@
 """Python threads that each run one single-threaded BLAS call at a time."""
 
 import os
+import sys
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
@@ -14,6 +15,12 @@ from threadpoolctl import ThreadpoolController
 #: ``run(task, n_items, size)`` calls `task` on each slice of `size` items. The slices
 #: do not depend on the number of threads, so neither does the result.
 Run = Callable[[Callable[[slice], None], int, int], None]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+#: The most problems that are solved side by side. Each has its share of the memory,
+#: whatever the number of threads.
+AT_ONCE = 8
 
 _LIMIT_VARIABLES = "VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"
 _lock = threading.Lock()
@@ -57,28 +64,67 @@ def _one_blas_thread() -> Iterator[tuple[int, bool]]:
             limit.close()
 
 
+class Workers:
+    """A `Run` that shares its tasks between the calling thread and a pool's.
+
+    A task that calls it again does that work in its own thread.
+    """
+
+    def __init__(self, pool: ThreadPoolExecutor, count: int) -> None:
+        self._pool, self._count = pool, count
+        self._idle = threading.Lock()
+        self._failures: list[BaseException] = []
+
+    def __call__(self, task: Callable[[slice], None], n_items: int, size: int) -> None:
+        self.map(task, slices(n_items, size))
+
+    def check(self) -> None:
+        """Raise if another task has failed or was interrupted. Long tasks ask often."""
+        if self._failures:
+            raise CancelledError
+
+    def map(
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        at_once: int = sys.maxsize,
+    ) -> list[Result]:
+        """Return the function of each item, with at most `at_once` under way."""
+        results: list[Any] = [None] * len(items)
+        waiting = iter(list(enumerate(items)))
+
+        def work() -> None:
+            for place, item in waiting:
+                self.check()
+                results[place] = function(item)
+
+        n_helpers = min(self._count, len(items), at_once) - 1
+        if n_helpers < 1 or not self._idle.acquire(blocking=False):
+            work()
+            return results
+        helpers = [self._pool.submit(self._attempt, work) for _ in range(n_helpers)]
+        self._attempt(work)
+        self._attempt(lambda: [job.cancel() or job.result() for job in helpers])
+        self._idle.release()
+        if self._failures:
+            raise self._failures[0]
+        return results
+
+    def _attempt(self, work: Callable[[], Any]) -> None:
+        try:
+            work()
+        except BaseException as error:
+            self._failures.append(error)
+
+
 @contextmanager
-def threads(n_jobs: int | None) -> Iterator[Run]:
+def threads(n_jobs: int | None) -> Iterator[Workers]:
     """Provide threads. None means as many as BLAS may use, which joblib limits."""
     with _one_blas_thread() as (allowed, lowered):
         count = allowed if n_jobs is None else n_jobs
         if count < 0:
             count += cpu_count() + 1
-        if count <= 1:
-            yield run_serially
-            return
         # MKL has a limit for each thread, which a new one does not inherit.
         limit = partial(_blas().limit, limits=1) if lowered else None
-        pool = ThreadPoolExecutor(count, "skreject", initializer=limit)
-
-        def run(task: Callable[[slice], None], n_items: int, size: int) -> None:
-            if n_items <= size:
-                run_serially(task, n_items, size)
-            else:
-                list(pool.map(task, slices(n_items, size)))
-
-        try:
-            yield run
-        finally:
-            # After a Ctrl-C, wait only for the short tasks that are under way.
-            pool.shutdown(cancel_futures=True)
+        with ThreadPoolExecutor(max(count - 1, 1), "skreject", limit) as pool:
+            yield Workers(pool, count)

@@ -1,32 +1,37 @@
 """Choosing how to hold the kernel, and solving every class's problem on it."""
 
-from dataclasses import dataclass
-from typing import Any
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 
+from skreject._core.tables import as_array
+from skreject._core.warn import warn
 from skreject.svm import _ascent, _reference
 from skreject.svm._expansion import Expansion
 from skreject.svm._features import FeatureSpace, NystroemSpace
 from skreject.svm._gram import GramSpace
 from skreject.svm._kernels import SCALE_ADVICE, Kernel
-from skreject.svm._landmarks import random_landmarks, spread_landmarks
+from skreject.svm._landmarks import spread_landmarks
 from skreject.svm._problem import Problem, Solution
 from skreject.svm._progress import gap_bar
-from skreject.svm._threads import Run, threads
+from skreject.svm._threads import AT_ONCE, Workers, threads
+from skreject.svm._trend import Trend
 
 # Beyond this product of C, weight and kernel value, no solver here gets anywhere.
 _HOPELESS_SCALE = 1e11
 # The landmarks' eigendecomposition is cubic: at this size, minutes and 3 GB.
 _MAX_COMPONENTS = 10_000
-# From so many rows on, an exact fit starts from a rough one on Nystroem features.
-_SKETCH_FROM = 3000
-_SKETCH_TOL, _SKETCH_STEPS = 1e-2, 20
+# A fit is slow if it is still above this gap after so many outer steps. X is unscaled
+# if a column's range is this wide, since outliers in standardised ones seldom are.
+_SLOW_GAP, _SLOW_STEPS, _WIDE_RANGE = 1e-3, 20, 100
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """The estimator's settings that are not part of the loss or the kernel."""
 
     offset: float
@@ -38,102 +43,147 @@ class Options:
     n_jobs: int | None
     verbose: bool
     seed: int
+    #: Whether the last gap is taken in double precision.
+    certify: bool = True
+
+    @classmethod
+    def of(cls, machine: Any, seed: int) -> Self:
+        return cls(
+            offset=float(machine.fit_intercept),
+            reference=machine.solver == "cvxopt",
+            n_components=machine.n_components,
+            tol=machine.tol,
+            max_iter=machine.max_iter,
+            cache_bytes=machine.cache_size * 2**20,
+            n_jobs=machine.n_jobs,
+            verbose=bool(machine.verbose),
+            seed=seed,
+        )
+
+
+class Solver:
+    """The kernel of some rows, prepared once for any problems on them, from any start.
+
+    `at_once` is the most problems that will be solved side by side. `if_slow` is told
+    the gap of each one that takes long.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        X: Any,
+        weights: NDArray,
+        at_once: int,
+        options: Options,
+        workers: Workers,
+        if_slow: Callable[[float], None],
+    ) -> None:
+        self._options, self._workers, self._if_slow = options, workers, if_slow
+        self.space: GramSpace | FeatureSpace
+        count, offset = options.n_components, options.offset
+        if count is not None and count < X.shape[0]:
+            if count > _MAX_COMPONENTS:
+                raise ValueError(
+                    f"n_components must be at most {_MAX_COMPONENTS}, got {count}. "
+                    "Beyond that, use None: the exact fit."
+                )
+            rng = np.random.default_rng(options.seed)
+            landmarks = np.sort(spread_landmarks(kernel, X, weights, count, rng))
+            self.space = NystroemSpace(kernel, X, landmarks, offset, workers)
+        elif kernel.function == "linear":
+            self.space = FeatureSpace(X, offset, workers)
+        else:
+            room, at_once = options.cache_bytes, min(at_once, AT_ONCE)
+            self.space = GramSpace(kernel, X, offset, room, at_once, workers)
+        with np.errstate(all="ignore"):  # `solve` names an overflow.
+            self._trend = Trend.find(self.space, X.shape[0])
+
+    def solve(
+        self,
+        problem: Problem,
+        start: Solution | None = None,
+        report: Callable[[float], None] = lambda gap: None,
+    ) -> Solution:
+        """Solve to the options' `tol`. Threads may call this side by side."""
+        space, options = self.space, self._options
+        C = problem.loss.C.max() * problem.weights.mean()
+        if not space.typical_value * C <= _HOPELESS_SCALE:
+            raise ValueError(
+                f"Kernel values of about {space.typical_value:.2g}, with C times the "
+                f"weights at {C:.2g}, are too large a scale to converge. {SCALE_ADVICE}"
+            )
+        limits: dict[str, Any] = {"tol": options.tol, "max_iter": options.max_iter}
+        if options.reference:
+            solution = _reference.solve(problem, space, **limits)
+            report(solution.gap)
+            return solution
+
+        def watch(step: int, gap: float) -> None:
+            self._workers.check()
+            report(gap)
+            if step == _SLOW_STEPS and gap > max(options.tol, _SLOW_GAP):
+                self._if_slow(gap)
+
+        limits |= {
+            "seed": options.seed,
+            "start": start,
+            "report": watch,
+            "certify": options.certify,
+        }
+        return _ascent.solve(problem, space, self._trend, **limits)
+
+    def solve_all(
+        self,
+        problems: Sequence[Problem],
+        starts: Sequence[Solution] = (),
+        report: Callable[[int, float], None] = lambda problem, gap: None,
+    ) -> list[Solution]:
+        """Solve the problems of all classes, side by side if the space allows."""
+        # Where they share a cache of rows, their order must not depend on their names.
+        order = np.argsort([problem.signs.argmax() for problem in problems]).tolist()
+        solved = self._workers.map(
+            lambda k: self.solve(
+                problems[k], starts[k] if starts else None, partial(report, k)
+            ),
+            order,
+            self.space.at_once,
+        )
+        return [solved[place] for place in np.argsort(order)]
+
+
+def scaling_advice(X: Any, kernel: Any) -> Callable[[float], None]:
+    """Return what a `Solver` calls when it is slow. It warns once, if X is unscaled."""
+    first_call = threading.Lock()
+
+    def advise(gap: float) -> None:
+        if kernel == "precomputed" or not first_call.acquire(blocking=False):
+            return
+        ranges = as_array(X.max(axis=0) - X.min(axis=0)).ravel()
+        if ranges.max() > _WIDE_RANGE:
+            warn(
+                f"The solver is slow, or has stalled: after {_SLOW_STEPS} steps the "
+                f"gap is still {gap:.2g}. It goes on, but column {ranges.argmax()} of "
+                f"X spans {ranges.max():.3g}. Scaling X, for example with "
+                "StandardScaler, can make a fit hundreds of times faster.",
+                ConvergenceWarning,
+            )
+
+    return advise
 
 
 def train(
-    kernel: Kernel,
-    X: Any,
-    problems: dict[str, Problem],
-    n_functions: int,
-    options: Options,
+    kernel: Kernel, X: Any, problems: list[Problem], n_functions: int, options: Options
 ) -> tuple[list[Solution], NDArray, Expansion, bool]:
     """Solve problems that differ only in their signs.
 
     Returns the solutions, the rows that they rest on, the functions (every h, then
     every g) and whether the kernel was definite.
     """
-    first = next(iter(problems.values()))
-    rng = np.random.default_rng(options.seed)
-    limits: dict[str, Any] = {"tol": options.tol, "max_iter": options.max_iter}
-    solved = {}
-    with threads(options.n_jobs) as run:
-        space, sketch = _spaces(kernel, X, first, len(problems), options, rng, run)
-        # They share `rng` and a cache, so their order must not depend on their names.
-        for title, problem in sorted(
-            problems.items(), key=lambda p: p[1].signs.argmax()
-        ):
-            with gap_bar(title, options.tol, show=options.verbose) as report:
-                if options.reference:
-                    solution = _reference.solve(problem, space, **limits)
-                    report(solution.gap)
-                else:
-                    start = _rough_start(problem, sketch, rng) if sketch else None
-                    solution = _ascent.solve(
-                        problem, space, rng=rng, start=start, report=report, **limits
-                    )
-            solved[title] = solution
-        solutions = [solved[title] for title in problems]
-        coef = [
-            solution.coef[:, f] for f in range(n_functions) for solution in solutions
-        ]
-        return solutions, *space.expand(np.column_stack(coef)), space.definite
-
-
-def _spaces(
-    kernel: Kernel,
-    X: Any,
-    problem: Problem,
-    n_problems: int,
-    options: Options,
-    rng: np.random.Generator,
-    run: Run,
-) -> tuple[GramSpace | FeatureSpace, NystroemSpace | None]:
-    """Return the space to solve in, and a cheap one to start from if that pays."""
-    n_rows, weights = X.shape[0], problem.weights
-
-    def nystroem(landmarks: NDArray) -> NystroemSpace:
-        return NystroemSpace(kernel, X, np.sort(landmarks), options.offset, run)
-
-    space: GramSpace | FeatureSpace
-    rank = 0
-    if options.n_components is not None and options.n_components < n_rows:
-        if options.n_components > _MAX_COMPONENTS:
-            raise ValueError(
-                f"n_components must be at most {_MAX_COMPONENTS}, got "
-                f"{options.n_components}. Beyond that, use None: the exact fit."
-            )
-        space = nystroem(
-            spread_landmarks(kernel, X, weights, options.n_components, rng)
-        )
-    elif kernel.function == "linear":
-        space = FeatureSpace(X, options.offset, run)
-    else:
-        if n_rows >= _SKETCH_FROM and not options.reference:
-            # The features count against the cache.
-            rank = int(
-                min(np.clip(n_rows // 64, 128, 600), options.cache_bytes / 8 / n_rows)
-            )
-        room = options.cache_bytes - 4 * rank * n_rows
-        space = GramSpace(kernel, X, options.offset, room, n_problems, run)
-    C = problem.loss.C.max() * weights.mean()
-    if not space.typical_value * C <= _HOPELESS_SCALE:
-        raise ValueError(
-            f"Kernel values of about {space.typical_value:.2g}, with C times the "
-            f"weights at {C:.2g}, are too large a scale to converge. {SCALE_ADVICE}"
-        )
-    if rank < 32 or not space.definite:
-        return space, None
-    return space, nystroem(random_landmarks(weights, rank, rng))
-
-
-def _rough_start(
-    problem: Problem, sketch: NystroemSpace, rng: np.random.Generator
-) -> _ascent.Start:
-    rough = _ascent.solve(
-        problem, sketch, tol=_SKETCH_TOL, max_iter=_SKETCH_STEPS, rng=rng
-    )
-    landmarks, functions = sketch.expand(rough.coef)
-    coef = np.zeros_like(rough.coef)
-    coef[landmarks] = functions.coef
-    values = sketch.apply_exactly(np.arange(len(coef)), rough.coef)
-    return _ascent.Start(rough.alpha, coef, values)
+    count, weights = len(problems), problems[0].weights
+    bar = gap_bar(count, options.tol, show=options.verbose)
+    with threads(options.n_jobs) as workers, bar as report:
+        advise = scaling_advice(X, kernel.function)
+        solver = Solver(kernel, X, weights, count, options, workers, advise)
+        solutions = solver.solve_all(problems, report=report)
+    coef = [each.coef[:, f] for f in range(n_functions) for each in solutions]
+    return solutions, *solver.space.expand(np.column_stack(coef)), solver.space.definite

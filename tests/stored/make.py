@@ -31,6 +31,7 @@ def fit_models():
         "svm in a search": GridSearchCV(
             svm, {"kernelrejectionsvm__theta": [0.1]}, cv=2
         ),
+        "tuned svm": sk.KernelRejectionSVMCV(Cs=[1, 10], gammas=[0.1]),
         "nystroem": sk.KernelRejectionSVM(n_components=10, random_state=0),
         "linear double hinge": sk.DoubleHingeSVM(kernel="linear"),
         "learner": sk.ExploratoryLearner(

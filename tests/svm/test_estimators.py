@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -7,9 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import pdist
 from sklearn.base import clone
+from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import cross_val_score
+from sklearn.preprocessing import scale
 
 from skreject import DoubleHingeSVM, KernelRejectionSVM, decide
 from tests.helpers import overlapping
@@ -167,6 +170,31 @@ def test_a_stalled_fit_warns_and_names_scaling():
         svm(kernel="linear", tol=1e-3).fit(X * 1e4, y)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_slow_fit_on_unscaled_rows_says_so_early_and_once(form):
+    rows, labels = load_wine(return_X_y=True)
+    rows = form(np.hstack([rows, np.zeros((len(rows), 300))]))
+    model = DoubleHingeSVM(kernel="linear")
+    with pytest.warns(ConvergenceWarning, match="column 12 of X spans 1.4e") as caught:
+        model.fit(rows, labels)
+    assert len(caught) == 1
+    assert model.n_iter_ > 40
+    assert model.dual_gap_ <= model.tol
+
+
+def test_a_slow_fit_on_scaled_rows_is_not_blamed_on_their_scale():
+    with warnings.catch_warnings(action="error"):
+        assert DoubleHingeSVM(C=1e4).fit(*overlapping(600)).n_iter_ > 20
+
+
+@pytest.mark.parametrize("machine", [KernelRejectionSVM, DoubleHingeSVM])
+def test_a_nearly_constant_kernel_takes_few_steps(machine):
+    settings = {"C": 1e4, "gamma": 1e-4}
+    model = machine(max_iter=40, **settings).fit(X, y)
+    reference = machine(solver="cvxopt", tol=1e-5, **settings).fit(X, y)
+    assert model.objective_ == pytest.approx(reference.objective_, rel=1.1e-3)
+
+
 def test_an_indefinite_kernel_is_named():
     with pytest.warns(ConvergenceWarning, match="indefinite"):
         KernelRejectionSVM(kernel="sigmoid").fit(X, y)
@@ -235,37 +263,31 @@ def test_memory_is_far_below_that_of_the_kernel_matrix(settings):
     assert len(pickle.dumps(model)) < 80 * len(model.support_) + 5000
 
 
-@pytest.mark.parametrize("machine", [KernelRejectionSVM, DoubleHingeSVM])
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("marker", ["auto", None])
-def test_the_fast_predict_is_exact_even_at_a_boundary(machine, n_classes, marker):
-    model = machine(reject_label=marker).fit(*overlapping(600, n_classes))
-
-    def exact(rows):
-        decision = decide(model, rows)
-        return np.where(decision.accepted | (marker is None), decision.label, -1)
-
-    # Bisection brings each pair within 1e-7 of a change of answer.
-    low, high = (overlapping(100, n_classes, seed)[0] for seed in (1, 2))
-    for _ in range(25):
-        middle = (low + high) / 2
-        same = (exact(middle) == exact(low))[:, None]
-        low, high = np.where(same, middle, low), np.where(same, high, middle)
-    rows = np.vstack([low, high, overlapping(8000, n_classes, 3)[0]])
-    assert model._functions.single_precision_error(len(rows)) is not None
-    assert_array_equal(model.predict(rows), exact(rows))
-
-
-def test_threads_do_not_change_the_result():
-    rows, labels = overlapping(3100)
-    one, two = (KernelRejectionSVM(n_jobs=n).fit(rows, labels) for n in (1, 2))
+@pytest.mark.parametrize(
+    ("n_classes", "settings"),
+    [
+        (2, {}),
+        (5, {}),
+        (3, {"cache_size": 3}),
+        (3, {"kernel": "linear"}),
+        (3, {"kernel": "poly", "C": 1}),
+        (3, {"kernel": "poly", "C": 1, "cache_size": 10}),
+    ],
+    ids=str,
+)
+def test_threads_do_not_change_the_result(n_classes, settings):
+    rows, labels = overlapping(2200, n_classes)
+    rows = scale(rows)
+    models = (KernelRejectionSVM(n_jobs=n, **settings) for n in (1, 3))
+    one, two = (model.fit(rows, labels) for model in models)
     assert_array_equal(one.score_samples(rows), two.score_samples(rows))
 
 
-def test_verbose_shows_the_gap(capsys):
-    KernelRejectionSVM().fit(X, y)
+@pytest.mark.parametrize("data", [(X, y), (X3, y3)], ids=["two", "three"])
+def test_verbose_shows_the_gap(capsys, data):
+    KernelRejectionSVM().fit(*data)
     assert capsys.readouterr().err == ""
-    model = KernelRejectionSVM(verbose=1).fit(X, y)
+    model = KernelRejectionSVM(verbose=1).fit(*data)
     assert f"gap={model.dual_gap_:.1e}" in capsys.readouterr().err
 
 

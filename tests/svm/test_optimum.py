@@ -1,5 +1,7 @@
 """The solvers against each other, and against the primal solved on its own."""
 
+from functools import partial
+
 import cvxopt
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from skreject.svm import _ascent
 from skreject.svm._features import FeatureSpace
 from skreject.svm._problem import Loss, Problem
 from skreject.svm._threads import run_serially
+from skreject.svm._trend import Trend
 from tests.helpers import overlapping
 
 X, y = overlapping(100)
@@ -111,14 +114,20 @@ def test_against_the_primal():
     st.floats(0.02, 0.48),
     st.floats(0.1, 30),
     st.floats(0.1, 30),
+    st.booleans(),
 )
-def test_alpha_is_feasible_and_the_gap_is_true(seed, n_rows, theta, C, C_gate):
+def test_alpha_is_feasible_and_the_gap_is_true(seed, n_rows, theta, C, C_gate, warm):
     rng = np.random.default_rng(seed)
     F = rng.normal(size=(n_rows, 3)).round()
     signs, s = rng.choice([-1.0, 1.0], n_rows), rng.uniform(0.1, 2, n_rows)
     problem = Problem(Loss.rejection(theta, C, C_gate), signs, s)
     space = FeatureSpace(F, 1.0, run_serially)
-    solution = _ascent.solve(problem, space, tol=1e-4, max_iter=10_000, rng=rng)
+    limits = {"tol": 1e-4, "max_iter": 10_000, "seed": seed}
+    solve = partial(
+        _ascent.solve, space=space, trend=Trend.find(space, n_rows), **limits
+    )
+    other = Problem(Loss.rejection(0.5 - theta, C_gate, C), signs[::-1], s)
+    solution = solve(problem, start=solve(other) if warm else None)
     (a, b), K, beta = solution.alpha.T, F @ F.T + 1, 1 / (1 - 2 * theta)
     assert solution.alpha.min() >= 0
     assert (a + b <= s * (1 + 1e-12)).all()
@@ -135,8 +144,14 @@ def test_alpha_is_feasible_and_the_gap_is_true(seed, n_rows, theta, C, C_gate):
 
 @pytest.mark.parametrize(
     ("n_columns", "settings"),
-    [(4, {}), (4, {"cache_size": 1}), (60, {"cache_size": 8})],
-    ids=["warm start", "tiny cache", "stored rows"],
+    [
+        (4, {}),
+        (4, {"cache_size": 1}),
+        (80, {}),
+        (80, {"cache_size": 8}),
+        (4, {"gamma": 1e-4, "cache_size": 4}),
+    ],
+    ids=["fused", "tiny cache", "whole matrix", "stored rows", "flat"],
 )
 def test_a_large_fit_reports_its_true_objective(n_columns, settings):
     rows, labels = overlapping(3100)
@@ -150,7 +165,7 @@ def test_a_large_fit_reports_its_true_objective(n_columns, settings):
     assert model.objective_ == pytest.approx(
         loss + (u @ h[model.support_] + w @ g[model.support_]) / 20, rel=1e-9
     )
-    tight = KernelRejectionSVM(tol=1e-5).fit(rows, labels).objective_
+    tight = KernelRejectionSVM(tol=1e-5, gamma=model.gamma).fit(rows, labels).objective_
     assert (
         model.objective_ * (1 - model.dual_gap_)
         <= tight

@@ -6,41 +6,14 @@ import time
 import tomllib
 from itertools import cycle
 
-import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 from packaging.requirements import Requirement
 from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 from skreject import KernelRejectionSVM
-from skreject.svm._compiled import exp2_in_place
-from skreject.svm._fused import CompiledPairs
-from skreject.svm._kernels import Kernel
-from skreject.svm._threads import run_serially, threads
+from skreject.svm._threads import threads
 from tests.helpers import ROOT, overlapping, run_python
-
-
-@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 5e-7), (np.float64, 2e-15)])
-def test_the_compiled_exponential(dtype, rtol):
-    x = np.append(np.linspace(-59, 0.1, 10_001), [-1e4, -1e30]).astype(dtype)
-    expected = np.exp2(x.astype(float))
-    exp2_in_place(x)
-    assert_allclose(x, expected, rtol=rtol, atol=1e-18)
-
-
-@pytest.mark.parametrize(
-    ("n_rows", "n_columns", "width"), [(1, 1, 1), (33, 401, 7), (8, 800, 46)]
-)
-def test_the_fused_product(n_rows, n_columns, width):
-    rng = np.random.default_rng(0)
-    X, coef = rng.normal(size=(800, width)), rng.normal(size=(n_columns, 3))
-    rows, columns = rng.permutation(800)[:n_rows], rng.permutation(800)[:n_columns]
-    pairs = CompiledPairs.among(Kernel.for_rows(X, "rbf", 0.1, 3, 0), X, np.float64)
-    expected = rbf_kernel(X[rows], X[columns], gamma=0.1) @ coef
-    assert_allclose(
-        pairs.product(rows, columns, coef, run_serially), expected, atol=1e-12
-    )
 
 
 @pytest.fixture
@@ -60,12 +33,40 @@ def test_overlapping_callers_restore_the_blas_threads():
     assert threadpool_info() == before
 
 
+def test_the_first_failure_stops_the_other_tasks_and_is_the_one_raised():
+    started = threading.Event()
+
+    def task(item):
+        if item == 0:
+            started.wait()
+            raise KeyboardInterrupt
+        started.set()
+        while True:
+            workers.check()
+
+    with threads(2) as workers, pytest.raises(KeyboardInterrupt):
+        workers.map(task, [1, 0, 2, 3])
+
+
+def test_no_more_tasks_run_at_once_than_allowed():
+    def task(item):
+        time.sleep(0.01)
+        inner = workers.map(lambda _: threading.get_ident(), [0, 1, 2])
+        assert set(inner) == {threading.get_ident()}
+        return item, threading.get_ident()
+
+    with threads(6) as workers:
+        items, idents = zip(*workers.map(task, range(12), at_once=2), strict=True)
+    assert items == tuple(range(12))
+    assert len(set(idents)) == 2
+
+
 def test_an_interrupt_leaves_no_model_and_no_thread():
     calls = []
 
     def kernel(A, B):
         calls.append(1)
-        if len(calls) == 60:
+        if len(calls) == 20:
             raise KeyboardInterrupt
         return rbf_kernel(A, B)
 
@@ -83,8 +84,8 @@ def test_it_fits_where_numba_can_cache_nothing():
         "CacheImpl._locator_classes = []\n"
         "from tests.helpers import *\n"
         "print(KernelRejectionSVM().fit(*overlapping()).dual_gap_)\n"
-        "from skreject.svm._compiled import sweep_block\n"
-        "assert sweep_block.stats.cache_path is None"
+        "from skreject.svm._sweeps import survey\n"
+        "assert survey.stats.cache_path is None"
     )
     assert float(run_python(code).stdout) <= 1e-3
 
@@ -130,8 +131,8 @@ assert counts() == before, (counts(), before)
     run_python(code, env={"OMP_NUM_THREADS": "2"})
 
 
-@pytest.mark.parametrize(("limit", "n_threads"), [("1", 0), ("3", 3)])
-def test_without_a_visible_blas_it_follows_joblibs_limit(monkeypatch, limit, n_threads):
+@pytest.mark.parametrize(("limit", "n_helpers"), [("1", 0), ("3", 2)])
+def test_without_a_visible_blas_it_follows_joblibs_limit(monkeypatch, limit, n_helpers):
     nothing = ThreadpoolController().select(user_api="no such library")
     monkeypatch.setattr("skreject.svm._threads._blas", lambda: nothing)
     monkeypatch.setattr("skreject.svm._threads.cpu_count", lambda: 8)
@@ -140,7 +141,7 @@ def test_without_a_visible_blas_it_follows_joblibs_limit(monkeypatch, limit, n_t
     with threads(None) as run:
         run(lambda part: time.sleep(0.02), 8, 1)
         started = [t for t in threading.enumerate() if t.name.startswith("skreject")]
-    assert len(started) == n_threads
+    assert len(started) == n_helpers
 
 
 def test_a_missing_cvxopt_is_explained(monkeypatch):

@@ -1,0 +1,101 @@
+"""From the arguments of `fit` to the rows, kernel and problems that a solver takes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.utils import compute_class_weight
+
+from skreject._core import params
+from skreject._core.inputs import check_weights, require_two_classes, validate_input
+from skreject._core.tables import as_array, without_duplicates
+from skreject.svm._problem import Loss, Problem
+
+KERNELS_WITH_GAMMA = ("rbf", "poly", "sigmoid")
+_KERNELS = ("rbf", "linear", "poly", "sigmoid", "precomputed")
+
+
+def check_kernel(name: str, kernel: Any) -> None:
+    """Require a kernel's name, or a function."""
+    if not callable(kernel):
+        params.check_option(name, kernel, _KERNELS)
+
+
+def check_gamma(name: str, gamma: Any) -> None:
+    """Require a positive number, or the name of a rule."""
+    if isinstance(gamma, str):
+        params.check_option(name, gamma, ("scale", "auto", "median"))
+    else:
+        params.check_positive(name, gamma)
+
+
+def check_class_weight(name: str, class_weight: Any) -> None:
+    """Require what `SVC` takes."""
+    if isinstance(class_weight, Mapping):
+        for label, weight in class_weight.items():
+            params.check_real(f"{name}[{label!r}]", weight, 0)
+    elif not (class_weight is None or str(class_weight) == "balanced"):
+        raise params.refuse(name, "None, 'balanced' or a dict", class_weight)
+
+
+def draw_seed(estimator: Any) -> int:
+    """Draw the seed of a fit. Users expect an exact SVM not to vary from fit to fit."""
+    seed = params.draw_seed(estimator.random_state)
+    is_exact = estimator.n_components is None
+    return 0 if estimator.random_state is None and is_exact else seed
+
+
+def read_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """Return X as an array or a CSR matrix of floats. For `fit` they are doubles."""
+    precomputed = estimator.kernel == "precomputed"
+    options = {
+        "accept_sparse": False if precomputed else "csr",
+        "dtype": np.float64 if reset else [np.float64, np.float32],
+    }
+    X = without_duplicates(validate_input(estimator, X, reset=reset, **options))
+    if reset and precomputed and X.shape[0] != X.shape[1]:
+        raise ValueError(f"A precomputed kernel must be square, got shape {X.shape}.")
+    return X
+
+
+def read_weights(
+    y: NDArray, sample_weight: ArrayLike | None, class_weight: Any
+) -> tuple[NDArray, NDArray]:
+    """Return each row's own weight, and that times its class's."""
+    classes, codes = np.unique(y, return_inverse=True)
+    given = check_weights(sample_weight, len(y))
+    given = np.ones(len(y)) if given is None else given
+    if isinstance(class_weight, Mapping):
+        class_weight = dict(class_weight)
+    with np.errstate(divide="ignore"):  # A class may have no weight at all.
+        by_class = compute_class_weight(
+            class_weight, classes=classes, y=y, sample_weight=given
+        )
+    weights = given * np.where(np.isfinite(by_class), by_class, 0.0)[codes]
+    where = "y" if weights.all() else "y, without the rows of zero weight,"
+    require_two_classes(np.unique(y[weights > 0]), where)
+    return given, weights
+
+
+def training_rows(X: Any, rows: NDArray, kernel: Any) -> Any:
+    """Keep some rows, in the form that is fastest to work on."""
+    if kernel == "precomputed":
+        return X if len(rows) == len(X) else X[np.ix_(rows, rows)]
+    X = X if len(rows) == X.shape[0] else X[rows]
+    if not sparse.issparse(X):
+        return np.ascontiguousarray(X)
+    cells = X.shape[0] * X.shape[1]
+    small = cells <= 2**22 and X.shape[1] <= 256
+    if not callable(kernel) and (small or X.nnz >= cells / 4):
+        return np.ascontiguousarray(as_array(X))
+    return sparse.csr_array(X)
+
+
+def one_vs_rest(
+    loss: Loss, codes: NDArray, n_classes: int, weights: NDArray
+) -> list[Problem]:
+    """Return one problem for two classes, else one for each class."""
+    positives = [1] if n_classes == 2 else range(n_classes)
+    return [Problem(loss, np.where(codes == k, 1.0, -1.0), weights) for k in positives]
