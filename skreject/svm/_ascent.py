@@ -31,11 +31,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject.svm._problem import Problem, Solution, Space, relative_gap
-from skreject.svm._sweeps import PACE, ROW, coast, survey
+from skreject.svm._records import (
+    PACE,
+    ROW,
+    add_values,
+    check_in,
+    check_out,
+    coast,
+    survey,
+)
 from skreject.svm._trend import Trend
 
 # The damping is 3 / age, and the age grows by one a sweep.
-_FIRST_AGE, _RESET_AGE, _LEAST_AGE = 25, 8, 4
+_COLD_AGE, _WARM_AGE, _RESET_AGE, _LEAST_AGE = 25, 12, 8, 4
 # Later, the misfit always leads, being of first order, and steering would overshoot.
 _STEERED_STEPS = 8
 # The mean is reset at the first of these gaps, and then at each tenfold fall below the
@@ -84,7 +92,7 @@ def solve(
     for step in range(1, max_iter + 1):
         active, previous = state.working_set(spare), gap
         # Few sweeps at first, while a large working set is soon outdated.
-        n_sweeps = min((2 if len(active) > 1000 else 5) * step, _MAX_SWEEPS)
+        n_sweeps = min((2 if active.sum() > 1000 else 5) * step, _MAX_SWEEPS)
         # The misfit falls much as the gap does, which tells when to look again.
         state.advance(active, n_sweeps, enough=0.8 * tol / max(gap, tol))
         gap = state.measure()
@@ -132,7 +140,7 @@ class _State:
         self.record.view(np.float64)[:8] = *loss.offsets, *loss.slopes.flat, *loss.C
         self.pace["draw"] = rng.integers(1, 2**30)
         self.pace["ageing"] = space.definite
-        self.age: float = _FIRST_AGE
+        self.pace["age"] = _COLD_AGE
         self.restrain(trend.share(problem))
 
     def begin_at(self, start: Solution) -> None:
@@ -141,7 +149,7 @@ class _State:
         self.alpha[:] = start.alpha
         self.coef[:, _OWN], self.coef[:, _MEAN] = coef, start.coef
         self.values[:, _OWN] = self.space.apply(self.all, support, coef[support])
-        self.values[:, _MEAN] = start.values
+        self.values[:, _MEAN], self.pace["age"] = start.values, _WARM_AGE
 
     def measure(self) -> float:
         """Return the relative gap. Note the objective, the distance and the slack."""
@@ -152,37 +160,38 @@ class _State:
         """Change the damping towards that which levels the two parts of the gap."""
         if self.pace["misfit"] > 0 and self.distance > 0:
             factor = (self.pace["misfit"] / (2 * self.distance)) ** 0.25
-            self.age = max(self.age * min(max(factor, 0.5), 2), _LEAST_AGE)
+            self.pace["age"] = max(
+                self.pace["age"] * min(max(factor, 0.5), 2), _LEAST_AGE
+            )
 
     def restrain(self, share: float) -> None:
         """Let the steps see this share of the trend."""
-        self.pace["share"], self.hidden = share, math.sqrt(1 - share)
-        self.rows["trend"] = self.hidden * self.trend.values
-
-    def lead(self) -> NDArray:
-        """Return how far alpha's h and g are ahead of the mean's along the trend."""
-        along = self.trend.values @ self.coef
-        return along[_OWN] - along[_MEAN]
+        self.pace["share"], hidden = share, math.sqrt(1 - share)
+        self.rows["anchor"][self.trend.anchors] = hidden * self.trend.coef
+        self.rows["trend"] = hidden * self.trend.values
 
     def loosen(self, gap: float) -> None:
         """Show the steps more of the trend, if it is most of the gap."""
-        distance = self.lead() ** 2 @ (0.5 / self.problem.loss.C)
+        along = self.trend.values @ self.coef
+        distance = (along[_OWN] - along[_MEAN]) ** 2 @ (0.5 / self.problem.loss.C)
         if distance > 0.7 * gap * self.objective:
             self.restrain(min(3 * self.pace["share"], 1.0))
 
     def reset_mean(self) -> None:
         # The slack stays the old mean's, which knew better which rows will rest.
         coast(self.rows, 0.0)
-        self.age = _RESET_AGE
+        self.pace["age"] = _RESET_AGE
 
     def sample(self) -> NDArray:
-        return np.sort(self.rng.choice(len(self.all), _SAMPLE_ROWS, replace=False))
+        """Return a mask of random rows."""
+        return self.rng.permutation(len(self.all)) < _SAMPLE_ROWS
 
     def working_set(self, spare: float) -> NDArray:
+        """Return a mask of the rows that do not rest, and of the next in line."""
         size = int((1 + spare) * (np.count_nonzero(self.slack <= 0) + _SPARE_ROWS))
         if size >= len(self.all):
-            return self.all
-        return np.sort(np.argpartition(self.slack, size)[:size])
+            return np.ones(len(self.all), dtype=bool)
+        return ~(self.slack > np.partition(self.slack, size)[size])
 
     def refresh(self) -> None:
         """Recompute, in double precision, every value that the gap depends on."""
@@ -196,29 +205,20 @@ class _State:
             rows = np.flatnonzero(~matters)
             self.values[rows] = self.space.apply_exactly(rows, support, coef)
 
-    def advance(self, active: NDArray, n_sweeps: int, enough: float = 0.0) -> None:
+    def advance(self, is_active: NDArray, n_sweeps: int, enough: float = 0.0) -> None:
         """Sweep over the active rows, then update all rows.
 
         The sweeps end early if the misfit falls to `enough` times what it was.
         """
-        table, pace = self.table.take(active, axis=0), self.pace
-        rows = table.view(ROW)[:, 0]
-        rows["moved"] = pace["shift_h"] = pace["shift_g"] = 0
-        pace["lead_h"], pace["lead_g"] = self.hidden * self.lead()
+        active, resting, pace = self.all[is_active], self.all[~is_active], self.pace
         pace["n_sweeps"], pace["goal"] = n_sweeps, enough * pace["misfit"]
-        # Momentum diverges where the dual is not concave.
-        pace["age"], pace["kept"] = self.age if self.space.definite else 3, 1
-        self.space.sweep(active, self.record, rows)
-        self.age = pace["age"]
-        # Had alpha stood still, the mean would have coasted. `change` is the rest.
-        coast(self.rows, pace["kept"])
-        moved = np.flatnonzero(rows["moved"])
-        if len(active) < len(self.all) and moved.size:
-            change = table[moved, _COEF] - self.coef[active[moved]]
-            resting = np.delete(self.all, active)
-            self.values[resting] += self.space.apply(resting, active[moved], change)
-        self.table[active] = table
-        shift = self.hidden * pace["shift_h"], self.hidden * pace["shift_g"]
-        self.coef[self.trend.anchors, _MEAN] += self.trend.coef * shift
-        self.rows["mean_h"] += self.trend.values * shift[0]
-        self.rows["mean_g"] += self.trend.values * shift[1]
+        if not self.space.definite:  # Momentum diverges where the dual is not concave.
+            pace["age"] = 3
+        copies = np.empty(len(active), ROW)
+        check_out(self.record, self.rows, active, copies)
+        self.space.sweep(active, self.record, copies)
+        sources, change = np.empty_like(active), np.empty((len(active), 4))
+        count = check_in(self.record, self.rows, active, copies, sources, change)
+        if count and len(resting):
+            values = self.space.apply(resting, sources[:count], change[:count])
+            add_values(self.rows, resting, np.ascontiguousarray(values, np.float64))

@@ -26,8 +26,8 @@ from skreject.svm._progress import count_bar
 from skreject.svm._threads import AT_ONCE, slices, threads
 from skreject.svm._training import Options, Solver, scaling_advice
 
-# A closer solution would not change which setting wins.
-_FOLD_TOL, _FOLD_STEPS = 5e-2, 50
+# A closer solution would change a risk by far less than its sampling error.
+_FOLD_TOL, _FOLD_STEPS = 0.08, 50
 # Functions that are evaluated together, and so share their kernel values.
 _FUNCTIONS = 256
 

@@ -103,7 +103,7 @@ class Space(Protocol):
     at_once: int
 
     def sweep(self, rows: NDArray, pace: NDArray, records: NDArray) -> None:
-        """Do the sweeps that `pace` asks for, on these rows' records: see `_sweeps`."""
+        """Do the sweeps that `pace` asks for, on these rows' `_records`."""
 
     def apply(self, targets: NDArray, sources: NDArray, coef: NDArray) -> NDArray:
         """Return ``K[targets, sources] @ coef``, in single precision."""

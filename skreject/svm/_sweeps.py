@@ -1,4 +1,4 @@
-"""The solver's loops over rows, compiled. `_ascent` explains them.
+"""Sweeps over a working set of `_records`, compiled. `_ascent` explains them.
 
 They are plain loops over scalars, because that compiles fastest. Each call is short,
 so that Python soon sees a Ctrl-C. The letters are those of `_problem`.
@@ -12,66 +12,9 @@ from numpy.typing import NDArray
 
 from skreject.svm._jit import compiled
 from skreject.svm._lanes import count_lanes, load, store
+from skreject.svm._records import coef_of, pieces
 
-
-def _record(fields: str) -> np.dtype:
-    return np.dtype([(name, np.float64) for name in fields.split()], align=True)
-
-
-#: All that the solver holds for a row: its sign, weight and alpha; the coef, then the
-#: values, of alpha's functions and of the mean; its trend; and whether it has moved.
-ROW = _record("y s a b u w mean_u mean_w h g mean_h mean_g trend moved")
-#: What the sweeps over a working set share.
-PACE = _record(
-    # The loss: offsets and slopes of the pieces a and b, and the C of each function.
-    "a0 b0 ah ag bh bg Ch Cg "
-    # They end after so many more, or once the misfit is below the goal.
-    "n_sweeps misfit goal "
-    # The damping is 3 / age, and `kept` is what it has left of the earlier mean.
-    "age ageing damping kept "
-    # Steps see a `share` of the trend. A row's `trend` is the part that they do not.
-    # The mean is what the rows hold plus `shift` times that part, and alpha's functions
-    # are ahead of what the rows hold by `lead` along it.
-    "share shift_h shift_g lead_h lead_g "
-    # The state of a Lehmer generator, which shuffles the rows.
-    "draw"
-)
 _MODULUS, _MULTIPLIER = 2**31 - 1, 48271
-
-
-@compiled(no_cpython_wrapper=True, forceinline=True)
-def _pieces(p: Any, margin: float, g: float) -> tuple[float, float]:
-    return p.a0 - p.ah * margin - p.ag * g, p.b0 - p.bh * margin - p.bg * g
-
-
-@compiled(no_cpython_wrapper=True, forceinline=True)
-def _coef(p: Any, y: float, a: float, b: float) -> tuple[float, float]:
-    return p.Ch * (p.ah * a + p.bh * b) * y, p.Cg * (p.ag * a + p.bg * b)
-
-
-@compiled()
-def survey(pace: NDArray, rows: NDArray, slack: NDArray) -> tuple[float, float, float]:
-    """Return the mean's primal objective, alpha's dual one, and their distance.
-
-    `slack` gets how far each row's pieces must move before its alpha should. It is
-    positive only for a row that rests in a corner of its triangle.
-    """
-    p, primal, dual, distance = pace[0], 0.0, 0.0, 0.0
-    for i in range(len(rows)):
-        r = rows[i]
-        pa, pb = _pieces(p, r.y * r.mean_h, r.mean_g)
-        primal += r.s * max(pa, pb, 0.0)
-        primal += (r.mean_u * r.mean_h / p.Ch + r.mean_w * r.mean_g / p.Cg) / 2
-        dual += r.a * p.a0 + r.b * p.b0 - (r.u * r.h / p.Ch + r.w * r.g / p.Cg) / 2
-        distance += (r.u - r.mean_u) * (r.h - r.mean_h) / (2 * p.Ch)
-        distance += (r.w - r.mean_w) * (r.g - r.mean_g) / (2 * p.Cg)
-        if r.a == 0 and r.b == 0:
-            slack[i] = -max(pa, pb)
-        elif r.a == r.s:
-            slack[i] = pa - max(pb, 0.0)
-        else:
-            slack[i] = pb - max(pa, 0.0) if r.b == r.s else 0.0
-    return primal, dual, distance
 
 
 @compiled()
@@ -103,7 +46,7 @@ def end_sweep(pace: NDArray, rows: NDArray, moved: NDArray) -> None:
     damping, lead_h, lead_g = p.damping, p.lead_h, p.lead_g
     for i in range(len(rows)):
         r = rows[i]
-        u, w = _coef(p, r.y, r.a, r.b)
+        u, w = coef_of(p, r.y, r.a, r.b)
         lead_h += r.trend * (u - r.u)
         lead_g += r.trend * (w - r.w)
         r.u, r.w = u, w
@@ -114,25 +57,10 @@ def end_sweep(pace: NDArray, rows: NDArray, moved: NDArray) -> None:
         r.h += moved[0, i] / damping
         r.g += moved[1, i] / damping
         h, g = r.mean_h + r.trend * p.shift_h, r.mean_g + r.trend * p.shift_g
-        pa, pb = _pieces(p, r.y * h, g)
+        pa, pb = pieces(p, r.y * h, g)
         misfit += r.s * max(pa, pb, 0.0) - r.a * pa - r.b * pb
     p.lead_h, p.lead_g = (1 - damping) * lead_h, (1 - damping) * lead_g
     p.misfit, p.n_sweeps = misfit, 0 if misfit < p.goal else p.n_sweeps - 1
-
-
-@compiled()
-def coast(rows: NDArray, kept: float) -> None:
-    """Move the mean as it does while alpha stands still."""
-    for i in range(len(rows)):
-        r = rows[i]
-        r.mean_u, r.mean_w = (
-            r.u + kept * (r.mean_u - r.u),
-            r.w + kept * (r.mean_w - r.w),
-        )
-        r.mean_h, r.mean_g = (
-            r.h + kept * (r.mean_h - r.h),
-            r.g + kept * (r.mean_g - r.g),
-        )
 
 
 @compiled(fastmath=False, no_cpython_wrapper=True, forceinline=True)
@@ -144,7 +72,7 @@ def step(p: Any, r: Any, k: float, dh: float, dg: float) -> tuple[float, float]:
     """
     a, b, s = r.a, r.b, r.s
     h, g = r.mean_h + r.trend * p.shift_h + dh, r.mean_g + r.trend * p.shift_g + dg
-    pa, pb = _pieces(p, r.y * h, g)
+    pa, pb = pieces(p, r.y * h, g)
     earned = a * pa + b * pb
     if earned >= 0 and earned >= s * pa and earned >= s * pb:
         return 0.0, 0.0
@@ -177,7 +105,7 @@ def step(p: Any, r: Any, k: float, dh: float, dg: float) -> tuple[float, float]:
             if gain > best:
                 best, new_a, new_b = gain, length * ea, b0 + length * eb
     r.a, r.b, r.moved = new_a, new_b, 1.0
-    du, dw = _coef(p, r.y, p.damping * (new_a - a), p.damping * (new_b - b))
+    du, dw = coef_of(p, r.y, p.damping * (new_a - a), p.damping * (new_b - b))
     p.shift_h -= r.trend * du
     p.shift_g -= r.trend * dw
     return du, dw

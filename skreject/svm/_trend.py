@@ -40,7 +40,7 @@ class Trend(NamedTuple):
         scale = squared_norm**-0.5 if exists else 0.0
         along = float(np.mean((scale * values) ** 2))
         across = space.typical_value - along
-        return cls(anchors, scale * coef, scale * values, along, across)
+        return cls(anchors, scale * coef[:, 0], scale * values, along, across)
 
     def share(self, problem: Problem) -> float:
         """Return the share of this direction that the steps should see at first.
