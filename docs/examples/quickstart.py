@@ -1,4 +1,4 @@
-"""All four estimators on the breast cancer data: tune, pickle, reload, predict."""
+"""Four estimators on the breast cancer data: tune, pickle, reload, predict."""
 
 import pickle
 
@@ -11,12 +11,11 @@ from sklearn.preprocessing import StandardScaler
 from skreject import (
     CoverageThresholdWrapper,
     ExploratoryLearner,
-    KernelRejectionSVM,
+    KernelRejectionSVMCV,
     RejectOptionClassifier,
 )
 from skreject.metrics import (
     coverage_score,
-    make_rejection_scorer,
     rejection_risk,
     selective_risk,
 )
@@ -57,12 +56,6 @@ searches = {
         ),
         {"model__coverage": [0.8, 0.9, 0.95]},
     ),
-    # A search over the cost itself needs one fixed yardstick, or the smallest wins.
-    "rejection SVM": GridSearchCV(
-        scaled(KernelRejectionSVM()),
-        {"model__cost": [0.05, 0.1, 0.2], "model__C": [3, 10]},
-        scoring=make_rejection_scorer(cost=COST),
-    ),
     "exploratory learner": GridSearchCV(
         Pipeline([("model", learner)]), {"model__theta": [0.1, 0.2]}, cv=3
     ),
@@ -76,6 +69,12 @@ for name, search in searches.items():
         f"{key.removeprefix('model__')}={v}" for key, v in model.best_params_.items()
     ]
     results[name] = model.predict(X_test), ", ".join(chosen)
+
+# This SVM needs no search round it.
+model = scaled(KernelRejectionSVMCV(cost=COST)).fit(X_train, y_train)
+svm = model["model"]
+settings = f"C={svm.C_:g}, gamma={svm.gamma_:.2g}, theta={svm.theta_}"
+results["rejection SVM"] = pickle.loads(pickle.dumps(model)).predict(X_test), settings
 
 print(f"{'':20}  coverage  selective risk    R_c  chosen")
 for name, (y_pred, settings) in results.items():

@@ -1,4 +1,4 @@
-"""The gate of least rejection risk on scores that are not probabilities."""
+"""The gate of least rejection risk on margins, which are at least 0."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +24,12 @@ def by_margin(rating: Rating, cost: float) -> tuple[Gate, NDArray]:
     it is clearly better. The blurred chances give a risk that is steadier than a count.
     """
     weight = rating.weight / rating.weight.mean()
-    scale = rating.confidence.std() or 1.0
+    # One wrong row with a huge margin would flatten the curve.
+    cap = 1.5 * np.quantile(rating.confidence, 0.75) or np.inf
+    capped = np.minimum(rating.confidence, cap)
+    scale = capped.std() or 1.0
     scores = rating.confidence / scale
-    slope, intercept = _fit_logistic(scores, ~rating.wrong, weight)
+    slope, intercept = _fit_logistic(capped / scale, ~rating.wrong, weight)
     slope = max(slope, _LEAST_SLOPE)
     threshold = (logit(1 - cost) - intercept) / slope
 

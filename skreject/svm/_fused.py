@@ -36,7 +36,10 @@ class FusedPairs(Pairs):
         return out
 
     def product(self, rows: Rows, columns: Rows, coef: NDArray, run: Run) -> NDArray:
-        rows = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+        if isinstance(rows, range):  # New rows, which may be too large to square.
+            if not np.isfinite(self.left).all():
+                return super().product(rows, columns, coef, run)
+            rows = np.arange(rows.start, rows.stop)
         dtype, n_sources = self.left.dtype, len(columns) + -len(columns) % 4
         right = np.zeros((n_sources, self.right.shape[1]), dtype)
         weights = np.zeros((n_sources, coef.shape[1]), dtype)
@@ -61,7 +64,7 @@ def pairs_among(kernel: Kernel, X: Any, dtype: DTypeLike) -> Pairs:
 def exact_pairs(kernel: Kernel, X: Any) -> Pairs | StoredPairs:
     """The same in double precision, for a precomputed kernel too."""
     if kernel.function == "precomputed":
-        return StoredPairs(X)
+        return StoredPairs(X.T if X.flags.f_contiguous else X)
     return pairs_among(kernel, X, np.float64)
 
 

@@ -1,8 +1,4 @@
-"""Compiling with numba, which importing this module imports.
-
-Numba's cache follows only the file of a function itself. After a change to one that
-another file calls, delete the cache in `__pycache__`.
-"""
+"""Compiling with numba, which importing this module imports."""
 
 from collections.abc import Callable
 from pickle import UnpicklingError

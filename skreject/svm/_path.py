@@ -18,6 +18,7 @@ from skreject._core.folds import each_out_of_fold
 from skreject._core.splits import Split
 from skreject._core.training import TrainingSet
 from skreject._gates.gate import Rating
+from skreject.svm._features import FeatureSpace
 from skreject.svm._inputs import one_vs_rest, training_rows
 from skreject.svm._kernels import Kernel
 from skreject.svm._margins import rate_by_margin
@@ -28,8 +29,9 @@ from skreject.svm._training import Options, Solver, scaling_advice
 
 # A closer solution would change a risk by far less than its sampling error.
 _FOLD_TOL, _FOLD_STEPS = 0.08, 50
-# Functions that are evaluated together, and so share their kernel values.
-_FUNCTIONS = 256
+# Functions that are evaluated together, to share their kernel values, and the most
+# weights that linear ones may hold.
+_FUNCTIONS, _WEIGHTS = 256, 2**20
 
 
 def rate_grid(
@@ -99,7 +101,10 @@ def _climb(
 def _rate(fitted: tuple[Solver, list[NDArray]], X: Any) -> list[Rating]:
     """Rate the rows at each setting."""
     (solver, coefs), ratings = fitted, []
-    for part in slices(len(coefs), _FUNCTIONS // coefs[0].shape[1] + 1):
+    together = _FUNCTIONS
+    if isinstance(solver.space, FeatureSpace):  # Each function is as long as a row.
+        together = min(together, _WEIGHTS // X.shape[1])
+    for part in slices(len(coefs), together // coefs[0].shape[1] + 1):
         _, functions = solver.space.expand(np.hstack(coefs[part]))
         for h in np.hsplit(functions.finite_values(X, n_jobs=1), len(coefs[part])):
             ratings.append(replace(rate_by_margin(h), scores=None))

@@ -17,7 +17,7 @@ class StoredPairs:
     """As `Pairs`, from rows of a symmetric kernel matrix, read in place."""
 
     def __init__(self, K: NDArray) -> None:
-        self._K = np.ascontiguousarray(K.T if K.flags.f_contiguous else K)
+        self._K = K
 
     def fill(
         self, out: NDArray, rows: NDArray, columns: NDArray, run: Run, offset: float = 0

@@ -44,6 +44,13 @@ def test_the_rows_overrule_a_logistic_curve_that_does_not_fit():
     assert by_margin(step, 0.05)[0].apply(step).accepted.mean() < 0.01
 
 
+def test_one_wrong_row_with_a_huge_margin_hardly_moves_it():
+    rating = simulate(lambda m: expit(-2 * m), 500)
+    before = by_margin(rating, 0.2)[0].threshold
+    rating.confidence[0], rating.wrong[0] = 1000, True
+    assert by_margin(rating, 0.2)[0].threshold == pytest.approx(before, abs=0.05)
+
+
 def test_weights_count_and_units_do_not():
     rating = simulate(lambda m: expit(-2 * m))
     # Errors that weigh 3 shift the log-odds by log 3.

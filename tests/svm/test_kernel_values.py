@@ -1,6 +1,7 @@
 """Fused and stored kernel values, and predictions, against scikit-learn's kernel."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -84,6 +85,40 @@ def test_a_large_batch_and_single_rows_agree_even_at_a_boundary(machine, n_class
     K = rbf_kernel(rows[201:3000], X[model.support_], gamma=model.gamma_)
     h = (K @ functions.coef + functions.intercept)[:, : 1 if n_classes == 2 else 3]
     assert_allclose(model.decision_function(rows)[201:3000], h.squeeze(), atol=1e-10)
+
+
+@pytest.mark.parametrize("n_rows", [1, 40_000])
+def test_a_row_too_large_to_compute_with_is_refused_in_any_batch(n_rows):
+    model, rows = (
+        KernelRejectionSVM(gamma=2).fit(*overlapping()),
+        overlapping(n_rows)[0],
+    )
+    rows[0] = 1e308
+    with pytest.raises(ValueError, match="overflows on rows 0"):
+        model.predict(rows)
+
+
+@pytest.mark.parametrize("cache_size", [0.001, 0.002, 0.004])
+def test_a_cache_of_hardly_a_row(cache_size):
+    X, y = overlapping()
+    models = (
+        KernelRejectionSVM(kernel="poly", C=1, cache_size=size).fit(X, y)
+        for size in (cache_size, 100)
+    )
+    assert next(models).objective_ == pytest.approx(next(models).objective_, rel=1e-3)
+
+
+def test_a_view_of_a_precomputed_kernel_is_read_in_place():
+    X, y = overlapping(1501)
+    K = rbf_kernel(X)[:-1, :-1]
+    model = KernelRejectionSVM(kernel="precomputed", cache_size=1).fit(K, y[:-1])
+    tracemalloc.start()
+    model.fit(K, y[:-1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < K.nbytes / 2
+    expected = KernelRejectionSVM(gamma=0.25).fit(X[:-1], y[:-1]).objective_
+    assert model.objective_ == pytest.approx(expected, rel=1e-3)
 
 
 def test_answering_leaves_no_trace_in_a_pickle():

@@ -84,7 +84,7 @@ def test_it_fits_where_numba_can_cache_nothing():
         "CacheImpl._locator_classes = []\n"
         "from tests.helpers import *\n"
         "print(KernelRejectionSVM().fit(*overlapping()).dual_gap_)\n"
-        "from skreject.svm._sweeps import survey\n"
+        "from skreject.svm._records import survey\n"
         "assert survey.stats.cache_path is None"
     )
     assert float(run_python(code).stdout) <= 1e-3

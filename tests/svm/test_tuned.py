@@ -1,11 +1,13 @@
 """KernelRejectionSVMCV, against separate fits and against known truth."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.special import expit
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
@@ -169,6 +171,17 @@ def test_every_way_to_give_a_kernel():
         {"n_components": 20},
     ):
         assert small(random_state=0, **settings).fit(X, y).score(X, y) > 0.88
+
+
+def test_linear_machines_on_wide_rows_are_not_all_held_at_once():
+    wide = sparse.hstack([X, sparse.csr_array((len(X), 2**19))], format="csr")
+    model = KernelRejectionSVMCV(kernel="linear", Cs=np.logspace(-2, 0, 10), n_jobs=1)
+    small(kernel="linear").fit(wide, y)  # Compiles.
+    tracemalloc.start()
+    model.fit(wide, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * 8 * wide.shape[1]
 
 
 def test_threads_do_not_change_the_result():
