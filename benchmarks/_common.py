@@ -83,7 +83,7 @@ def synthetic(n_rows: int, n_columns: int) -> tuple[NDArray, NDArray]:
     X, y = make_classification(
         n_rows, n_columns, n_informative=12, flip_y=0.05, random_state=0
     )
-    return scale(X), y
+    return np.ascontiguousarray(scale(X)), y
 
 
 def whole(name: str, folder: Path | None) -> tuple[NDArray, NDArray]:
@@ -91,7 +91,7 @@ def whole(name: str, folder: Path | None) -> tuple[NDArray, NDArray]:
     if name == "synthetic":
         return synthetic(30_000, 24)
     X, y = load(name, folder, keep_duplicates=True)
-    return scale(X[:60_000]), y[:60_000]
+    return np.ascontiguousarray(scale(X[:60_000])), y[:60_000]
 
 
 def seconds(work: Callable[..., Any], *args: Any, repeat: int = 1) -> float:

@@ -42,6 +42,7 @@ GROWTH: dict[str, tuple[Any, int]] = {
     "SVC (peer)": (SVC(C=10), 1500),
     "KernelRejectionSVM": (sk.KernelRejectionSVM(), 1500),
     "DoubleHingeSVM": (sk.DoubleHingeSVM(), 1500),
+    "KernelRejectionSVMCV": (sk.KernelRejectionSVMCV(), 500),
     "KernelRejectionSVM, n_components=100": (
         sk.KernelRejectionSVM(n_components=100),
         20_000,
