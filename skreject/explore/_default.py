@@ -79,7 +79,7 @@ class DefaultLayer:
         # Scaling sees no labels, so the folds may share it.
         X = BlockScaler(blocks).fit_transform(data.X)
         svm = self._svm(X)
-        probe, data = clone(svm).set_params(tol=3e-3), replace(data, X=X)
+        probe, data = clone(svm).set_params(tol=1e-2), replace(data, X=X)
         if len(data.y) <= _PRECOMPUTED_ROWS:
             probe.set_params(kernel="precomputed")
             data = replace(data, X=rbf_kernel(X, gamma=svm.gamma), pairwise=True)
