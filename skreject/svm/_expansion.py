@@ -59,13 +59,17 @@ class Expansion:
         if self.kernel is None or n_values < _LARGE:
             return self._evaluate(X, Pairs, run_serially)
         pays = X.shape[0] >= _COMPILED_ROWS and n_values >= _COMPILED_VALUES
-        with threads(n_jobs) as run:
-            if not (pays and self.kernel.can_fuse(X)):
-                return self._evaluate(X, Pairs, run)
-            from skreject.svm._fused import FusedPairs
-            from skreject.svm._jit import with_sound_cache
 
-            return with_sound_cache(partial(self._evaluate, X, FusedPairs, run))
+        def in_threads(kind: type[Pairs]) -> NDArray:
+            with threads(n_jobs) as run:
+                return self._evaluate(X, kind, run)
+
+        if not (pays and self.kernel.can_fuse(X)):
+            return in_threads(Pairs)
+        from skreject.svm._fused import FusedPairs
+        from skreject.svm._jit import with_sound_cache
+
+        return with_sound_cache(partial(in_threads, FusedPairs))
 
     def _evaluate(self, X: Any, kind: type[Pairs], run: Run) -> NDArray:
         out = np.empty((X.shape[0], self.coef.shape[1]))

@@ -131,7 +131,7 @@ def test_answering_leaves_no_trace_in_a_pickle():
 
 def test_only_a_large_request_imports_numba_and_it_survives_a_damaged_cache(tmp_path):
     path = tmp_path / "model.pkl"
-    model = KernelRejectionSVM().fit(*overlapping(3000))
+    model = KernelRejectionSVM(n_jobs=2).fit(*overlapping(3000))
     path.write_bytes(pickle.dumps(model))
     code = """
 import pickle, sys
