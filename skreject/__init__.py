@@ -2,6 +2,7 @@
 
 from skreject import datasets, metrics, plot
 from skreject._core.decision import Decision, decide, unwrap
+from skreject.cascade import CascadeClassifier
 from skreject.explore import CachedOracle, ExploratoryLearner, PurchaseError
 from skreject.svm import DoubleHingeSVM, KernelRejectionSVM, KernelRejectionSVMCV
 from skreject.wrappers import (
@@ -15,6 +16,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "CachedOracle",
+    "CascadeClassifier",
     "CoverageThresholdWrapper",
     "Decision",
     "DoubleHingeSVM",

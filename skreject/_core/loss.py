@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from skreject._core.inputs import as_labels, listing
 from skreject._core.marker import find_missing
-from skreject._core.params import refuse
+from skreject._core.params import check_cost, check_real, refuse
 from skreject._core.tables import are_placeholders, headers, plain, row_labels
 
 
@@ -155,3 +155,12 @@ def answer_loss(
 def rejection_loss(loss: NDArray, accept_proba: NDArray, cost: float) -> NDArray:
     """Return each row's expected loss. Its mean is the rejection risk."""
     return accept_proba * loss + (1.0 - accept_proba) * cost
+
+
+def check_costs(cost: Any, cost_matrix: Any) -> None:
+    """Check a rejection's cost, which is at most 1 unless a matrix sets the scale."""
+    if cost_matrix is None:
+        check_cost("cost", cost)
+    else:
+        check_real("cost", cost, 0)
+        check_cost_matrix(cost_matrix)

@@ -182,10 +182,15 @@ class Rejector(ClassifierMixin, BaseEstimator):
         score : float
             Higher is better. It does not depend on `reject_label`.
         """
-        verdict = self._decide(X)
+        return self._score(self._decide(X), y, sample_weight)
+
+    def _score(
+        self, verdict: Verdict, y: Any, sample_weight: Any, outlay: Any = 0.0
+    ) -> float:
+        """Score a verdict. `outlay` is what was paid for each row, in errors."""
         y = check_truth(y, len(verdict.code), "y")
         answers = self.classes_[verdict.code]
         loss = answer_loss(y, answers, self.classes_, vars(self).get("cost_matrix_"))
-        loss = rejection_loss(loss, verdict.chance, self.cost)
+        loss = rejection_loss(loss, verdict.chance, self.cost) + outlay
         weights = check_weights(sample_weight, len(y))
         return 1.0 - float(np.average(loss, weights=weights))

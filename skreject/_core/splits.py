@@ -16,6 +16,7 @@ from skreject._core.params import check_integer, is_integer, refuse
 from skreject._core.training import TrainingSet
 
 Split = tuple[NDArray, NDArray]
+_MOST_DEALS = 10
 
 
 def check_folds(
@@ -63,11 +64,16 @@ def deal_folds(
 
     The only row of a class is never tested, so that every fold can learn it.
     """
+    codes = codes_by_appearance(data.y)
     if data.groups is not None:
         groups = np.unique(data.groups, return_inverse=True)[1]
-        fold = rng.permutation(groups.max() + 1)[groups] % n_folds
+        # A class in one fold alone would be missing when that fold is tested.
+        for _ in range(_MOST_DEALS):
+            fold = rng.permutation(groups.max() + 1)[groups] % n_folds
+            holders = np.unique(codes * n_folds + fold) // n_folds
+            if np.bincount(holders).min() > 1:
+                break
     else:
-        codes = codes_by_appearance(data.y)
         order = rng.permutation(len(codes))
         order = order[np.argsort(codes[order], kind="stable")]
         fold = np.empty(len(codes), dtype=np.intp)

@@ -7,7 +7,7 @@ module knows one library from another.
 import re
 from collections.abc import Iterator, Sequence
 from numbers import Number
-from typing import Any
+from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -17,6 +17,10 @@ from sklearn.utils import _safe_indexing
 
 # On their way to NumPy, Arrow columns of these types lose their gaps, zone or kind.
 _LOSSY_IN_ARROW = re.compile("^dictionary|^date|tz=")
+# How Arrow, pandas and polars name the dtype of categories.
+_CATEGORICAL = re.compile("dictionary|category|Categorical|Enum")
+
+Kind = Literal["number", "text", "category"]
 
 
 def plain(value: Any) -> Any:
@@ -97,6 +101,15 @@ def as_numbers(X: Any) -> tuple[NDArray, NDArray]:
     return values, is_other
 
 
+def are_categories(X: Any) -> list[bool]:
+    """Tell which columns of a frame are categorical, or whether a lone one is."""
+    columns = [take_columns(X, k) for k in range(len(headers(X)))] or [X]
+    types = (
+        getattr(column, "dtype", getattr(column, "type", "")) for column in columns
+    )
+    return [bool(_CATEGORICAL.match(str(each))) for each in types]
+
+
 def without_duplicates(X: Any) -> Any:
     """Return X with one entry a cell, if it is a CSR matrix. Row norms need that."""
     if sparse.issparse(X) and not X.has_canonical_format:
@@ -154,11 +167,19 @@ def table_like(X: Any, values: NDArray, names: list[Any]) -> Any:
     return nw.from_dict(columns, backend=nw.get_native_namespace(X)).to_native()
 
 
-def append_columns(X: Any, values: NDArray, names: list[str]) -> Any:
-    """Return a table with further columns on its right."""
+def append_columns(X: Any, values: NDArray, names: list[str], kinds: list[Kind]) -> Any:
+    """Return a table with further columns on its right. NaN is a gap in any kind."""
     if sparse.issparse(X):
         return sparse.hstack([X, values], format="csr")
     if not headers(X):
         return np.hstack([X, values])
-    parts = (nw.from_native(part) for part in (X, table_like(X, values, names)))
+    library, added = nw.get_native_namespace(X), {}
+    for name, kind, column in zip(names, kinds, values.T, strict=True):
+        if kind == "number":
+            added[name] = nw.new_series(name, column.astype(float), backend=library)
+        else:
+            cells = [None if is_missing(cell) else cell for cell in column]
+            text = nw.new_series(name, cells, nw.String, backend=library)
+            added[name] = text.cast(nw.Categorical) if kind == "category" else text
+    parts = nw.from_native(X), nw.from_dict(added, backend=library)
     return nw.concat([*map(nw.maybe_reset_index, parts)], how="horizontal").to_native()

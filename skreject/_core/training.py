@@ -8,15 +8,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context, get_config
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from skreject._core.decision import final_estimator, is_search
 from skreject._core.inputs import as_labels, listing
 from skreject._core.marker import find_marker, find_missing
+from skreject._core.params import refuse
 from skreject._core.tables import take_columns, take_metadata, take_rows
 from skreject._core.warn import warn
 
@@ -59,15 +60,28 @@ class TrainingSet:
         return take_columns(X, train) if self.pairwise else X
 
     def subset(self, rows: NDArray) -> Self:
+        return self.subset_with(self.inputs(rows, rows), rows)
+
+    def subset_with(self, X: Any, rows: NDArray) -> Self:
+        """Return some rows, whose inputs are given."""
         return replace(
             self,
-            X=self.inputs(rows, rows),
+            X=X,
             y=self.y[rows],
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
             params=take_metadata(self.params, rows, len(self.y)),
             whole_y=self.y if self.whole_y is None else self.whole_y,
         )
+
+
+def check_classifier(name: str, estimator: Any) -> None:
+    """Require a classifier, which must be fitted if it is frozen."""
+    usable = hasattr(estimator, "fit") and hasattr(estimator, "get_params")
+    if not usable or isinstance(estimator, type) or is_regressor(estimator):
+        raise refuse(name, "an instance of a classifier", estimator)
+    if isinstance(estimator, FrozenEstimator):
+        check_is_fitted(estimator.estimator)
 
 
 def check_groups(groups: Any, n_rows: int) -> NDArray | None:

@@ -7,16 +7,20 @@ from skreject._gates.gate import Gate, Rating
 from skreject._gates.rounding import find_ceiling, tie_tolerance
 
 
-def by_accuracy(rating: Rating, accuracy: float) -> Gate:
+def by_accuracy(rating: Rating, accuracy: float, n_rows: float) -> Gate:
     """Return the gate of the widest coverage that is this accurate, or else a shut one.
 
     The widest threshold that merely looks accurate on these rows is a lucky one, so it
-    has to be so by one standard error.
+    has to be so by one standard error. They are worth `n_rows` independent ones. An
+    error counts as its loss, if `wrong` holds losses.
     """
     ceiling = find_ceiling(rating.confidence)
-    scores = rating.stretched(ceiling)
-    curve, margin = build_curve(rating.wrong, scores), tie_tolerance(scores)
-    error = np.sqrt(accuracy * (1 - accuracy) / (curve.coverage * len(scores)))
+    scores, loss, weight = rating.stretched(ceiling), rating.wrong, rating.weight
+    curve, margin = build_curve(loss, scores, weight), tie_tolerance(scores)
+    # The loss of a typical error, as the variance sees it.
+    size = weight @ (loss * loss) / (weight @ loss) if loss.any() else 1.0
+    variance = max(size - 1 + accuracy, 0) * (1 - accuracy)
+    error = np.sqrt(variance / (curve.coverage * n_rows))
     if (accurate := curve.thresholds[curve.risk + error <= 1 - accuracy]).size:
         return Gate.at(accurate[-1] - margin, ceiling)
     highest = Gate.at(curve.thresholds[0], ceiling)

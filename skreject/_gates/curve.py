@@ -76,8 +76,18 @@ class Curve:
 def build_curve(
     wrong: NDArray, confidence: NDArray, weights: NDArray | None = None
 ) -> Curve:
-    """Accumulate rows and errors from the most confident row down."""
-    if weights is None:
+    """Accumulate rows and errors from the most confident row down.
+
+    `wrong` is a mask, or else each row's loss as a float.
+    """
+    if wrong.dtype.kind == "f":
+        weights = np.ones(len(wrong)) if weights is None else weights
+        order = np.argsort(confidence)[::-1]
+        order = order[weights[order] > 0]
+        ends = _run_ends(ranked := confidence[order])
+        thresholds, rows = ranked[ends], weights[order].cumsum()[ends]
+        errors = (weights * wrong)[order].cumsum()[ends]
+    elif weights is None:
         # Sorting values is several times faster than sorting their indices.
         ranked = np.sort(confidence)[::-1]
         ends = _run_ends(ranked)

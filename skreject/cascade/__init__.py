@@ -1,1 +1,5 @@
-"""Stages that each answer what they can, and pass on the rest. Nothing is public."""
+"""Stages that each settle what they can, and pass on the rest."""
+
+from skreject.cascade._classifier import CascadeClassifier
+
+__all__ = ["CascadeClassifier"]

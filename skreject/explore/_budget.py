@@ -1,7 +1,7 @@
 """Dividing a budget among candidates and rounds.
 
-All candidates are bought along one random order of the rows, so what a candidate has
-is a number of rows, and any two are compared on the same ones.
+All candidates are bought along one stratified random order of the rows, so what a
+candidate has is a number of rows, and any two are compared on the same ones.
 """
 
 import math
@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._core.inputs import codes_by_appearance
+from skreject._core.training import TrainingSet
+from skreject.explore._layout import Layout
 from skreject.explore._values import as_money
 
 # So many rows of each class come first, which gives every fold two of them.
@@ -20,35 +22,69 @@ _ROWS_A_CLASS = 3
 _WINNER_SHARE = Fraction(2, 3)
 
 
-def purchase_order(y: NDArray, rng: np.random.Generator) -> tuple[NDArray, int]:
-    """Return the rows in a stratified random order, and the fewest worth buying."""
-    turn, codes = np.empty(len(y)), codes_by_appearance(y)
-    for code in range(codes.max() + 1):
-        rows = rng.permutation(np.flatnonzero(codes == code))
-        turn[rows] = (np.arange(len(rows)) + rng.random()) / len(rows)
-        turn[rows[:_ROWS_A_CLASS]] -= 1
-    return np.argsort(turn, kind="stable"), int((turn < 0).sum())
-
-
 class Ledger:
-    """How many rows each candidate has, and what they cost. The sums are exact."""
+    """The order of purchase, how many rows each candidate has, and what they cost.
 
-    def __init__(self, prices: list[float], keys: NDArray) -> None:
-        self.prices = [as_money(price) for price in prices]
-        self.rows = [0] * len(prices)
-        self.spent = Fraction(0)
-        is_new = np.zeros(len(keys), dtype=bool)
-        is_new[np.unique(keys, return_index=True)[1]] = True
-        # An id that stands in several rows is paid for once.
-        self._ids_among = [0, *is_new.cumsum().tolist()]
+    `free` marks, for each candidate, the rows that need not buy it. Rows with the same
+    key are paid for once. The sums are exact.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        data: TrainingSet,
+        keys: NDArray,
+        free: NDArray,
+        rng: np.random.Generator,
+    ) -> None:
+        self._prices = [as_money(price) for price in layout.prices]
+        self._fees = [(as_money(price), members) for _, price, members in layout.fees]
+        self._codes, self._keys, self._free = codes_by_appearance(data.y), keys, free
+        self.rows, self.spent = [0] * len(self._prices), Fraction(0)
+        turn, worth = np.empty(len(keys)), layout.prices @ free
+        for code in range(self._codes.max() + 1):
+            rows = rng.permutation(np.flatnonzero(self._codes == code))
+            rows = rows[np.argsort(-worth[rows], kind="stable")]
+            if data.groups is not None:
+                apart = np.sort(np.unique(data.groups[rows], return_index=True)[1])
+                apart = apart[:_ROWS_A_CLASS]
+                rows = np.append(rows[apart], np.delete(rows, apart))
+            turn[rows] = (np.arange(len(rows)) + rng.random()) / len(rows)
+            turn[rows[:_ROWS_A_CLASS]] -= 1
+        #: How many rows a first round needs.
+        self.fewest = int((turn < 0).sum())
+        self._follow(np.argsort(turn, kind="stable"))
+
+    def _follow(self, order: NDArray) -> None:
+        is_new = np.zeros(len(order), dtype=bool)
+        is_new[np.unique(self._keys[order], return_index=True)[1]] = True
+        self.order, self._due = order, is_new & ~self._free[:, order]
+
+    def bring_forward(self, candidate: int) -> None:
+        """Of each class's unbought rows, put those first that hold this candidate."""
+        order, start = self.order.copy(), max(self.rows)
+        for code in range(self._codes.max() + 1):
+            places = start + np.flatnonzero(self._codes[order[start:]] == code)
+            lacks = ~self._free[candidate, order[places]]
+            order[places] = order[places][np.argsort(lacks, kind="stable")]
+        self._follow(order)
+
+    @property
+    def full_price(self) -> Fraction:
+        """The price of everything for one row."""
+        return sum([*self._prices, *(price for price, _ in self._fees)], Fraction(0))
 
     def cost(self, candidates: list[int], n_rows: int) -> Fraction:
         """Return the price of bringing these candidates up to so many rows."""
-        ids = self._ids_among
-        bills = (
-            self.prices[c] * max(ids[n_rows] - ids[self.rows[c]], 0) for c in candidates
-        )
-        return sum(bills, Fraction(0))
+        bill = Fraction(0)
+        for c in candidates:
+            bill += self._prices[c] * int(self._due[c, self.rows[c] : n_rows].sum())
+        for price, members in self._fees:
+            owes = self._due[[c for c in members if c in candidates], :n_rows].any(0)
+            for c in members:
+                owes[: self.rows[c]] &= ~self._due[c, : min(self.rows[c], n_rows)]
+            bill += price * int(owes.sum())
+        return bill
 
     def affordable(
         self,
@@ -90,9 +126,8 @@ class Schedule:
         selection: str,
         ledger: Ledger,
         candidates: list[int],
-        fewest: int,
     ) -> None:
-        self._ledger, self._candidates, self._fewest = ledger, candidates, fewest
+        self._ledger, self.candidates = ledger, list(candidates)
         self.halves = strategy == "median_elimination"
         self.n_rounds = (
             max(1, math.ceil(math.log2(len(candidates)))) if self.halves else 1
@@ -103,12 +138,12 @@ class Schedule:
     @property
     def least_budget(self) -> Fraction:
         """The smallest budget that pays for a first round."""
-        first_round = self._ledger.cost(self._candidates, self._fewest)
+        first_round = self._ledger.cost(self.candidates, self._ledger.fewest)
         return first_round if self.tops_up else first_round * self.n_rounds
 
     def round_budget(self, budget: Fraction, limit: int) -> Fraction:
         """Return what each round may spend."""
-        if self.tops_up and len(self._candidates) > 1:
-            to_finish = max(self._ledger.cost([c], limit) for c in self._candidates)
+        if self.tops_up and len(self.candidates) > 1:
+            to_finish = max(self._ledger.cost([c], limit) for c in self.candidates)
             budget -= min(_WINNER_SHARE * budget, to_finish)
         return budget / self.n_rounds

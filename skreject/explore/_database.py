@@ -1,6 +1,7 @@
 """The SQLite file of a purchase store: its format, its locks and its queries."""
 
 import json
+import math
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -14,29 +15,46 @@ from numpy.typing import NDArray
 
 from skreject._core.tables import plain
 from skreject._core.warn import warn
+from skreject.explore._cells import Category
 from skreject.explore._values import PurchaseError, as_money, identity
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"skrj")
-# Names, ids and values are JSON, which keeps the id 7 apart from the id "7".
-_SCHEMA = """
-    CREATE TABLE purchases (
-        candidate TEXT NOT NULL,
-        id TEXT NOT NULL,
-        value TEXT NOT NULL,
-        price REAL NOT NULL,
-        PRIMARY KEY (candidate, id)
-    ) WITHOUT ROWID
-"""
-# Made when it is first needed. A file without it has the same format version.
-_NAMES_SCHEMA = """
-    CREATE TABLE IF NOT EXISTS column_names (
-        candidate TEXT PRIMARY KEY,
-        names TEXT NOT NULL
-    )
-"""
+# What each version adds to the one before. Names, ids and values are JSON, which keeps
+# the id 7 apart from the id "7".
+_TABLES = {
+    1: [
+        """purchases (
+            candidate TEXT NOT NULL,
+            id TEXT NOT NULL,
+            value TEXT NOT NULL,
+            price REAL NOT NULL,
+            PRIMARY KEY (candidate, id)
+        )"""
+    ],
+    2: [
+        """fees (
+            fee TEXT NOT NULL,
+            id TEXT NOT NULL,
+            price REAL NOT NULL,
+            PRIMARY KEY (fee, id)
+        )""",
+        """facts (
+            candidate TEXT NOT NULL,
+            fact TEXT NOT NULL,
+            value TEXT NOT NULL,
+            PRIMARY KEY (candidate, fact)
+        )""",
+    ],
+}
+_LIST = "(SELECT value FROM json_each(?))"
+# So many stored rows are enough to tell a column of text from one of numbers.
+_SOME_ROWS = 100
 # Seconds of waiting for another purchase, after which we say why nothing happens.
 _LONG_WAIT = 60.0
+
+#: A row of cells for each id.
+Rows = dict[Any, list[Any]]
 
 
 @contextmanager
@@ -57,72 +75,107 @@ class Database:
     """An open store. Ids are looked up and returned as `identity` gives them."""
 
     def __init__(self, connection: sqlite3.Connection, path: str) -> None:
-        self._connection = connection
-        if self._header() == (0, 0, 0):
-            self.lock()
-            if self._header() == (0, 0, 0):
-                self._run(_SCHEMA)
-                self._run(f"PRAGMA application_id = {_APPLICATION_ID}")
-                self.write_version()
-            self._run("COMMIT")
-        application, version, _ = self._header()
-        if application != _APPLICATION_ID:
+        self._connection, self._path = connection, path
+        self._version = self._read_version()
+        if self._version < FORMAT_VERSION:
+            try:
+                self._upgrade()
+            except sqlite3.OperationalError:
+                # An old store that cannot be written is still read.
+                if not self._version:
+                    raise
+
+    def _read_version(self) -> int:
+        """Return the format version, which is 0 for an empty file."""
+        application, version, _ = header = self._header()
+        if application != _APPLICATION_ID and any(header):
             raise sqlite3.DatabaseError("it is another program's database")
         if version > FORMAT_VERSION:
             raise PurchaseError(
-                f"{path} has format version {version}, and this skreject reads up to "
-                f"{FORMAT_VERSION}. Upgrade skreject."
+                f"{self._path} has format version {version}, and this skreject reads "
+                f"up to {FORMAT_VERSION}. Upgrade skreject."
             )
+        return version
 
-    def lock(self) -> None:
-        """Take the write lock, until `add` commits. The system frees it on a crash."""
+    def _upgrade(self) -> None:
+        """Migrate in one transaction, so that a crash leaves the old file whole."""
+        with self.transaction():
+            self.write_version()
+            self._run("COMMIT")
+        self._version = FORMAT_VERSION
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Hold the write lock until `add` commits. The system frees it on a crash."""
         self._run("BEGIN IMMEDIATE")
+        try:
+            yield
+        finally:
+            self._connection.rollback()
 
     def write_version(self) -> None:
+        """Add the tables that the file lacks, if any, and mark it as up to date."""
+        for version in range(self._read_version(), FORMAT_VERSION):
+            for table in _TABLES[version + 1]:
+                self._run(f"CREATE TABLE {table} WITHOUT ROWID")
+        self._run(f"PRAGMA application_id = {_APPLICATION_ID}")
         self._run(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def total(self) -> Fraction:
-        counts = self._run("SELECT price, count(*) FROM purchases GROUP BY price")
+        counts = [
+            count
+            for table in ("purchases", "fees")[: self._version]
+            for count in self._run(
+                f"SELECT price, count(*) FROM {table} GROUP BY price"
+            )
+        ]
         return sum((count * as_money(price) for price, count in counts), Fraction(0))
 
-    def holds(self, name: Any) -> bool:
-        query = "SELECT 1 FROM purchases WHERE candidate = ? LIMIT 1"
-        return bool(self._run(query, _key(name)))
-
-    def column_names(self, name: Any) -> list[str] | None:
-        """Return the names of a candidate's columns, if its first purchase had any."""
-        query = "SELECT names FROM column_names WHERE candidate = ?"
-        has_table = self._run("PRAGMA table_info(column_names)")
-        rows = has_table and self._run(query, _key(name))
+    def fact(self, name: Any, fact: str) -> Any:
+        """Return a candidate's "columns" or "fees", if they are known."""
+        query = "SELECT value FROM facts WHERE candidate = ? AND fact = ?"
+        rows = self._version > 1 and self._run(query, _key(name), fact)
         return json.loads(rows[0][0]) if rows else None
 
-    def look_up(self, name: Any, ids: NDArray) -> dict[Any, list[float]]:
+    def set_fact(self, name: Any, fact: str, value: Any) -> None:
+        query = "INSERT OR REPLACE INTO facts VALUES (?, ?, ?)"
+        self._run(query, _key(name), fact, json.dumps(value))
+
+    def some_rows(self, name: Any) -> list[list[Any]]:
+        query = "SELECT value FROM purchases WHERE candidate = ? LIMIT ?"
+        return [_load(value) for (value,) in self._run(query, _key(name), _SOME_ROWS)]
+
+    def look_up(self, name: Any, ids: NDArray) -> Rows:
         """Return the stored rows of these ids."""
         owner = {
             _key(s): identity(id_) for id_ in ids.tolist() for s in _spellings(id_)
         }
-        query = (
-            "SELECT id, value FROM purchases "
-            "WHERE candidate = ? AND id IN (SELECT value FROM json_each(?))"
-        )
+        query = f"SELECT id, value FROM purchases WHERE candidate = ? AND id IN {_LIST}"
         rows = self._run(query, _key(name), json.dumps(list(owner)))
-        return {owner[key]: json.loads(value) for key, value in rows}
+        return {owner[key]: _load(value) for key, value in rows}
 
-    def add(
-        self,
-        name: Any,
-        rows: dict[Any, list[float]],
-        price: float,
-        names: list[str] | None,
-    ) -> None:
-        """Commit a purchase, with the columns' names if these are to be kept."""
-        if rows and names and len(names) > 1:
-            self._run(_NAMES_SCHEMA)
-            query = "INSERT INTO column_names VALUES (?, ?)"
-            self._run(query, _key(name), json.dumps(names))
+    def unpaid(self, fee: Any, ids: list[Any]) -> set[str]:
+        """Return the keys of those ids that have not paid a fee."""
+        query, keys = (
+            f"SELECT id FROM fees WHERE fee = ? AND id IN {_LIST}",
+            [*map(_key, ids)],
+        )
+        paid = (
+            self._run(query, _key(fee), json.dumps(keys)) if self._version > 1 else []
+        )
+        return set(keys) - {key for (key,) in paid}
+
+    def add(self, name: Any, rows: Rows, price: float) -> None:
+        """Commit a purchase and its fees. A row that is there keeps its price."""
         self._connection.executemany(
-            "INSERT INTO purchases VALUES (?, ?, ?, ?)",
-            [(_key(name), _key(k), json.dumps(row), price) for k, row in rows.items()],
+            "INSERT INTO purchases VALUES (?, ?, ?, ?) "
+            "ON CONFLICT (candidate, id) DO UPDATE SET value = excluded.value",
+            [(_key(name), _key(id_), _dump(row), price) for id_, row in rows.items()],
+        )
+        fees = self.fact(name, "fees") or []
+        self._connection.executemany(
+            "INSERT OR IGNORE INTO fees VALUES (?, ?, ?)",
+            [(_key(fee), _key(id_), amount) for fee, amount in fees for id_ in rows],
         )
         self._run("COMMIT")
 
@@ -149,6 +202,20 @@ class Database:
                     "oracle buys through its own store, from another thread or "
                     "process, this never ends: give the inner purchase its own store."
                 )
+
+
+def _dump(row: list[Any]) -> str:
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            return {"category": value} if isinstance(value, Category) else value
+        return value if math.isfinite(value) else None
+
+    return json.dumps(list(map(cell, row)))
+
+
+def _load(text: str) -> list[Any]:
+    row = json.loads(text, object_hook=lambda cell: Category(cell["category"]))
+    return [math.nan if cell is None else cell for cell in row]
 
 
 def _key(value: Any) -> str:

@@ -1,12 +1,14 @@
 """The default layer: a scaled kernel machine that picks its own C."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.impute import SimpleImputer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -16,13 +18,16 @@ from skreject._core.bandwidth import resolve_gamma
 from skreject._core.tables import as_array
 from skreject._core.training import TrainingSet
 from skreject._gates.gate import Verdict
-from skreject.explore._layers import is_clear_gain, row_losses, try_out
+from skreject.explore._trial import Examiner, Sample
 from skreject.svm import KernelRejectionSVM
+from skreject.wrappers import RejectOptionClassifier
 
 # C starts here, and climbs down or up only while that clearly helps out of fold.
 _START_C, _LADDERS = 3.0, ((10.0, 30.0, 100.0), (1.0,))
 # Twice the median heuristic: a hidden class is a smaller structure than the data.
 _SHARPNESS = 2.0
+# The level of a machine that only gives margins.
+_MARGIN_COST = 0.3
 # Up to so many rows, the inner folds share one kernel matrix.
 _PRECOMPUTED_ROWS = 2000
 
@@ -31,7 +36,11 @@ class BlockScaler(TransformerMixin, BaseEstimator):
     """Standardise columns, then give each block of them the same total variance.
 
     Otherwise a candidate of one column would vanish beside a hundred observed ones.
+    With a bought block, a gap gets its column's mean.
     """
+
+    #: What fills a gap in each column. Stored 0.1 models have none.
+    _means: NDArray | None = None
 
     def __init__(self, blocks: list[int]) -> None:
         self.blocks = blocks
@@ -55,23 +64,38 @@ class BlockScaler(TransformerMixin, BaseEstimator):
 
     def _read(self, X: Any, *, reset: bool) -> NDArray:
         try:
-            return validate_data(
-                self, X, reset=reset, accept_sparse="csr", dtype=np.float64
+            X = validate_data(
+                self,
+                X,
+                reset=reset,
+                accept_sparse="csr",
+                dtype=np.float64,
+                ensure_all_finite=len(self.blocks) == 1 or "allow-nan",
             )
         except ValueError as error:
             raise ValueError(
                 f"{error}\nThe default layer reads only finite numbers. For text or "
                 "missing values, pass a Pipeline with preprocessing as estimator."
             ) from error
+        if reset and len(self.blocks) > 1:
+            self._means = SimpleImputer(keep_empty_features=True).fit(X).statistics_
+        if self._means is None or not np.isnan(X.sum()):
+            return X
+        if not sparse.issparse(X):
+            return np.where(np.isnan(X), self._means, X)
+        X = X.copy()
+        X.data = np.where(np.isnan(X.data), self._means[X.indices], X.data)
+        return X
 
 
 @dataclass(frozen=True)
 class DefaultLayer:
     """Layers that need no tuning. It offers what `GivenLayer` does."""
 
-    cost: float
+    examiner: Examiner
     theta: float
-    seed: int
+    #: Whether Chow's rule decides, from the machine's calibrated margins.
+    calibrates: bool = False
 
     def tune(
         self, data: TrainingSet, blocks: list[int], *, quick: bool = False
@@ -84,35 +108,47 @@ class DefaultLayer:
             probe.set_params(kernel="precomputed")
             data = replace(data, X=rbf_kernel(X, gamma=svm.gamma), pairwise=True)
 
+        examiner, sample = self.examiner, Sample.of(data)
+        losses = partial(examiner.losses, cost=self.theta)
+
         def attempt(C: float) -> Verdict:
-            return try_out(probe.set_params(C=C), data, self.seed)
+            return examiner.try_out(self._rejector(probe.set_params(C=C)), data)
 
         best_C, best = _START_C, attempt(_START_C)
         for ladder in () if quick else _LADDERS:
             for C in ladder:
                 trial = attempt(C)
-                gain = row_losses(best, self.theta) - row_losses(trial, self.theta)
-                if not is_clear_gain(gain):
+                if not sample.is_clear_gain(losses(best) - losses(trial)):
                     break
                 best_C, best = C, trial
             if best_C != _START_C:
                 break
-        return _scaled(svm.set_params(C=best_C), blocks), best
+        return self._scaled(svm.set_params(C=best_C), blocks), best
 
     def untuned(self, data: TrainingSet, blocks: list[int]) -> Any:
         svm = self._svm(BlockScaler(blocks).fit_transform(data.X))
-        return _scaled(svm, blocks)
+        return self._scaled(svm, blocks)
 
     def _svm(self, X: Any) -> KernelRejectionSVM:
         gamma = _SHARPNESS * resolve_gamma("median", X, np.ones(X.shape[0]))
-        return KernelRejectionSVM(
-            cost=self.cost,
+        svm = KernelRejectionSVM(
+            C=_START_C, gamma=gamma, random_state=self.examiner.seed
+        )
+        if self.calibrates:
+            return svm.set_params(cost=_MARGIN_COST)
+        return svm.set_params(cost=self.examiner.cost, theta=self.theta)
+
+    def _rejector(self, svm: KernelRejectionSVM) -> Any:
+        if not self.calibrates:
+            return svm
+        return RejectOptionClassifier(
+            svm,
+            cost=self.examiner.cost,
             theta=self.theta,
-            C=_START_C,
-            gamma=gamma,
-            random_state=self.seed,
+            cost_matrix=self.examiner.cost_matrix,
+            calibration="auto",
+            cv=3,
         )
 
-
-def _scaled(svm: KernelRejectionSVM, blocks: list[int]) -> Pipeline:
-    return Pipeline([("scale", BlockScaler(blocks)), ("svm", svm)])
+    def _scaled(self, svm: KernelRejectionSVM, blocks: list[int]) -> Pipeline:
+        return Pipeline([("scale", BlockScaler(blocks)), ("svm", self._rejector(svm))])

@@ -1,15 +1,16 @@
 """Which columns of X are observed, which are for sale, and which holds the ids."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from skreject._core import tables
 from skreject._core.inputs import listing
-from skreject._core.params import is_integer, refuse
+from skreject._core.params import check_real, is_integer, refuse
 from skreject._core.tables import plain
 from skreject._core.warn import warn
 from skreject.explore._values import check_prices
@@ -30,6 +31,46 @@ class Layout:
     positions: list[list[int]] | None
     #: Models of version 0.1 learned from an oracle's columns by position.
     aligns_by_name: bool = False
+    #: The name and price of each fee, and the candidates that share it.
+    fees: Sequence[tuple[Any, float, list[int]]] = ()
+
+    def bills(self, candidates: list[int], buys: NDArray) -> NDArray:
+        """Return each row's bill. `buys` marks the rows that buy each candidate."""
+        bills = np.take(self.prices, np.array(candidates, dtype=int)) @ buys
+        for _, price, members in self.fees:
+            bills += price * buys[np.isin(candidates, members)].any(axis=0)
+        return bills
+
+    def added_price(self, candidate: int, earlier: list[int]) -> float:
+        """Return what a candidate costs a row that has bought the earlier ones."""
+        due = [
+            p for _, p, m in self.fees if candidate in m and not set(m) & set(earlier)
+        ]
+        return self.prices[candidate] + sum(due)
+
+    def fees_of(self, candidate: int) -> list[list[Any]]:
+        return [[name, price] for name, price, m in self.fees if candidate in m]
+
+    def has_prices(self, prices: Mapping[Any, float]) -> bool:
+        return [prices.get(name, 1.0) for name in self.names] == self.prices
+
+    def split_request(self, X: Any, fitted: list[str]) -> tuple[Any, Self, list[str]]:
+        """Take from a frame the columns that an oracle sells, of which it may have any.
+
+        Return the rest, the layout for that, and the names that it must have.
+        """
+        for_sale = {label for labels in self.labels for label in labels}
+        given = tables.headers(X)
+        X = tables.take_columns(
+            X, [k for k, n in enumerate(given) if n not in for_sale]
+        )
+        if not fitted:
+            return X, self, []
+        names = [name for name in fitted if name not in for_sale]
+        place = {fitted.index(name): k for k, name in enumerate(names)}
+        observed = [place[position] for position in self.observed]
+        ids = None if self.id_position is None else place[self.id_position]
+        return X, replace(self, observed=observed, id_position=ids), names
 
 
 def check_table(X: Any) -> Any:
@@ -47,7 +88,7 @@ def check_table(X: Any) -> Any:
 
 
 def read_layout(
-    X: Any, candidates: Any, prices: Any, id_column: Any, *, in_X: bool
+    X: Any, candidates: Any, prices: Any, fees: Any, id_column: Any, *, in_X: bool
 ) -> Layout:
     """Check the learner's description of its columns against X."""
     named, headers = tables.column_names(X), tables.headers(X)
@@ -117,9 +158,30 @@ def read_layout(
             f"{listing(list(columns))}."
         )
     each_price = [price_of.get(name, 1.0) for name in columns]
+    shared = _read_fees(fees, list(columns))
     return Layout(
-        observed, id_position, list(columns), each_price, labels, positions, True
+        observed, id_position, [*columns], each_price, labels, positions, True, shared
     )
+
+
+def _read_fees(fees: Any, names: list[Any]) -> list[tuple[Any, float, list[int]]]:
+    expected = "None or a dict such as {'draw': (2.1, ['chol', 'fbs'])}"
+    if not isinstance(fees := {} if fees is None else fees, Mapping):
+        raise refuse("fees", expected, fees)
+    found = []
+    for name, terms in fees.items():
+        is_pair = isinstance(terms, tuple | list) and len(terms) == 2
+        is_named = isinstance(name, str) or is_integer(name)
+        if not (is_pair and is_named and _is_list(terms[1])):
+            raise refuse("fees", expected, fees)
+        if unknown := [member for member in terms[1] if member not in names]:
+            raise ValueError(
+                f"fees[{name!r}] lists {listing(unknown)}, but the candidates are "
+                f"{listing(names)}."
+            )
+        price = check_real(f"fees[{name!r}]", terms[0], 0)
+        found.append((plain(name), price, sorted(set(map(names.index, terms[1])))))
+    return found
 
 
 def _is_list(value: Any) -> bool:

@@ -1,9 +1,9 @@
 """The cascade that buys features."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -12,21 +12,26 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Bunch, Tags
 from tqdm import tqdm
 
-from skreject._core import params
-from skreject._core.inputs import check_target, require_two_classes, validate_input
+from skreject._core import inputs, params, training
+from skreject._core.loss import check_costs
 from skreject._core.params import optional, rule
 from skreject._core.rejector import Rejector, atomic, tags_of
-from skreject._core.tables import as_array, headers, take_columns
+from skreject._core.tables import as_array, column_names, headers, take_rows
+from skreject._core.training import TrainingSet
 from skreject._core.warn import warn
-from skreject._gates.gate import Verdict
-from skreject.cascade.walk import Stage, count_passed, decide_in_turn
-from skreject.explore._budget import Ledger, Schedule, purchase_order
+from skreject._gates.gate import Gate, Verdict
+from skreject.cascade.costs import agreed_cost_matrix, check_error_cost, own_cost_matrix
+from skreject.explore._budget import Ledger
+from skreject.explore._by_accuracy import ByAccuracy
+from skreject.explore._by_total import ByTotal, worth_trying
 from skreject.explore._default import DefaultLayer
-from skreject.explore._layers import GivenLayer, ask_layer, prepare_template
+from skreject.explore._layers import GivenLayer, prepare_template
 from skreject.explore._layout import check_table, read_layout
+from skreject.explore._route import Route
 from skreject.explore._search import Search
 from skreject.explore._source import Source
 from skreject.explore._store import CachedOracle
+from skreject.explore._trial import Examiner
 from skreject.explore._values import as_money
 
 
@@ -45,6 +50,10 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
     them alone. What the last layer rejects is the suspected hidden class, along
     with rows of known classes that stay ambiguous.
 
+    With `error_cost` it counts money instead, and minimises what a row spends plus
+    `error_cost` times the rejection risk. A row then buys a candidate only where that
+    pays, and buying nothing is a possible answer.
+
     Parameters
     ----------
     estimator : rejector, default=None
@@ -54,7 +63,8 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
     candidates : dict or list
         Each candidate's name and its columns. A list means one candidate a column.
         Without an oracle they are columns of X: text is a name, and an integer a
-        position. With one they only name what it returns. Their values are numbers.
+        position. With one they name what it returns, and any of their cells that a
+        frame X holds are free. Values are numbers, or text if the layer takes it.
     budget : float, default=None
         The most that one `fit` spends, in the units of `prices`. Cross-validation
         multiplies it and prediction buys outside it; :class:`CachedOracle` can cap
@@ -63,11 +73,17 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         Without a `budget`, this share of the price of everything for every row.
     prices : dict, default=None
         Each candidate's price for one row, 1 if it is not listed.
+    fees : dict, default=None
+        ``{"draw": (2.1, ["chol", "fbs"])}`` is a price that a row pays once, with the
+        first of those candidates that it buys.
     oracle : callable, default=None
         ``oracle(name, ids)`` returns one row of values for each id. With None the
         values are in X, and only the cells that are paid for are read.
     id_column : str or int, default=None
         The column of X that holds the ids for the oracle. It is never a feature.
+    on_missing : {"raise", "pass", "reject"}, default="raise"
+        What a failed result does: raise :class:`PurchaseError`, reach the layer as
+        NaN, or reject that row. With the last two it is paid for, once.
     strategy : {"median_elimination", "uniform"}, default="median_elimination"
         Drop the worse half of the candidates in each round, or try all of them on
         the same number of rows.
@@ -81,12 +97,19 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         The first layer's gate is the widest whose out-of-fold accuracy reaches
         this by a standard error. None keeps the layer's own gate. So does a fit in
         which no candidate helps, with a warning, if that clearly lowers the risk.
+        It is not used with `error_cost`.
     cost : float, default=0.3
         What a rejection really costs, an error costing 1. It ranks the candidates,
         and `score` uses it.
+    error_cost : float, default=None
+        The money that one error costs, in the units of `prices`. With a number, the
+        total ranks the candidates and sets the gates.
+    cost_matrix : array-like of shape (n_classes, n_classes), default=None
+        ``cost_matrix[true, predicted]``, in the order of `classes_` and the units of
+        `cost`. The layers get it too. With `error_cost`, None is the layer's own.
     theta : float, default=None
-        The level that the layers run at. With None the default layer runs at
-        `cost`, and a given `estimator` keeps its own.
+        The level that the layers run at. With None they run at `cost`, except that a
+        given `estimator` keeps its own without `error_cost` and `cost_matrix`.
     reject_label : str, number or None, default="auto"
         What `predict` returns for a rejected row. "auto" is "reject" for text
         labels and -1 for others, or a free value if that is a class. None makes
@@ -107,7 +130,8 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
     layers_ : list of estimators
         The fitted layers. There is one more than `selected_` has names.
     threshold_ : float or None
-        The gate on the first layer's confidence, or None if it keeps its own.
+        The gate on the first layer's confidence, or None if it keeps its own. With
+        `error_cost`, rows from this confidence up buy nothing; None if none buys.
     budget_ : float
         The budget of this fit.
     spent_ : float
@@ -115,7 +139,10 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
     history_ : dict of ndarray
         An entry for each candidate in each round: "round" (from 1), "layer" (the
         position in `layers_` competed for), "candidate", "rows" (bought so far),
-        "spend" (in that round), "risk" and "kept".
+        "spend" (in that round), "risk" and "kept". With `error_cost` also "total",
+        the money a row that the cascade would cost with that candidate.
+    cost_matrix_ : ndarray of shape (n_classes, n_classes) or None
+        The cost matrix in force.
     classes_ : ndarray of shape (n_classes,)
         The known classes.
     reject_label_ : str, number or None
@@ -141,8 +168,13 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
     0.9
     """
 
-    # The layer and the columns are checked where they are read.
+    __metadata_request__fit = {"sample_weight": True, "groups": True}  # noqa: RUF012
+    # The layer, the costs and the columns are checked where they are read.
     _parameter_rules = Rejector._parameter_rules | {
+        "cost": rule(params.check_real, 0),
+        "error_cost": optional(check_error_cost),
+        "theta": optional(params.check_real, 0),
+        "on_missing": rule(params.check_option, ("raise", "pass", "reject")),
         "budget": optional(params.check_real, 0),
         "budget_ratio": rule(params.check_real, 0, 1),
         "oracle": optional(_check_oracle),
@@ -162,13 +194,17 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         budget: float | None = None,
         budget_ratio: float = 0.2,
         prices: Mapping[Any, float] | None = None,
+        fees: Mapping[Any, tuple[float, Sequence[Any]]] | None = None,
         oracle: Callable[[Any, NDArray], ArrayLike] | None = None,
         id_column: str | int | None = None,
+        on_missing: str = "raise",
         strategy: str = "median_elimination",
         selection: str = "cv",
         max_layers: int = 2,
         accept_accuracy: float | None = 0.95,
         cost: float = 0.3,
+        error_cost: float | None = None,
+        cost_matrix: ArrayLike | None = None,
         theta: float | None = None,
         reject_label: Any = "auto",
         n_jobs: int | None = None,
@@ -180,21 +216,37 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         self.budget = budget
         self.budget_ratio = budget_ratio
         self.prices = prices
+        self.fees = fees
         self.oracle = oracle
         self.id_column = id_column
+        self.on_missing = on_missing
         self.strategy = strategy
         self.selection = selection
         self.max_layers = max_layers
         self.accept_accuracy = accept_accuracy
         self.cost = cost
+        self.error_cost = error_cost
+        self.cost_matrix = cost_matrix
         self.theta = theta
         self.reject_label = reject_label
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        added: dict[str, Any] = dict.fromkeys(["fees", "error_cost", "cost_matrix"])
+        if "classes_" in state:
+            added |= dict.fromkeys(["cost_matrix_", "_stop_fields", "_kinds"])
+        super().__setstate__(added | {"on_missing": "raise"} | state)
+
     @atomic
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the first layer, explore the candidates, and fit the further layers.
 
         Parameters
@@ -203,6 +255,12 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
             The observed columns, with either the candidates' columns or the ids.
         y : array-like of shape (n_samples,)
             The known labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for the layers, the ranking and the gates. Nothing is bought for a
+            row of weight 0.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group, such as a patient's visits, stay on one side of every
+            split.
 
         Returns
         -------
@@ -210,97 +268,120 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
             The fitted estimator.
         """
         params.check_parameters(self)
-        if self.oracle is not None and self.id_column is None:
-            hint = "A frame's index does not survive serving, so ids travel in X."
-            raise params.refuse("id_column", "set with an oracle", None, hint)
-        repeatable = self.random_state is None and self.oracle is not None
-        seed = params.draw_seed(0 if repeatable else self.random_state)
-        maker = self._layer_maker(seed)
-        self._layout = layout = read_layout(
-            X, self.candidates, self.prices, self.id_column, in_X=self.oracle is None
+        seed = self._draw_seed()
+        source, data = self._read(X, y, sample_weight, groups)
+        self._set_classes(np.unique(data.y))
+        self.cost_matrix_ = self._agree_on_costs()
+        examiner = Examiner(self.classes_, self.cost, self.cost_matrix_, seed)
+        maker, layout = self._layer_maker(examiner), source.layout
+        free = np.array([*map(source.is_free, range(len(layout.names)))])
+        ledger = Ledger(layout, data, source.keys, free, np.random.default_rng(seed))
+        search = Search(
+            source, data, ledger, maker, self.strategy, self.selection, self.n_jobs
         )
-        X = check_table(X)
-        self._warn_if_prices_differ()
-        validate_input(self, X, reset=True)
-        y = check_target(y, X.shape[0])
-        classes = np.unique(y)
-        require_two_classes(classes)
-        source = Source(X, layout, self.oracle)
-        order, fewest = purchase_order(y, np.random.default_rng(seed))
-        ledger = Ledger(layout.prices, source.keys[order])
-        budget, explores = self._plan_budget(ledger, len(y), fewest)
-        bar = tqdm(
+        budget, n_more = self._plan_budget(search)
+        with tqdm(
             total=float(budget),
             desc="spent",
             unit="",
             unit_scale=True,
             disable=not self.verbose,
-        )
-        search = Search(
-            source=source,
-            y=y,
-            order=order,
-            fewest=fewest,
-            ledger=ledger,
-            maker=maker,
-            cost=self.cost,
-            strategy=self.strategy,
-            selection=self.selection,
-            n_jobs=self.n_jobs,
-            report=bar.update,
-        )
-        with bar:
-            first = search.fit_first_layer(self.accept_accuracy)
-            if explores:
-                search.add_layers(self.max_layers - 1, first, budget)
-        search.warn_if_gate_is_shut(first, self.accept_accuracy)
-        self.threshold_ = None
-        if search.first_gate is not None:
-            self._gate = search.first_gate
-        self.layers_, self._selected = search.layers, search.selected
+        ) as bar:
+            search.report = bar.update
+            self._build_layers(search, n_more, budget)
+        self._selected = search.selected
         self.selected_ = [layout.names[candidate] for candidate in search.selected]
+        self._kinds = [source.kinds[candidate] for candidate in search.selected]
         self.budget_, self.spent_ = float(budget), float(ledger.spent)
-        self.history_ = search.history_table()
-        self._set_classes(classes)
         return self
 
-    def _layer_maker(self, seed: int) -> GivenLayer | DefaultLayer:
-        if self.estimator is None:
-            theta = params.check_hinge_level(self.cost, self.theta)
-            return DefaultLayer(self.cost, theta, seed)
-        optional(params.check_real, 0)("theta", self.theta)
-        template = prepare_template(self.estimator, self.cost, self.theta, seed)
-        return GivenLayer(template, seed)
+    def _draw_seed(self) -> int:
+        state, oracle = self.random_state, self.oracle
+        is_late = isinstance(oracle, CachedOracle) and oracle.oracle is None
+        if is_late and not (state is None or params.is_integer(state)):
+            hint = "Or else each repeat of fit would order other rows."
+            expected = "None or an integer for a lab that answers later"
+            raise params.refuse("random_state", expected, state, hint)
+        return params.draw_seed(0 if state is None and oracle is not None else state)
 
-    def _warn_if_prices_differ(self) -> None:
-        oracle, layout = self.oracle, self._layout
-        if isinstance(oracle, CachedOracle) and (
-            oracle.prices or oracle.max_spend is not None
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[Source, TrainingSet]:
+        """Check the arguments of `fit`, and return the rows that have any weight."""
+        oracle, in_X = self.oracle, self.oracle is None
+        if not in_X and self.id_column is None:
+            hint = "A frame's index does not survive serving, so ids travel in X."
+            raise params.refuse("id_column", "set with an oracle", None, hint)
+        self._layout = layout = read_layout(
+            X, self.candidates, self.prices, self.fees, self.id_column, in_X=in_X
+        )
+        if (
+            isinstance(oracle, CachedOracle)
+            and (oracle.prices or oracle.max_spend is not None)
+            and not layout.has_prices(oracle.prices)
         ):
-            theirs = [oracle.prices.get(name, 1.0) for name in layout.names]
-            if theirs != layout.prices:
-                warn(
-                    "The learner and its CachedOracle have different prices, so budget "
-                    "is not in the units that the oracle counts. Give both the same "
-                    "prices."
-                )
+            warn(
+                "The learner and its CachedOracle have different prices, so budget is "
+                "not in the units that the oracle counts. Give both the same prices."
+            )
+        inputs.validate_input(self, X := check_table(X), reset=True)
+        n_rows = X.shape[0]
+        y = inputs.check_target(y, n_rows)
+        weights = inputs.check_weights(sample_weight, n_rows)
+        if weights is not None and self.estimator is None:
+            weights = weights / weights[weights > 0].mean()  # Its C assumes this.
+        data = TrainingSet(None, y, weights, training.check_groups(groups, n_rows))
+        training.warn_of_few_groups(data.groups)
+        if len(rows := np.flatnonzero(data.row_weights)) < n_rows:
+            X, data = take_rows(X, rows), data.subset_with(None, rows)
+            data = replace(data, whole_y=None)
+        inputs.require_two_classes(np.unique(data.y))
+        extra = X if headers(X) and not in_X else None
+        source = Source(X, layout, oracle, self.on_missing, extra)
+        source.row_numbers = rows
+        return source, data
 
-    def _plan_budget(
-        self, ledger: Ledger, n_rows: int, fewest: int
-    ) -> tuple[Fraction, bool]:
-        """Return the budget, and whether there will be any exploring."""
-        budget = as_money(self.budget_ratio) * sum(ledger.prices) * n_rows
+    def _agree_on_costs(self) -> NDArray | None:
+        """Check the costs, and return the cost matrix that the learner counts by."""
+        layers = [self.estimator]
+        if self.error_cost is None and self.cost_matrix is None:
+            layers = []
+            if own_cost_matrix(self.estimator) is not None:
+                warn(
+                    "The layers have a cost_matrix and the learner has none, so its "
+                    "first gate, its choice of candidates and its score count all "
+                    "errors alike. Set cost_matrix or error_cost on the learner."
+                )
+        matrix = agreed_cost_matrix(self.cost_matrix, layers, self.classes_)
+        check_costs(self.cost, matrix)
+        return matrix
+
+    def _layer_maker(self, examiner: Examiner) -> GivenLayer | DefaultLayer:
+        for_money = self.error_cost is not None
+        if self.estimator is not None:
+            layer = prepare_template(self.estimator, examiner, self.theta, for_money)
+            return GivenLayer(layer, examiner)
+        if for_money or examiner.cost_matrix is not None:
+            theta = self.cost if self.theta is None else self.theta
+            return DefaultLayer(examiner, theta, calibrates=True)
+        return DefaultLayer(examiner, params.check_hinge_level(self.cost, self.theta))
+
+    def _plan_budget(self, search: Search) -> tuple[Fraction, int]:
+        """Return the budget, and how many layers it may add to the first."""
+        ledger = search.ledger
+        budget = as_money(self.budget_ratio) * ledger.full_price * len(ledger.order)
         if self.budget is not None:
             budget = as_money(self.budget)
-        everyone = list(range(len(ledger.prices)))
-        least = Schedule(
-            self.strategy, self.selection, ledger, everyone, fewest
-        ).least_budget
-        if self.max_layers == 1 or budget >= least:
-            return budget, self.max_layers > 1
+        candidates = list(range(len(ledger.rows)))
+        if self.error_cost is not None:
+            candidates = worth_trying(search, self.error_cost)
+        if self.max_layers == 1 or not candidates:
+            return budget, 0
+        if budget >= (least := search.schedule(candidates).least_budget):
+            return budget, self.max_layers - 1
         problem = (
-            f"too small for one round, which tries each candidate on {fewest} rows. "
-            f"The least budget is {float(least):.15g}."
+            f"too small for one round, which tries each candidate on {ledger.fewest} "
+            f"rows. The least budget is {float(least):.15g}."
         )
         if self.budget is not None:
             raise ValueError(f"budget={self.budget} is {problem}")
@@ -308,36 +389,49 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
             f"budget_ratio={self.budget_ratio} gives a budget of {float(budget):g}, "
             f"{problem} Nothing is bought, and there is one layer."
         )
-        return budget, False
+        return budget, 0
 
-    def _source(self, X: Any, *, may_buy: bool = True) -> Source:
+    def _build_layers(self, search: Search, n_more: int, budget: Fraction) -> None:
+        self.threshold_ = self._stop_fields = None
+        if self.error_cost is None:
+            strict = ByAccuracy(search, self.accept_accuracy)
+            if n_more:
+                strict.add_layers(n_more, budget)
+            strict.warn_if_gate_is_shut()
+            if strict.gate is not None:
+                self._gate = strict.gate
+            self.layers_, self.history_ = strict.layers, search.history_table()
+            return
+        thrifty = ByTotal(search, self.error_cost)
+        thrifty.add_layers(n_more, budget)
+        self._stop_fields = [gate._asdict() for gate in thrifty.stops]
+        if search.selected:
+            self.threshold_ = thrifty.stops[0].threshold
+        self.layers_, self.history_ = thrifty.layers, search.history_table(total=float)
+
+    def _route(self, X: Any, *, may_buy: bool = True) -> Route:
+        """Check X, and return its way through the layers."""
         self._check_fitted()
         X, layout, extra = check_table(X), self._layout, None
-        if (names := headers(X)) and layout.positions is None:
-            # Values that were fetched beforehand, to serve without the oracle.
-            for_sale = {label for labels in layout.labels for label in labels}
-            for_sale -= set(getattr(self, "feature_names_in_", ()))
-            keep = [k for k, name in enumerate(names) if name not in for_sale]
-            X, extra = take_columns(X, keep), X
-        validate_input(self, X, reset=False)
-        if names and not hasattr(self, "feature_names_in_"):
+        fitted = list(getattr(self, "feature_names_in_", ()))
+        names: list[str] = []
+        if headers(X) and layout.positions is None:
+            extra, (X, layout, names) = X, layout.split_request(X, fitted)
+        expected = SimpleNamespace(feature_names_in_=np.array(names, dtype=object))
+        if not (names and inputs.check_columns(expected, X)):
+            inputs.validate_input(self, X, reset=False)
+        if column_names(X) and not fitted:
             X = as_array(X)
-        return Source(X, layout, self.oracle if may_buy else None, extra)
-
-    def _stages(self, source: Source) -> list[Stage]:
-        """Return the layers as stages, each of which gets only what its rows need."""
-        return [partial(self._ask, source, k) for k in range(len(self.layers_))]
-
-    def _ask(self, source: Source, depth: int, rows: NDArray) -> Verdict:
-        X = source.inputs(self._selected[:depth], rows)
-        verdict = ask_layer(self.classes_, self.layers_[depth], X)
-        return (
-            verdict if depth or self.threshold_ is None else self._gate.apply(verdict)
-        )
+        oracle = self.oracle if may_buy else None
+        source = Source(X, layout, oracle, self.on_missing, extra)
+        numbers: Any = [["number"] * len(layout.labels[c]) for c in self._selected]
+        source.kinds = dict(zip(self._selected, self._kinds or numbers, strict=True))
+        stops = [Gate(**gate) for gate in self._stop_fields or ()]
+        gate = None if stops or self.threshold_ is None else self._gate
+        return Route(source, self.classes_, self.layers_, self._selected, gate, stops)
 
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
-        source = self._source(X)
-        return decide_in_turn(self._stages(source), source.n_rows)
+        return self._route(X).decide()[0]
 
     def required_features(self, X: Any) -> NDArray:
         """Return the candidate to buy next for each row. This buys nothing.
@@ -355,19 +449,7 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         names : ndarray of object of shape (n_samples,)
             A candidate's name, or None for a row that needs nothing more.
         """
-        source = self._source(X, may_buy=False)
-        names = np.full(source.n_rows, None, dtype=object)
-
-        def stop_if_lacking(depth: int, rows: NDArray) -> Verdict:
-            verdict, candidate = self._ask(source, depth, rows), self._selected[depth]
-            lacks = ~verdict.accepted
-            lacks[lacks] = ~source.is_at_hand(candidate, rows[lacks])
-            names[rows[lacks]] = self._layout.names[candidate]
-            return replace(verdict, accepted=verdict.accepted | lacks)
-
-        depths = range(len(self._selected))
-        count_passed([partial(stop_if_lacking, k) for k in depths], source.n_rows)
-        return names
+        return self._route(X, may_buy=False).next_purchases()
 
     def trace(self, X: Any) -> Bunch:
         """Return the layer that decides each row, and what predicting it costs.
@@ -383,12 +465,36 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         -------
         trace : Bunch
             A dict of columns. "layer" is a position in `layers_`, and "spend" is
-            the price of the candidates that this layer sees.
+            the price of the candidates that this layer sees, with their fees. With an
+            oracle, those that X holds are free.
         """
-        source = self._source(X)
-        layer = count_passed(self._stages(source)[:-1], source.n_rows)
-        prices = np.cumsum([0.0, *(self._layout.prices[c] for c in self._selected)])
-        return Bunch(layer=layer, spend=prices[layer])
+        route = self._route(X)
+        layer = route.depths()
+        return Bunch(layer=layer, spend=route.bills(layer))
+
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return one minus the rejection risk, and with `error_cost` less the spend.
+
+        Parameters
+        ----------
+        X : {array-like, frame, sparse matrix} of shape (n_samples, n_features)
+            The rows, as for `predict`.
+        y : array-like of shape (n_samples,)
+            The true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        score : float
+            ``1 - rejection risk - spend / error_cost``. Higher is better.
+        """
+        route = self._route(X)
+        verdict, layer = route.decide()
+        outlay = route.bills(layer) / self.error_cost if self.error_cost else 0.0
+        return self._score(verdict, y, sample_weight, outlay)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -5,28 +5,48 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from skreject._core import tables
 from skreject._core.inputs import listing
-from skreject._core.tables import take_columns, take_rows
+from skreject._core.tables import Kind, take_columns, take_rows
+from skreject.explore._cells import (
+    blank_failures,
+    find_failures,
+    find_kinds,
+    has_gaps,
+    is_empty,
+    read_cells,
+    stack_cells,
+)
 from skreject.explore._layout import Layout
 from skreject.explore._store import CachedOracle
 from skreject.explore._values import (
+    ON_MISSING_HINT,
+    Order,
     PurchaseError,
     align_columns,
     ask,
     check_ids,
-    finite_numbers,
     identity,
-    require_numbers,
+    require_results,
+)
+
+_MISSING = (
+    "is missing there. Buy it and fill it in; at prediction, required_features lists "
+    "what is needed."
+)
+_UNUSABLE = (
+    "is text or infinite there, or a number among text. A column's results must be all "
+    "finite numbers or all text. " + ON_MISSING_HINT
 )
 
 
 class Source:
     """The rows of one call. It reads or buys a candidate's cells only on request.
 
-    Candidates are numbered as in the layout. `extra` is a frame of candidates' columns
-    that came with X, for a model that was fitted with an oracle and has none now.
+    Candidates are numbered as in the layout. For a model that is fitted with an oracle,
+    `extra` is a frame that may hold some of their columns.
     """
 
     def __init__(
@@ -34,12 +54,22 @@ class Source:
         X: Any,
         layout: Layout,
         oracle: Callable[..., Any] | None,
+        on_missing: str,
         extra: Any = None,
     ) -> None:
-        self.layout, self._X, self._extra = layout, X, extra
+        self.layout, self.on_missing, self._X, self._extra = (
+            layout,
+            on_missing,
+            X,
+            extra,
+        )
         self._oracle = oracle if layout.positions is None else None
         self._observed = _without_objects(take_columns(X, layout.observed))
         self.n_rows = X.shape[0]
+        #: What the user calls each row.
+        self.row_numbers = np.arange(self.n_rows)
+        #: What each candidate's columns hold, once `fit` has seen some.
+        self.kinds: dict[int, list[Kind]] = {}
         #: Rows with the same key share their purchases.
         self.keys = np.arange(self.n_rows)
         if self._oracle is not None:
@@ -50,73 +80,161 @@ class Source:
             ids = map(identity, self._ids.tolist())
             keys = [first.setdefault(id_, row) for row, id_ in enumerate(ids)]
             self.keys = np.array(keys, dtype=np.intp)
-        self._bought: list[dict[int, NDArray]] = [{} for _ in layout.names]
+        self._known: dict[int, dict[int, list[Any]]] = {}
 
-    def inputs(self, candidates: list[int], rows: NDArray) -> Any:
-        """Return the input of a layer that sees these candidates."""
-        table = take_rows(self._observed, rows)
+    def inputs(self, candidates: list[int], rows: NDArray) -> tuple[Any, NDArray]:
+        """Return the input of a layer that sees these candidates.
+
+        The mask beside it marks the rows in it. Others are rejected for a failure.
+        """
+        usable = np.ones(len(rows), dtype=bool)
         if not candidates:
-            return table
-        values = np.hstack([self._values(candidate, rows) for candidate in candidates])
+            return take_rows(self._observed, rows), usable
+        self.order(candidates, rows)
+        values = np.hstack([self._results(candidate, rows) for candidate in candidates])
+        if self.on_missing == "reject":
+            usable = ~has_gaps(values)
+        if not usable.any():
+            return None, usable
         labels = [label for c in candidates for label in self.layout.labels[c]]
-        return tables.append_columns(table, values, labels)
+        kinds = [kind for c in candidates for kind in self.kinds[c]]
+        table = take_rows(self._observed, rows[usable])
+        return tables.append_columns(table, values[usable], labels, kinds), usable
+
+    def order(self, candidates: list[int], rows: NDArray) -> None:
+        """Buy what these rows lack of the candidates, on one sheet."""
+        if (oracle := self._oracle) is None:
+            return
+        keys = dict.fromkeys(self.keys[rows].tolist())
+        known = {candidate: self._known_of(candidate) for candidate in candidates}
+        wanted = {c: [key for key in keys if key not in known[c]] for c in candidates}
+        orders = {c: self._write_order(c, wanted[c]) for c in candidates if wanted[c]}
+        if isinstance(oracle, CachedOracle):
+            answers = oracle._fetch(list(orders.values()))
+        else:
+            answers = [_buy(oracle, order) for order in orders.values()]
+        for candidate, cells in zip(orders, answers, strict=True):
+            known[candidate].update(zip(wanted[candidate], cells.tolist(), strict=True))
+
+    def learn_kinds(self, candidate: int, rows: NDArray) -> None:
+        """Settle from these rows which of a candidate's columns are text."""
+        self.kinds[candidate] = kinds = find_kinds(self._cells(candidate, rows))
+        if sparse.issparse(self._observed) and set(kinds) != {"number"}:
+            raise PurchaseError(
+                f"The results of {self.describe(candidate, rows)} are text, which a "
+                "sparse X cannot hold. Give numbers, or pass X as a frame."
+            )
 
     def is_at_hand(self, candidate: int, rows: NDArray) -> NDArray:
-        """Return a mask of the rows whose X already holds the candidate."""
-        values, unusable = self._cells(candidate, rows)
-        return (unusable | ~np.isnan(values)).all(axis=1)
+        """Mark the rows whose X already holds the candidate."""
+        if (cells := self._read(candidate, rows)) is None:
+            return np.zeros(len(rows), dtype=bool)
+        return ~has_gaps(cells)
 
-    def _values(self, candidate: int, rows: NDArray) -> NDArray:
-        name = self.layout.names[candidate]
-        if self._oracle is not None:
-            return self._buy(self._oracle, candidate, self.keys[rows].tolist())
-        values, unusable = self._cells(candidate, rows)
-        for bad, problem in (
-            (unusable, "is text or infinite there. Encode it as finite numbers"),
-            (
-                np.isnan(values),
-                "is missing there. Buy it and fill it in; at prediction, "
-                "required_features lists what is needed",
-            ),
-        ):
-            if bad.any():
-                where = listing(np.sort(rows[bad.any(axis=1)]))
-                raise PurchaseError(
-                    f"Rows {where} need candidate {name!r}, which {problem}."
-                )
-        return values
+    def is_free(self, candidate: int) -> NDArray:
+        """Mark the rows that need not order a candidate from the oracle."""
+        if self._oracle is None or self._extra is None:
+            return np.zeros(self.n_rows, dtype=bool)
+        held = self.is_at_hand(candidate, np.arange(self.n_rows))
+        return np.isin(self.keys, self.keys[held])
 
-    def _cells(self, candidate: int, rows: NDArray) -> tuple[NDArray, NDArray]:
-        labels, extra = self.layout.labels[candidate], tables.headers(self._extra)
+    def describe(self, candidate: int, rows: NDArray) -> str:
+        """Name a candidate and some rows, for a message."""
+        name = f"candidate {self.layout.names[candidate]!r}"
+        if self._oracle is None:
+            return f"{name}, rows {listing(np.sort(self.row_numbers[rows]))},"
+        return f"{name}, ids {listing(self._ids[rows])},"
+
+    def _write_order(self, candidate: int, keys: list[int]) -> Order:
+        layout, oracle = self.layout, self._oracle
+        same_money = isinstance(oracle, CachedOracle) and layout.has_prices(
+            oracle.prices
+        )
+        return Order(
+            name=layout.names[candidate],
+            ids=self._ids[keys],
+            width=len(layout.labels[candidate]),
+            columns=layout.labels[candidate] if layout.aligns_by_name else None,
+            kinds=self.kinds.get(candidate),
+            fees=layout.fees_of(candidate) if same_money else None,
+            keeps_failures=self.on_missing != "raise",
+        )
+
+    def _known_of(self, candidate: int) -> dict[int, list[Any]]:
+        """Return a candidate's cells by key: those that X holds, and those bought."""
+        if candidate not in self._known:
+            self._known[candidate] = {}
+            held = np.flatnonzero(self.is_at_hand(candidate, np.arange(self.n_rows)))
+            if held.size and (cells := self._read(candidate, held)) is not None:
+                keys = self.keys[held].tolist()
+                self._known[candidate].update(zip(keys, cells.tolist(), strict=True))
+        return self._known[candidate]
+
+    def _read(self, candidate: int, rows: NDArray) -> NDArray | None:
+        """Return the cells that came with the rows, or None if no column did."""
         if self.layout.positions is not None:
             columns = take_columns(self._X, self.layout.positions[candidate])
-        elif set(labels) <= set(extra):
-            columns = take_columns(self._extra, [*map(extra.index, labels)])
-        else:
-            columns = np.full((self.n_rows, len(labels)), np.nan)
-        return finite_numbers(take_rows(columns, rows))
+            return read_cells(take_rows(columns, rows))
+        labels, extra = self.layout.labels[candidate], tables.headers(self._extra)
+        if not (given := [label for label in labels if label in extra]):
+            return None
+        columns = take_columns(self._extra, [*map(extra.index, given)])
+        found = read_cells(take_rows(columns, rows))
+        cells = np.full((len(rows), len(labels)), np.nan, dtype=found.dtype)
+        cells[:, [*map(labels.index, given)]] = found
+        return cells
 
-    def _buy(
-        self, oracle: Callable[..., Any], candidate: int, keys: list[int]
-    ) -> NDArray:
-        bought, name = self._bought[candidate], self.layout.names[candidate]
-        if wanted := [key for key in dict.fromkeys(keys) if key not in bought]:
-            ids, labels = self._ids[wanted], self.layout.labels[candidate]
-            columns = labels if self.layout.aligns_by_name else None
-            if isinstance(oracle, CachedOracle):
-                values = oracle._fetch(name, ids, len(labels), columns)
-            else:
-                values = align_columns(
-                    *ask(oracle, name, ids, len(labels)), columns, name
-                )
-                require_numbers(values, name, ids)
-            bought.update(zip(wanted, values, strict=True))
-        return np.array([bought[key] for key in keys])
+    def _cells(self, candidate: int, rows: NDArray) -> NDArray:
+        """Return the cells as they were given or bought."""
+        given, labels = self._read(candidate, rows), self.layout.labels[candidate]
+        if self._oracle is not None:
+            known = self._known[candidate]
+            bought = [known[key] for key in self.keys[rows].tolist()]
+            cells = stack_cells(bought, len(labels))
+            return cells if given is None else np.where(is_empty(given), cells, given)
+        in_frame = set(labels) <= set(tables.headers(self._extra))
+        if given is None or not (in_frame or self.layout.positions):
+            raise self._lacking(candidate, rows, _MISSING)
+        return given
+
+    def _results(self, candidate: int, rows: NDArray) -> NDArray:
+        """Return the cells as a layer takes them, with NaN where a result failed."""
+        cells = self._cells(candidate, rows)
+        results = blank_failures(cells, self.kinds[candidate])
+        failed = is_empty(results)
+        if self.on_missing != "raise" or not failed.any():
+            return results
+        if self._oracle is not None:
+            raise PurchaseError(
+                f"X or the store holds {self.describe(candidate, rows[failed.any(1)])} "
+                "as NaN, infinity or text among numbers. Put the right results there. "
+                + ON_MISSING_HINT
+            )
+        if (unusable := failed & ~is_empty(cells)).any():
+            raise self._lacking(candidate, rows[unusable.any(axis=1)], _UNUSABLE)
+        raise self._lacking(
+            candidate, rows[failed.any(axis=1)], f"{_MISSING} {ON_MISSING_HINT}"
+        )
+
+    def _lacking(self, candidate: int, rows: NDArray, problem: str) -> PurchaseError:
+        name, where = self.layout.names[candidate], np.sort(self.row_numbers[rows])
+        return PurchaseError(
+            f"Rows {listing(where)} need candidate {name!r}, which {problem}"
+        )
+
+
+def _buy(oracle: Callable[..., Any], order: Order) -> NDArray:
+    """Ask an oracle that has no store."""
+    cells = align_columns(*ask(oracle, order), order.columns, order.name)
+    if not order.keeps_failures:
+        kinds = order.kinds or find_kinds(cells)
+        require_results(order, find_failures(cells, kinds))
+    return cells
 
 
 def _without_objects(observed: Any) -> Any:
     """Return floats if an array holds objects only because of other columns."""
     if isinstance(observed, np.ndarray) and observed.dtype.kind == "O":
-        values, unusable = finite_numbers(observed)
-        return observed if unusable.any() else values
+        values, is_other = tables.as_numbers(observed)
+        return observed if (is_other | np.isinf(values)).any() else values
     return observed

@@ -5,6 +5,8 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,17 +14,26 @@ from numpy.typing import ArrayLike, NDArray
 
 from skreject._core.inputs import listing
 from skreject._core.params import check_real, refuse
+from skreject._core.tables import Kind
 from skreject._core.warn import warn
-from skreject.explore._database import Database, connect
+from skreject.explore._cells import (
+    blank_failures,
+    find_failures,
+    find_kinds,
+    is_empty,
+    stack_cells,
+)
+from skreject.explore._database import Database, Rows, connect
 from skreject.explore._values import (
+    Order,
     PurchaseError,
     align_columns,
     as_money,
     ask,
     check_ids,
     check_prices,
-    identity,
-    require_numbers,
+    read_answer,
+    require_results,
 )
 
 # The threads that are inside an oracle, each with the store whose lock it holds.
@@ -38,14 +49,16 @@ class CachedOracle:
 
     Parameters
     ----------
-    oracle : callable
-        ``oracle(name, ids)`` returns one row of numbers for each id.
+    oracle : callable or None
+        ``oracle(name, ids)`` returns one row of results for each id. None is for a
+        lab that answers later: a call that lacks values raises
+        :class:`PurchaseError` with `orders`, and :meth:`add` takes the answers.
     path : str or path-like
         The SQLite file, made on first use. It needs working file locks, which many
         network drives lack.
     prices : dict, default=None
         Each candidate's price for one row, 1 if it is not listed. Give the learner
-        the same prices.
+        the same prices. The store then counts the learner's `fees` too.
     max_spend : float, default=None
         The most that the file's purchases may cost in total. A purchase that would
         pass it raises :class:`PurchaseError` before anything is bought.
@@ -68,13 +81,13 @@ class CachedOracle:
 
     def __init__(
         self,
-        oracle: Callable[[Any, NDArray], ArrayLike],
+        oracle: Callable[[Any, NDArray], ArrayLike] | None,
         path: str | os.PathLike[str],
         prices: Mapping[Any, float] | None = None,
         max_spend: float | None = None,
     ) -> None:
-        if not callable(oracle):
-            raise refuse("oracle", "a function oracle(name, ids)", oracle)
+        if not (oracle is None or callable(oracle)):
+            raise refuse("oracle", "None or a function oracle(name, ids)", oracle)
         if not isinstance(path, str | os.PathLike):
             raise refuse("path", "the path of a file", path)
         self.oracle = oracle
@@ -100,32 +113,72 @@ class CachedOracle:
 
     def __call__(self, name: Any, ids: ArrayLike) -> NDArray:
         """Return a row of values for each id, buying those not yet in the file."""
-        return self._fetch(name, check_ids(ids), None, None)
-
-    def _fetch(
-        self, name: Any, ids: NDArray, width: int | None, columns: list[str] | None
-    ) -> NDArray:
-        """Fetch values. A known shape keeps a malformed answer out of the file."""
-        keys = [identity(id_) for id_ in ids.tolist()]
+        (cells,) = self._fetch([Order(name, check_ids(ids))])
         with connect(self.path) as db:
-            rows = db.look_up(name, ids)
-            if not rows.keys() >= set(keys):
-                with self._lock(db, name):
-                    rows = db.look_up(name, ids)
-                    wanted = {key: i for i, key in enumerate(keys) if key not in rows}
-                    if wanted:
-                        missing = ids[list(wanted.values())]
-                        rows |= self._buy(db, name, missing, width, columns)
-            stored = db.column_names(name)
-        widths = {len(row) for row in rows.values()} | ({width} if width else set())
+            return blank_failures(cells, self._kinds(db, name, cells))
+
+    def add(self, candidate: Any, ids: ArrayLike, values: ArrayLike) -> None:
+        """Store results that came by another way, such as the answer to `orders`.
+
+        They count as bought, even beyond `max_spend`. Adding the same results again
+        changes nothing. A result may replace one that failed, but no other.
+
+        Parameters
+        ----------
+        candidate : str or int
+            The candidate's name.
+        ids : array-like of shape (n_ids,)
+            Any of the ids that were ordered, in any order.
+        values : array-like of shape (n_ids,) or (n_ids, n_columns)
+            Read as an oracle's answer is. NaN or None records a failed result.
+        """
+        with connect(self.path) as db, self._lock(db, candidate):
+            stored, some = db.fact(candidate, "columns"), db.some_rows(candidate)
+            width = len(some[0]) if some else len(stored) if stored else None
+            order = Order(candidate, check_ids(ids), width)
+            cells, names = read_answer(values, order, "add was given")
+            cells = align_columns(cells, names, stored, candidate)
+            kinds = self._kinds(db, candidate, cells)
+            new = _merge(order, cells, db.look_up(candidate, order.ids), kinds)
+            if not (stored or some):
+                db.set_fact(candidate, "columns", names)
+            db.add(candidate, new, self.prices.get(candidate, 1.0))
+
+    def _fetch(self, orders: list[Order]) -> list[NDArray]:
+        """Return the cells of each order, buying what the file lacks."""
+        if not orders:
+            return []
+        with connect(self.path) as db:
+            found = [db.look_up(order.name, order.ids) for order in orders]
+            open_orders = [o for o in map(_without, orders, found) if len(o.ids)]
+            self._check_limit(db, open_orders)
+            if open_orders and self.oracle is None:
+                raise self._order_sheet(db, open_orders)
+            for order, rows in zip(orders, found, strict=True):
+                if self.oracle is not None and len(_without(order, rows).ids):
+                    with self._lock(db, order.name):
+                        rows |= db.look_up(order.name, order.ids)
+                        if len((rest := _without(order, rows)).ids):
+                            rows |= self._buy(db, self.oracle, rest)
+            return list(map(partial(self._arrange, db), orders, found))
+
+    def _arrange(self, db: Database, order: Order, rows: Rows) -> NDArray:
+        """Return stored rows, with the ids and columns in the order asked for."""
+        widths = {len(row) for row in rows.values()} | {order.width or 0} - {0}
         if len(widths) > 1:
             raise PurchaseError(
-                f"{self.path} holds candidate {name!r} with another number of columns "
-                f"({listing(sorted(widths))}). Give the candidate a new name."
+                f"{self.path} holds candidate {order.name!r} with another number of "
+                f"columns ({listing(sorted(widths))}). Give the candidate a "
+                "new name."
             )
-        values = np.array([rows[key] for key in keys])
-        values = values.reshape(len(keys), max(widths, default=1))
-        return align_columns(values, stored, columns, name)
+        cells = stack_cells([rows[key] for key in order.keys], max(widths, default=1))
+        stored = db.fact(order.name, "columns")
+        return align_columns(cells, stored, order.columns, order.name)
+
+    def _kinds(self, db: Database, name: Any, cells: NDArray) -> list[Kind]:
+        """Judge what a candidate's columns hold, by these cells and stored ones."""
+        alike = [row for row in db.some_rows(name) if len(row) == cells.shape[1]]
+        return find_kinds(stack_cells([*alike, *cells.tolist()], cells.shape[1]))
 
     @contextmanager
     def _lock(self, db: Database, name: Any) -> Iterator[None]:
@@ -137,54 +190,88 @@ class CachedOracle:
                 "is locked for that oracle's own purchase. Buy it beforehand, or give "
                 "it a store of its own."
             )
-        db.lock()
-        _buying.add(buyer)
-        try:
-            yield
-        finally:
-            _buying.remove(buyer)
+        with db.transaction():
+            _buying.add(buyer)
+            try:
+                yield
+            finally:
+                _buying.remove(buyer)
 
-    def _buy(
-        self,
-        db: Database,
-        name: Any,
-        ids: NDArray,
-        width: int | None,
-        columns: list[str] | None,
-    ) -> dict[Any, list[float]]:
-        price = self.prices.get(name, 1.0)
-        if self.max_spend is not None:
-            spent, bill = db.total(), len(ids) * as_money(price)
-            if spent + bill > as_money(self.max_spend):
-                raise PurchaseError(
-                    f"Candidate {name!r} for ids {listing(ids)} costs {float(bill):g}, "
-                    f"and {float(spent):g} of max_spend={self.max_spend:g} is spent. "
-                    "Nothing was bought. Raise max_spend, or lower the budget."
-                )
+    def _check_limit(self, db: Database, orders: list[Order]) -> None:
+        if self.max_spend is None or not orders:
+            return
+        spent, bill = db.total(), self._bill(db, orders)
+        if spent + bill > as_money(self.max_spend):
+            names = listing([order.name for order in orders])
+            raise PurchaseError(
+                f"Candidate {names} for ids {listing(orders[0].ids)} costs "
+                f"{float(bill):g}, and {float(spent):g} of "
+                f"max_spend={self.max_spend:g} is spent. Nothing was bought. Raise "
+                "max_spend, or lower the budget."
+            )
+
+    def _bill(self, db: Database, orders: list[Order]) -> Fraction:
+        """Return the price of the orders, with each fee that is still due once."""
+        bill = Fraction(0)
+        due: dict[tuple[Any, str], float] = {}
+        for order in orders:
+            bill += len(order.ids) * as_money(self.prices.get(order.name, 1.0))
+            stored = db.fact(order.name, "fees") or []
+            for fee, price in stored if order.fees is None else order.fees:
+                due |= {(fee, key): price for key in db.unpaid(fee, order.keys)}
+        return bill + sum(map(as_money, due.values()))
+
+    def _order_sheet(self, db: Database, orders: list[Order]) -> PurchaseError:
+        """Note what `add` must know of the orders, and return the error with them."""
+        for order in orders:
+            facts: dict[str, Any] = {"fees": order.fees}
+            if not db.some_rows(order.name):
+                facts["columns"] = order.columns
+            for fact, value in facts.items():
+                if value is not None and value != (db.fact(order.name, fact) or []):
+                    db.set_fact(order.name, fact, value)
+        sheet = PurchaseError(
+            f"Results are needed of candidate {listing([o.name for o in orders])}, for "
+            f"{listing([len(o.ids) for o in orders])} ids. This error's orders lists "
+            "them. Give each answer to the store's add(candidate, ids, values), and "
+            "then repeat this call."
+        )
+        sheet.orders = {order.name: order.ids for order in orders}
+        return sheet
+
+    def _buy(self, db: Database, oracle: Callable[..., Any], order: Order) -> Rows:
+        name, ids = order.name, order.ids
+        self._check_limit(db, [order])
         # Only a write shows that the file and its folder take one, so try that first.
         db.write_version()
-        values, names = ask(self.oracle, name, ids, width)
+        if order.fees is not None:
+            db.set_fact(name, "fees", order.fees)
+        cells, names = ask(oracle, order)
+        aligned = align_columns(cells, names, order.columns, name)
+        failed = find_failures(aligned, order.kinds or self._kinds(db, name, aligned))
         # A candidate's columns keep the order of its first purchase.
-        is_first, stored = not db.holds(name), db.column_names(name)
-        aligned, names = align_columns(values, names, columns, name), columns or names
-        misread = not (is_first or stored or aligned is values)
+        names, is_first = order.columns or names, not db.some_rows(name)
+        stored = None if is_first else db.fact(name, "columns")
+        misread = not (is_first or stored or aligned is cells)
         if is_first or stored:
-            values = align_columns(aligned, names, stored, name)
+            cells = align_columns(aligned, names, stored, name)
         # The good rows of a partly bad answer have been paid for, so they are kept.
-        good = ~np.isnan(values).any(axis=1)
-        keys = map(identity, ids[good].tolist())
-        bought = dict(zip(keys, values[good].tolist(), strict=True))
+        kept = ~failed | order.keeps_failures
+        paid_for = order._replace(ids=ids[kept])
+        bought = dict(zip(paid_for.keys, cells[kept].tolist(), strict=True))
+        paid = float(self._bill(db, [paid_for]))
         try:
-            db.add(name, bought, price, names if is_first else None)
+            if is_first:
+                db.set_fact(name, "columns", names)
+            db.add(name, bought, self.prices.get(name, 1.0))
         except sqlite3.Error as error:
-            paid = float(len(bought) * as_money(price))
             lost = PurchaseError(
-                f"Paid {paid:g} for candidate {name!r}, ids {listing(ids[good])}, but "
+                f"Paid {paid:g} for candidate {name!r}, ids {listing(ids[kept])}, but "
                 f"could not store the values in {self.path}: {error}. This error holds "
-                "them. Once the file is writable, store them with CachedOracle(lambda "
-                "*_: error.values, path, prices)(error.candidate, error.ids)."
+                "them. Once the file is writable, give the store "
+                "add(error.candidate, error.ids, error.values)."
             )
-            lost.candidate, lost.ids, lost.values = name, ids[good], values[good]
+            lost.candidate, lost.ids, lost.values = name, ids[kept], cells[kept]
             lost.paid = paid
             raise lost from error
         if misread:
@@ -193,5 +280,32 @@ class CachedOracle:
                 "they are read in the oracle's order, which is not that of candidates. "
                 "List them in the oracle's order, or give the candidate a new name."
             )
-        require_numbers(values, name, ids)
+        require_results(order, ~kept)
         return bought
+
+
+def _without(order: Order, rows: Rows) -> Order:
+    """Return the order for those ids that are not among the rows, each once."""
+    wanted = {key: place for place, key in enumerate(order.keys) if key not in rows}
+    return order._replace(ids=order.ids[list(wanted.values())])
+
+
+def _merge(order: Order, cells: NDArray, known: Rows, kinds: list[Kind]) -> Rows:
+    """Return the rows to store, in which known results fill the gaps of new ones."""
+    merged, clashes = {}, []
+    for id_, key, new in zip(order.ids, order.keys, cells.tolist(), strict=True):
+        if key in known:
+            pair = stack_cells([known[key], new], len(new))
+            old, now = results = blank_failures(pair, kinds)
+            is_gap = is_empty(results)
+            if (old != now)[~is_gap.any(axis=0)].any():
+                clashes.append(id_)
+            new = np.where(is_gap[0], pair[1], pair[0]).tolist()
+        merged[key] = known[key] = new
+    if clashes:
+        raise PurchaseError(
+            f"Candidate {order.name!r}, ids {listing(clashes)}, already has other "
+            "results, so nothing was added. Leave those ids out. A repeated test needs "
+            "an id of its own."
+        )
+    return merged

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, time
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,25 +13,50 @@ from skreject._core import tables
 from skreject._core.inputs import as_labels, listing
 from skreject._core.params import check_positive, is_integer, refuse
 from skreject._core.tables import is_missing, plain
+from skreject.explore._cells import read_cells
+
+ON_MISSING_HINT = "If results can fail, set on_missing to 'pass' or 'reject'."
 
 
 class PurchaseError(RuntimeError, ValueError):
     """A candidate's values could not be had.
 
-    The oracle failed or gave unusable values, a needed cell of X is missing, or the
-    purchase would pass `max_spend`. The message names the candidate and the rows.
+    The oracle failed or gave unusable values, a needed cell of X is missing, the
+    purchase would pass `max_spend`, or a lab has yet to answer. The message names the
+    candidate and the rows.
 
     Attributes
     ----------
+    orders : dict or None
+        From a :class:`CachedOracle` without a function: each candidate that is needed
+        now, and an array of the ids that it is needed for.
     candidate, ids, values, paid
         None, unless a :class:`CachedOracle` bought values and then could not store
         them: the candidate's name, the ids, a row of values for each, and their price.
     """
 
+    orders: dict[Any, NDArray] | None = None
     candidate: Any = None
     ids: NDArray | None = None
     values: NDArray | None = None
     paid: float | None = None
+
+
+class Order(NamedTuple):
+    """A request for one candidate, with what the buyer knows of it."""
+
+    name: Any
+    ids: NDArray
+    width: int | None = None
+    columns: list[str] | None = None
+    kinds: list[tables.Kind] | None = None
+    #: A ``[name, price]`` for each fee that comes with it.
+    fees: list[list[Any]] | None = None
+    keeps_failures: bool = False
+
+    @property
+    def keys(self) -> list[Any]:
+        return list(map(identity, self.ids.tolist()))
 
 
 def as_money(amount: float) -> Fraction:
@@ -86,55 +111,46 @@ def identity(id_: Any) -> Any:
     return datetime.combine(id_, time()) if isinstance(id_, date) else id_
 
 
-def finite_numbers(cells: Any) -> tuple[NDArray, NDArray]:
-    """Return cells as floats, and a mask of those that are present but of no use."""
-    values, is_other = tables.as_numbers(cells)
-    return values, is_other | np.isinf(values)
-
-
-def ask(
-    oracle: Callable[..., Any], name: Any, ids: NDArray, width: int | None
-) -> tuple[NDArray, list[str] | None]:
-    """Call the oracle. Return a row for each id, and the columns' names if it gave any.
-
-    Unusable cells become NaN.
-    """
+def ask(oracle: Callable[..., Any], order: Order) -> tuple[NDArray, list[str] | None]:
+    """Call the oracle, and read its answer."""
     try:
-        answer = oracle(name, ids.copy())
+        answer = oracle(order.name, order.ids.copy())
     except PurchaseError:
         raise
     except Exception as error:
         raise PurchaseError(
-            f"The oracle failed for candidate {name!r}, ids {listing(ids)}: {error!r}. "
-            "With a CachedOracle, a new run pays only for what is still missing."
+            f"The oracle failed for candidate {order.name!r}, ids "
+            f"{listing(order.ids)}: {error!r}. With a CachedOracle, a new run pays "
+            "only for what is still missing."
         ) from error
-    values, unusable = finite_numbers(answer)
-    values[unusable] = np.nan
-    shape = values.shape
-    if values.ndim == 1:
-        values = values[:, None]
-    if (
-        values.ndim != 2
-        or len(values) != len(ids)
-        or values.shape[1] != (width or values.shape[1] or 1)
-    ):
-        raise PurchaseError(
-            f"The oracle returned shape {shape} for candidate {name!r}, ids "
-            f"{listing(ids)}. Expected a row for each id: "
-            f"({len(ids)}, {width or 'n'})."
-        )
-    values, names = values[_row_order(answer, name, ids)], tables.headers(answer)
-    return values, None if tables.are_placeholders(names) else list(map(str, names))
+    return read_answer(answer, order, "The oracle returned")
 
 
-def require_numbers(values: NDArray, name: Any, ids: NDArray) -> NDArray:
-    """Return the oracle's values, unless some id got none."""
-    if (bad := np.isnan(values).any(axis=1)).any():
+def read_answer(
+    answer: Any, order: Order, origin: str
+) -> tuple[NDArray, list[str] | None]:
+    """Return a row of cells for each id, and the columns' names if there are any."""
+    name, ids, width, *_ = order
+    shape = (cells := read_cells(answer)).shape
+    if cells.ndim == 1:
+        cells = cells[:, None]
+    if cells.ndim != 2 or cells.shape != (len(ids), width or cells.shape[1] or 1):
         raise PurchaseError(
-            f"The oracle returned NaN, infinity or text for candidate {name!r}, ids "
-            f"{listing(ids[bad])}. It must give finite numbers: impute or encode there."
+            f"{origin} shape {shape} for candidate {name!r}, ids {listing(ids)}. "
+            f"Expected a row for each id: ({len(ids)}, {width or 'n'})."
         )
-    return values
+    cells, names = cells[_row_order(answer, name, ids)], tables.headers(answer)
+    return cells, None if tables.are_placeholders(names) else list(map(str, names))
+
+
+def require_results(order: Order, failed: NDArray) -> None:
+    """Refuse an oracle's answer in which these rows failed."""
+    if failed.any():
+        raise PurchaseError(
+            "The oracle returned NaN, infinity or text among numbers for candidate "
+            f"{order.name!r}, ids {listing(order.ids[failed])}. A column's results "
+            f"must be all finite numbers or all text. {ON_MISSING_HINT}"
+        )
 
 
 def _row_order(answer: Any, name: Any, ids: NDArray) -> list[int] | slice:
@@ -152,7 +168,7 @@ def _row_order(answer: Any, name: Any, ids: NDArray) -> list[int] | slice:
     if index in (list(range(len(ids))), [0] * len(ids)):
         return slice(None)
     raise PurchaseError(
-        f"The oracle's answer for candidate {name!r}, ids {listing(ids)}, is indexed "
+        f"The answer for candidate {name!r}, ids {listing(ids)}, is indexed "
         f"{listing(index)}. Index it by those ids, each once, or return an "
         "array in their order."
     )

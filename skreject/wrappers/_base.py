@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import MetaEstimatorMixin, is_regressor
+from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags, metadata_routing
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from skreject._core import inputs, training
 from skreject._core.params import check_parameters, refuse
@@ -37,14 +36,6 @@ def fit_pair(
     return classifier, confidence
 
 
-def _check_classifier(name: str, estimator: Any) -> None:
-    usable = hasattr(estimator, "fit") and hasattr(estimator, "get_params")
-    if not usable or isinstance(estimator, type) or is_regressor(estimator):
-        raise refuse(name, "an instance of a classifier", estimator)
-    if isinstance(estimator, FrozenEstimator):
-        check_is_fitted(estimator.estimator)
-
-
 def _check_confidence(name: str, confidence: Any) -> None:
     named = isinstance(confidence, str) and confidence in NAMED_CONFIDENCES
     if isinstance(confidence, LearnedConfidence):
@@ -58,7 +49,7 @@ class Wrapper(MetaEstimatorMixin, Rejector):
     """A rejector that puts a gate on another classifier's answers."""
 
     _parameter_rules = Rejector._parameter_rules | {
-        "estimator": _check_classifier,
+        "estimator": training.check_classifier,
         "confidence": _check_confidence,
     }
 

@@ -10,10 +10,10 @@ from scipy.special import expit, logit
 from sklearn.ensemble import ExtraTreesClassifier
 
 from skreject._core.folds import out_of_fold
+from skreject._core.scores import are_probabilities
 from skreject._core.splits import deal_folds
 from skreject._core.training import TrainingSet
 from skreject._gates.curve import build_curve
-from skreject.wrappers._confidence import are_probabilities
 
 # With fewer errors, or fewer right answers, trees have nothing to go on.
 _MIN_CASES = 20

@@ -5,11 +5,13 @@ from typing import Any, Self
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._core import params as checks
+from skreject._core.calibration import METHODS, Calibration, calibrate
 from skreject._core.decision import final_estimator
 from skreject._core.inputs import listing
-from skreject._core.loss import check_cost_matrix
+from skreject._core.loss import check_cost_matrix, check_costs
 from skreject._core.params import optional, refuse, rule
 from skreject._core.rejector import atomic
+from skreject._core.scores import are_probabilities, probabilities
 from skreject._core.splits import check_folds
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._core.warn import warn
@@ -17,8 +19,6 @@ from skreject._gates.cost import by_cost, chows_rule
 from skreject._gates.gate import Verdict
 from skreject._gates.rounding import rounding_error
 from skreject.wrappers._base import Wrapper
-from skreject.wrappers._calibration import METHODS, Calibration, calibrate
-from skreject.wrappers._confidence import are_probabilities, probabilities
 from skreject.wrappers._learned import LearnedConfidence
 
 
@@ -102,7 +102,6 @@ class RejectOptionClassifier(Wrapper):
     _parameter_rules = Wrapper._parameter_rules | {
         "cost": rule(checks.check_real, 0),
         "theta": optional(checks.check_real, 0),
-        "cost_matrix": optional(lambda _, matrix: check_cost_matrix(matrix)),
         "calibration": rule(checks.check_option, (None, *METHODS)),
         "cv": check_folds,
         "n_jobs": checks.check_n_jobs,
@@ -196,8 +195,8 @@ class RejectOptionClassifier(Wrapper):
 
     def _check_parameters(self) -> None:
         """Apply the table, and the rules that depend on two parameters."""
+        check_costs(self.cost, self.cost_matrix)
         if self.cost_matrix is None:
-            checks.check_cost("cost", self.cost)
             optional(checks.check_real, 0, 1)("theta", self.theta)
         checks.check_parameters(self)
         if self.confidence in ("margin", "entropy"):

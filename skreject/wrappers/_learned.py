@@ -15,17 +15,12 @@ from skreject._core import tables
 from skreject._core.folds import for_classes, out_of_fold
 from skreject._core.loss import find_errors
 from skreject._core.params import Rule, draw_seed, is_integer, optional, refuse
+from skreject._core.scores import class_scores, probabilities
 from skreject._core.splits import check_folds, deal_folds, make_folds
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._gates.gate import Rating
 from skreject.wrappers._blend import GuardedBlend
-from skreject.wrappers._confidence import (
-    class_scores,
-    find_safe_leads,
-    lead,
-    probabilities,
-    rate,
-)
+from skreject.wrappers._confidence import find_safe_leads, lead, rate
 
 # Beyond this, X is text or pixels, and would drown the classifier's outputs.
 _MAX_COLUMNS = 1000

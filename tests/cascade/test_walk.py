@@ -12,20 +12,21 @@ def stages(gates, asked):
     def stage(number, gate):
         def decide(rows):
             asked.append(rows.tolist())
-            return gate.apply(Rating(np.full(len(rows), number), SCORES[number, rows]))
+            rating = Rating(np.full(len(rows), number), SCORES[number, rows])
+            return gate.apply(rating), gate.apply(rating).accepted
 
         return decide
 
     return [stage(number, gate) for number, gate in enumerate(gates)]
 
 
-def test_a_row_stops_at_the_first_stage_that_accepts_it():
+def test_a_row_stops_at_the_first_stage_that_stops_it():
     asked = []
     gates = Gate(1.0, tie_proba=0.5), Gate(6.0), Gate(3.0, tie_proba=0.25)
-    verdict = decide_in_turn(stages(gates, asked), 4)
+    verdict, depth = decide_in_turn(stages(gates, asked), 4)
     assert asked == [[0, 1, 2, 3], [1, 2, 3], [2, 3]]
-    assert verdict.code.tolist() == [0, 1, 2, 2]
-    assert verdict.confidence.tolist() == [4, 1, -1, 0]
+    assert verdict.code.tolist() == depth.tolist() == [0, 1, 2, 2]
+    assert verdict.confidence.tolist() == [5, 7, 2, 3]
     assert verdict.chance.tolist() == [1, 1, 0, 0.25]
     assert count_passed(stages(gates, []), 4).tolist() == [0, 1, 3, 3]
 

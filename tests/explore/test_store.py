@@ -138,7 +138,7 @@ def test_prices_that_differ_from_the_learners_are_reported(path, money):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 2", "Upgrade skreject"),
+        ("PRAGMA user_version = 3", "Upgrade skreject"),
         ("PRAGMA application_id = 1", "another program's"),
         (None, "not a database"),
     ],
@@ -184,7 +184,7 @@ def test_a_store_that_cannot_be_written_is_refused_before_buying(locked):
 def test_values_that_the_disk_has_no_room_for_are_not_lost(path, monkeypatch):
     def full_disk(*arguments, connect=sqlite3.connect, **options):
         db = connect(*arguments, **options)
-        db.execute("PRAGMA max_page_count = 2")
+        db.execute("PRAGMA max_page_count = 4")
         return db
 
     lab, prices = Lab(), {"angle_10": 0.1}
@@ -196,7 +196,7 @@ def test_values_that_the_disk_has_no_room_for_are_not_lost(path, monkeypatch):
         ) as caught:
             oracle("angle_10", range(300))
     error = pickle.loads(pickle.dumps(caught.value))
-    CachedOracle(lambda *_: error.values, path, prices)(error.candidate, error.ids)
+    oracle.add(error.candidate, error.ids, error.values)
     assert (oracle("angle_10", range(300)) == Lab()("angle_10", np.arange(300))).all()
     assert (len(lab.sold), oracle.spent, error.paid) == (300, 30, 30)
 

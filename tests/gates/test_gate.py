@@ -85,9 +85,10 @@ def test_the_accurate_gate_against_brute_force(cells):
     levels, wrong = map(np.array, zip(*cells, strict=True))
     masks = [levels >= level for level in np.unique(levels)]
     fine = [m for m in masks if wrong[m].mean() + np.sqrt(0.21 / m.sum()) <= 1 - 0.7]
-    rows = rating(levels / 8, wrong=wrong)
+    rows = rating(levels / 8, wrong=wrong, weight=np.ones(len(wrong)))
     assert_array_equal(
-        by_accuracy(rows, 0.7).apply(rows).accepted, fine[0] if fine else False
+        by_accuracy(rows, 0.7, len(rows.code)).apply(rows).accepted,
+        fine[0] if fine else False,
     )
 
 

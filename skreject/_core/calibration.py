@@ -19,13 +19,13 @@ from sklearn.frozen import FrozenEstimator
 from skreject._core.decision import descend, final_estimator, is_rejector
 from skreject._core.folds import out_of_fold, widen
 from skreject._core.inputs import listing, require_two_classes
+from skreject._core.logit_map import choose_map
 from skreject._core.loss import encode
 from skreject._core.params import is_integer
+from skreject._core.scores import as_scores, margins, probabilities
 from skreject._core.splits import Split, deal_folds, make_folds, require_classes
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._gates.cost import others
-from skreject.wrappers._confidence import as_scores, margins, probabilities
-from skreject.wrappers._logit_map import choose_map
 
 METHODS = "auto", "sigmoid", "isotonic", "temperature"
 
@@ -56,6 +56,8 @@ class Calibration(NamedTuple):
     classifier: Any
     method: str | None
     held_out: NDArray
+    #: The rows that were held out. With "auto", one for each of those probabilities.
+    rows: NDArray
 
 
 class _HeldOut(NamedTuple):
@@ -75,9 +77,10 @@ def calibrate(
     rows, parts = out_of_fold(fit, partial(_hold_out, method), data, folds, n_jobs)
     if method == "auto":
         classifier = fit(data)
-        pair, held_out = _fit_auto(classifier, parts, rows, data)
+        used = (data.row_weights[rows] > 0) & ~data.unlabelled(classifier)[rows]
+        pair, held_out = _fit_auto(classifier, parts, used, rows := rows[used], data)
         if pair is None:
-            return Calibration(classifier, None, held_out)
+            return Calibration(classifier, None, held_out, rows)
         pairs, method = [pair], pair.calibrator.method
     else:
         results = [
@@ -98,7 +101,7 @@ def calibrate(
     for name in "n_features_in_", "feature_names_in_":
         if hasattr(first, name):
             setattr(whole, name, getattr(first, name))
-    return Calibration(whole, method, held_out)
+    return Calibration(whole, method, held_out, rows)
 
 
 def _folds(estimator: Any, data: TrainingSet, method: str, cv: Any) -> list[Split]:
@@ -144,13 +147,18 @@ def _hold_out(method: str, classifier: Any, X: Any) -> _HeldOut:
 
 
 def _fit_auto(
-    classifier: Any, parts: list[_HeldOut], rows: NDArray, data: TrainingSet
+    classifier: Any,
+    parts: list[_HeldOut],
+    used: NDArray,
+    rows: NDArray,
+    data: TrainingSet,
 ) -> tuple[Calibrated | None, NDArray]:
-    """Choose one map from all folds together, for the classifier of all rows."""
-    classes = np.asarray(classifier.classes_)
-    weights = data.row_weights[rows]
-    used = (weights > 0) & ~data.unlabelled(classifier)[rows]
-    require_two_classes(np.unique(data.y[rows[used]]), "The held-out part of y")
+    """Choose one map from all folds together, for the classifier of all rows.
+
+    `used` marks those of the folds' outputs that count, and `rows` are their rows.
+    """
+    classes, y = np.asarray(classifier.classes_), data.y[rows]
+    require_two_classes(np.unique(y), "The held-out part of y")
 
     def stack(field: str, cap: float) -> NDArray:
         wide = [
@@ -164,7 +172,7 @@ def _fit_auto(
     else:
         outputs, floor = stack("outputs", np.inf), None
     logits = _as_logits(outputs, floor, "auto")
-    chosen = choose_map(logits, own, _codes(data.y[rows[used]], classes), weights[used])
+    chosen = choose_map(logits, own, _codes(y, classes), data.row_weights[rows])
     if chosen is None:
         return None, np.asarray(own)
     return Calibrated(classifier, chosen, "auto", floor), chosen.predict_proba(logits)

@@ -1,0 +1,73 @@
+"""Reading a fitted classifier's probabilities or margins, and checking them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._core.decision import final_estimator
+from skreject._core.inputs import listing
+from skreject._gates.rounding import PROBABILITY_SLACK
+
+
+def _as_floats(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
+    scores = np.asarray(values)
+    if scores.dtype != np.float32:
+        scores = scores.astype(np.float64, copy=False)
+    if scores.shape != shape:
+        raise ValueError(f"{source} returned shape {scores.shape}, expected {shape}.")
+    return scores
+
+
+def as_scores(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
+    """Return a model's output as finite floats. Single precision stays single."""
+    scores = _as_floats(values, shape, source)
+    if not (finite := np.isfinite(scores)).all():
+        rows = np.flatnonzero(~finite.reshape(len(scores), -1).all(axis=1))
+        raise ValueError(
+            f"{source} returned NaN or infinity for rows {listing(rows)}, so they can "
+            "be neither accepted nor rejected. Check those rows and the model."
+        )
+    return scores
+
+
+def are_probabilities(values: NDArray) -> bool:
+    """Tell whether all values are between 0 and 1, but for rounding. NaN is not."""
+    low, high = values.min(initial=0), values.max(initial=0)
+    return bool(low >= -PROBABILITY_SLACK and high <= 1 + PROBABILITY_SLACK)
+
+
+def probabilities(classifier: Any, X: Any) -> NDArray:
+    """Return `predict_proba`, checked."""
+    proba, source = classifier.predict_proba(X), "The classifier's predict_proba"
+    proba = _as_floats(proba, (len(proba), len(classifier.classes_)), source)
+    if not are_probabilities(proba):
+        as_scores(proba, proba.shape, source)  # It names the rows that are NaN.
+        raise ValueError(
+            f"{type(final_estimator(classifier)).__name__}.predict_proba returned "
+            f"values from {proba.min():.3g} to {proba.max():.3g}, which are not "
+            "probabilities. Choose an objective that gives them, or pass a callable as "
+            "confidence."
+        )
+    return proba
+
+
+def class_scores(classifier: Any, X: Any) -> NDArray:
+    """Return a column for each class: probabilities, or else decision values."""
+    has_proba = hasattr(classifier, "predict_proba")
+    return (probabilities if has_proba else margins)(classifier, X)
+
+
+def margins(classifier: Any, X: Any) -> NDArray:
+    """Return `decision_function`, checked, with a column for each class."""
+    n_classes = len(classifier.classes_)
+    shape = getattr(final_estimator(classifier), "decision_function_shape", "ovr")
+    if n_classes > 2 and shape == "ovo":
+        raise ValueError(
+            "The classifier scores pairs of classes, which gives no confidence in one. "
+            "Set decision_function_shape='ovr'."
+        )
+    values = np.asarray(classifier.decision_function(X))
+    if n_classes == 2 and values.size == len(values):
+        values = np.column_stack([np.zeros_like(values), values])
+    return as_scores(values, (len(values), n_classes), "The decision_function")

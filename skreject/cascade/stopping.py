@@ -1,0 +1,61 @@
+"""The stopping rule: which rows are worth the price of the next stage.
+
+Losses and prices are both in errors here, so that they add up to one total.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._gates.gate import Gate, Rating
+from skreject._gates.saving import by_saving
+
+
+class Offer(NamedTuple):
+    """What a stage makes of some rows that it was not fitted on."""
+
+    #: The more confident, the less the expected loss. At -inf, the stage could not
+    #: rate the row, which can go no further.
+    rating: Rating
+    #: What each row did lose if it stopped here: its error, or a rejection's cost.
+    loss: NDArray
+    #: What a row pays to get here from the stage before.
+    price: float
+
+    def take(self, rows: NDArray) -> "Offer":
+        return Offer(self.rating.take(rows), self.loss[rows], self.price)
+
+
+class Plan(NamedTuple):
+    """The gate that stops rows at each stage, and what each row then costs in all."""
+
+    gates: list[Gate]
+    totals: NDArray
+
+
+def plan_stops(offers: Sequence[Offer], weight: NDArray) -> Plan:
+    """Set the gates from the last stage backwards. All rows stop at the last."""
+    gates, totals = [Gate(-np.inf)], offers[-1].price + offers[-1].loss
+    for rating, loss, price in reversed(offers[:-1]):
+        rated = np.isfinite(rating.confidence)
+        gate = by_saving(rating.take(rated), (totals - loss)[rated], weight[rated])
+        stops = gate.apply(rating).accepted | ~rated
+        gates, totals = [gate, *gates], price + np.where(stops, loss, totals)
+    return Plan(gates, totals)
+
+
+def choose_stages(offers: Sequence[Offer], weight: NDArray) -> tuple[list[int], Plan]:
+    """Return the stages that pay, and their plan. Any stage may be left out."""
+
+    def judge(kept: list[int]) -> tuple[float, int, list[int], Plan]:
+        plan = plan_stops([offers[stage] for stage in kept], weight)
+        return round(np.average(plan.totals, weights=weight), 12), len(kept), kept, plan
+
+    # The best cascade that begins at a stage goes on with one that begins later.
+    best = [judge([len(offers) - 1])]
+    for stage in reversed(range(len(offers) - 1)):
+        tails = [[], *(kept for _, _, kept, _ in best)]
+        best.append(min(judge([stage, *tail]) for tail in tails))
+    return min(best)[2:]

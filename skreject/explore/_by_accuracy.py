@@ -1,0 +1,121 @@
+"""Layers that take what those before them reject, behind an accurate first gate."""
+
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._core.training import fit_clone
+from skreject._core.warn import warn
+from skreject._gates.accuracy import by_accuracy
+from skreject._gates.gate import Gate
+from skreject.explore._search import Search
+
+_NO_GAIN = (
+    "no candidate lowered the out-of-fold risk of the rows that the first layer "
+    "rejects. Try a larger budget or other candidates."
+)
+_OWN_GATE = (
+    " With no layer to pass rows to, it uses its own gate, whose risk is lower. To "
+    "hold it to accept_accuracy, set max_layers=1."
+)
+_NO_NEED = "it rejects no row, so no candidate can help. Raise accept_accuracy."
+
+
+class ByAccuracy:
+    """Builds the layers of a learner without `error_cost`, beginning with the first."""
+
+    def __init__(self, search: Search, accuracy: float | None) -> None:
+        self._search, self._accuracy = search, accuracy
+        layer, self._first = search.first_layer()
+        self.layers = [layer]
+        #: The first layer's gate, or None for its own.
+        self.gate: Gate | None = None
+        if accuracy is not None:
+            tested = np.isfinite(self._first.confidence)
+            trial, sample = self._first.take(tested), search.sample.take(tested)
+            trial.weight = sample.weight
+            n_rows = sample.independent_rows(trial.wrong)
+            self.gate = by_accuracy(trial, accuracy, n_rows)
+
+    def _passed_on(self) -> NDArray:
+        """Mark the rows that the first layer may reject, out of fold."""
+        return (self.gate.apply(self._first) if self.gate else self._first).chance < 1
+
+    def add_layers(self, most: int, budget: Fraction) -> None:
+        """Add layers while they help. Each gets an even share of the money left."""
+        search, reaching = self._search, self._passed_on()
+        left = list(range(len(search.ledger.rows)))
+        for stages in range(min(most, len(left)), 0, -1):
+            schedule, money = search.schedule(left), budget - search.ledger.spent
+            is_needed = search.selection == "train" or reaching.any()
+            if money < schedule.least_budget or not is_needed:
+                break
+            winner = search.choose(schedule, max(money / stages, schedule.least_budget))
+            if (fitted := self._fit_layer(winner, reaching)) is None:
+                search.entry(winner)["kept"] = False
+                break
+            layer, reaching = fitted
+            self.layers.append(layer)
+            search.selected.append(winner)
+            left.remove(winner)
+        if not search.selected:
+            self._stand_alone()
+
+    def _fit_layer(self, winner: int, reaching: NDArray) -> tuple[Any, NDArray] | None:
+        """Fit the winner's layer, or return None if it does not help out of fold.
+
+        `reaching` marks the rows that no layer has accepted. It is returned with the
+        layer, as it stands after that layer.
+        """
+        search, examiner = self._search, self._search.examiner
+        seen = [*search.selected, winner]
+        n_rows = min(search.limit, search.ledger.rows[winner])
+        if search.selection == "train":
+            if (batch := search.batch(seen, n_rows)) is None:
+                return None
+            layer = search.maker.untuned(batch.data, batch.blocks)
+            return fit_clone(layer, batch.data), reaching
+        if (draft := search.draft(seen, n_rows)) is None:
+            return None
+        rows, loss = search.ledger.order[:n_rows], examiner.losses(draft.trial)
+        if np.isnan((entry := search.entry(winner))["risk"]):
+            entry["risk"] = search.sample.take(rows).mean(loss[rows])
+        rows = rows[reaching[rows]]
+        helps = search.sample.take(rows).is_clear_gain
+        if not helps(examiner.cost - loss[rows]):
+            return None
+        # Any further layer may gain by answering rows that a strict gate passed on. The
+        # purchase must add to that, so it also has to beat the same layer without it.
+        without = search.draft(search.selected, n_rows)
+        if without and not helps((examiner.losses(without.trial) - loss)[rows]):
+            return None
+        reaching = np.zeros_like(reaching)
+        reaching[rows] = draft.trial.chance[rows] < 1
+        return draft.fit(), reaching
+
+    def _stand_alone(self) -> None:
+        """Say that there is one layer, and drop a gate that was only for routing."""
+        reaching, examiner = self._passed_on(), self._search.examiner
+        why = _NO_GAIN if reaching.any() else _NO_NEED
+        gain = examiner.cost - examiner.losses(self._first)[reaching]
+        if self.gate and self._search.sample.take(reaching).is_clear_gain(gain):
+            self.gate, why = None, why + _OWN_GATE
+        warn(f"There is one layer: {why}")
+
+    def warn_if_gate_is_shut(self) -> None:
+        if not self._passed_on().all():
+            return
+        cause = "its own gate rejects them all. Raise theta"
+        if self.gate is not None:
+            cause = f"it reaches accept_accuracy={self._accuracy} on no part of them"
+            cause += ". Lower that"
+        effect = "be rejected"
+        if selected := self._search.selected:
+            name = self._search.source.layout.names[selected[0]]
+            effect = f"pay for candidate {name!r}"
+        warn(
+            f"Next to every row will {effect}. The first layer answers no row out of "
+            f"fold, because {cause}, or observe more columns."
+        )

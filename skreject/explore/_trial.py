@@ -1,0 +1,95 @@
+"""Judging a layer on rows that it was not fitted on."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._core.decision import final_estimator, verdict_of
+from skreject._core.folds import for_classes, out_of_fold
+from skreject._core.loss import answer_loss, rejection_loss
+from skreject._core.splits import deal_folds
+from skreject._core.training import TrainingSet, fit_clone
+from skreject._gates.gate import Verdict
+
+_FOLDS = 5
+
+
+def ask_layer(classes: NDArray, layer: Any, X: Any) -> Verdict:
+    """Return a layer's verdict, with its labels as positions in `classes`."""
+    verdict = verdict_of(layer, X)
+    # In double precision, as are the confidences that the gates are set on.
+    verdict.confidence, verdict.scores = verdict.confidence.astype(np.float64), None
+    return for_classes(verdict, final_estimator(layer).classes_, classes)
+
+
+@dataclass(frozen=True)
+class Examiner:
+    """What all trials of one fit have in common."""
+
+    classes: NDArray
+    cost: float
+    cost_matrix: NDArray | None
+    seed: int
+
+    def try_out(
+        self, estimator: Any, data: TrainingSet, *, in_training: bool = False
+    ) -> Verdict:
+        """Return the verdict on each row, out of fold unless `in_training`.
+
+        A row that no fold tests counts as rejected.
+        """
+        folds = [(np.arange(len(data.y)),) * 2]
+        if not in_training:
+            folds = deal_folds(data, _FOLDS, np.random.default_rng(self.seed))
+        fit, ask = partial(fit_clone, estimator), partial(ask_layer, self.classes)
+        rows, parts = out_of_fold(fit, ask, data, folds)
+        return self.mark([(rows, Verdict.join(parts))], data.y)
+
+    def mark(self, parts: list[tuple[NDArray, Verdict]], y: NDArray) -> Verdict:
+        """Gather verdicts on some of these rows, and add the loss of each label."""
+        trial = Verdict.gather(parts, len(y))
+        wrong = answer_loss(y, self.classes[trial.code], self.classes, self.cost_matrix)
+        return replace(trial, wrong=wrong)
+
+    def losses(self, trial: Verdict, cost: float | None = None) -> NDArray:
+        """Return each row's expected loss in a trial."""
+        cost = self.cost if cost is None else cost
+        return rejection_loss(trial.wrong, trial.chance, cost)
+
+
+class Sample(NamedTuple):
+    """How much each of some rows counts, and which of them depend on each other."""
+
+    weight: NDArray
+    group: NDArray
+
+    @classmethod
+    def of(cls, data: TrainingSet) -> "Sample":
+        alone = np.arange(len(data.y))
+        return cls(data.row_weights, alone if data.groups is None else data.groups)
+
+    def take(self, rows: NDArray) -> "Sample":
+        return Sample(self.weight[rows], self.group[rows])
+
+    def mean(self, values: NDArray) -> float:
+        return float(np.average(values, weights=self.weight))
+
+    def standard_error(self, values: NDArray) -> float:
+        """Return that of the mean. A group's rows may all err the same way."""
+        misses = np.bincount(self.group, self.weight * (values - self.mean(values)))
+        return float(np.linalg.norm(misses) / self.weight.sum())
+
+    def independent_rows(self, values: NDArray) -> float:
+        """Return how many plain rows would give the mean as exactly as these do."""
+        spread = self.mean((values - self.mean(values)) ** 2)
+        if not (error := self.standard_error(values)):
+            return len(np.unique(self.group))
+        return min(round(spread / error**2, 6), len(values))
+
+    def is_clear_gain(self, gain: NDArray) -> bool:
+        """Tell whether the mean gain is more than its standard error."""
+        several = len(np.unique(self.group)) > 1
+        return several and self.mean(gain) > self.standard_error(gain) + 1e-12
