@@ -22,7 +22,7 @@ from skreject._core.inputs import listing, require_two_classes
 from skreject._core.logit_map import choose_map
 from skreject._core.loss import encode
 from skreject._core.params import is_integer
-from skreject._core.scores import as_scores, margins, probabilities
+from skreject._core.scores import are_probabilities, as_scores, margins, probabilities
 from skreject._core.splits import Split, deal_folds, make_folds, require_classes
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._gates.cost import others
@@ -102,6 +102,16 @@ def calibrate(
         if hasattr(first, name):
             setattr(whole, name, getattr(first, name))
     return Calibration(whole, method, held_out, rows)
+
+
+def as_calibrated(scores: NDArray, codes: NDArray, weights: NDArray) -> NDArray:
+    """Return held-out probabilities or margins as ``"auto"`` would calibrate them."""
+    scores = scores.astype(np.float64)
+    sum_to_one = np.allclose(scores.sum(axis=1), 1, atol=1e-3)
+    own = scores if sum_to_one and are_probabilities(scores) else None
+    logits = _as_logits(scores, None if own is None else _floor(own), "auto")
+    chosen = choose_map(logits, own, codes, weights)
+    return scores if chosen is None else chosen.predict_proba(logits)
 
 
 def _folds(estimator: Any, data: TrainingSet, method: str, cv: Any) -> list[Split]:

@@ -69,6 +69,8 @@ class Verdict(Rating):
         """Give each row the verdict of the last part that lists it, or reject it."""
         no = np.array([False])
         rejected = cls(0 * no, np.array([-np.inf]), np.ones(1), accepted=no, chance=no)
+        if parts and (scores := parts[0][1].scores) is not None:
+            rejected.scores = np.zeros_like(scores[:1])
         source, start = np.zeros(n_rows, dtype=np.intp), 1
         for rows, _ in parts:
             source[rows], start = start + np.arange(len(rows)), start + len(rows)

@@ -24,9 +24,6 @@ class Offer(NamedTuple):
     #: What a row pays to get here from the stage before.
     price: float
 
-    def take(self, rows: NDArray) -> "Offer":
-        return Offer(self.rating.take(rows), self.loss[rows], self.price)
-
 
 class Plan(NamedTuple):
     """The gate that stops rows at each stage, and what each row then costs in all."""

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._gates.gate import Gate, Verdict
-from skreject.cascade.stopping import Offer, Plan, plan_stops
+from skreject.cascade.stopping import Offer, plan_stops
+from skreject.explore._hindsight import Informed, steady_losses
 from skreject.explore._search import Draft, Search
 
 
@@ -26,29 +27,41 @@ class ByTotal:
         self.layers = [layer]
         #: For each layer, the gate that stops rows there.
         self.stops = [Gate(-np.inf)]
-        self._offers = [Offer(trial, search.examiner.losses(trial), 0.0)]
+        #: Every layer that was tried in turn, with what it adds to a bill, in errors.
+        self._chain = [(self._informed(trial), 0.0)]
 
-    def _price(self, candidate: int) -> float:
-        """Return, in errors, what a candidate would add to a row's bill."""
+    def _informed(self, trial: Verdict) -> Informed:
+        data, classes = self._search.data, self._search.examiner.classes
+        codes = np.searchsorted(classes, data.y)
+        return Informed.of(trial, codes, len(classes), data.row_weights)
+
+    def _link(self, candidate: int, trial: Verdict) -> tuple[Informed, float]:
         search = self._search
         price = search.source.layout.added_price(candidate, search.selected)
-        return price / self._error_cost
+        return self._informed(trial), price / self._error_cost
 
-    def _offer(self, candidate: int, trial: Verdict) -> Offer:
-        return Offer(trial, self._search.examiner.losses(trial), self._price(candidate))
+    def _offers(
+        self, chain: list[tuple[Informed, float]], rows: NDArray
+    ) -> list[Offer]:
+        search, layers = self._search, [layer for layer, _ in chain]
+        losses = steady_losses(layers, rows, search.sample, search.examiner)
+        return [
+            Offer(layer.trial.take(rows), loss, price)
+            for (layer, price), loss in zip(chain, losses, strict=True)
+        ]
 
-    def _plan(self, offers: list[Offer], rows: NDArray) -> tuple[float, Plan]:
+    def _plan(self, offers: list[Offer], rows: NDArray) -> tuple[float, list[Gate]]:
         """Return the mean total of these rows, and the gates that give it."""
         sample = self._search.sample.take(rows)
-        plan = plan_stops([offer.take(rows) for offer in offers], sample.weight)
-        return sample.mean(plan.totals), plan
+        gates, totals = plan_stops(offers, sample.weight)
+        return sample.mean(totals), gates
 
     def _rank(self, candidate: int, trial: Verdict, rows: NDArray) -> list[float]:
         """Rank by the cascade's total. If no row would buy, rank as if all did."""
-        offer = self._offer(candidate, trial)
-        total, _ = self._plan([*self._offers, offer], rows)
+        offers = self._offers([*self._chain, self._link(candidate, trial)], rows)
+        total, _ = self._plan(offers, rows)
         self._search.entry(candidate)["total"] = total * self._error_cost
-        return [total, self._plan([offer], rows)[0]]
+        return [total, self._plan(offers[-1:], rows)[0]]
 
     def add_layers(self, most: int, budget: Fraction) -> None:
         """Try a chain of layers, and keep as much of it as gives the least total."""
@@ -64,16 +77,17 @@ class ByTotal:
             if (draft := search.draft([*search.selected, winner], n_rows)) is None:
                 entry["kept"] = False
                 break
-            offer = self._offer(winner, draft.trial)
             if np.isnan(entry["risk"]):
-                entry["risk"] = search.sample.take(rows).mean(offer.loss[rows])
+                loss = search.examiner.losses(draft.trial)[rows]
+                entry["risk"] = search.sample.take(rows).mean(loss)
                 self._rank(winner, draft.trial, rows)
-            self._offers.append(offer)
+            self._chain.append(self._link(winner, draft.trial))
             drafts.append(draft)
             search.selected.append(winner)
-            total, plan = self._plan(self._offers, rows)
-            if total < self._plan(self._offers[: len(self.stops)], rows)[0] - 1e-12:
-                self.stops = plan.gates
+            offers = self._offers(self._chain, rows)
+            total, gates = self._plan(offers, rows)
+            if total < self._plan(offers[: len(self.stops)], rows)[0] - 1e-12:
+                self.stops = gates
         n_kept = len(self.stops) - 1
         for candidate in search.selected[n_kept:]:
             search.entry(candidate)["kept"] = False

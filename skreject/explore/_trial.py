@@ -21,7 +21,7 @@ def ask_layer(classes: NDArray, layer: Any, X: Any) -> Verdict:
     """Return a layer's verdict, with its labels as positions in `classes`."""
     verdict = verdict_of(layer, X)
     # In double precision, as are the confidences that the gates are set on.
-    verdict.confidence, verdict.scores = verdict.confidence.astype(np.float64), None
+    verdict.confidence = verdict.confidence.astype(np.float64)
     return for_classes(verdict, final_estimator(layer).classes_, classes)
 
 

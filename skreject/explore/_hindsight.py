@@ -1,0 +1,61 @@
+"""Steadier losses for a chain of layers, from what its best layer believes.
+
+A few hundred labels hardly tell whether a test is worth its price. But the layer that
+knows most gives each row probabilities, and the loss to expect under those varies far
+less than the loss at the one label that was drawn.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._core.calibration import as_calibrated
+from skreject._core.loss import rejection_loss
+from skreject._gates.gate import Verdict
+from skreject.explore._trial import Examiner, Sample
+
+# The beliefs weigh as much as so many labels, so that on a large set the labels decide.
+_BELIEF_ROWS = 1000
+
+
+class Informed(NamedTuple):
+    """A layer's trial, with calibrated probabilities. They are NaN if it has none."""
+
+    trial: Verdict
+    proba: NDArray
+    #: Minus the log of the probability that each row's own label got.
+    surprise: NDArray
+
+    @classmethod
+    def of(
+        cls, trial: Verdict, codes: NDArray, n_classes: int, weight: NDArray
+    ) -> "Informed":
+        proba = np.full((len(codes), n_classes), np.nan)
+        if trial.scores is not None:
+            rated = np.isfinite(trial.confidence)
+            proba[rated] = as_calibrated(
+                trial.scores[rated], codes[rated], weight[rated]
+            )
+        given = proba[np.arange(len(codes)), codes]
+        return cls(trial, proba, -np.log(given.clip(min=1e-15)))
+
+
+def steady_losses(
+    chain: Sequence[Informed], rows: NDArray, sample: Sample, examiner: Examiner
+) -> list[NDArray]:
+    """Return what these rows lose if they stop at each layer, in turn."""
+    sample, surprise = sample.take(rows), np.array([k.surprise[rows] for k in chain])
+    known = np.isfinite(surprise).all(axis=0)
+    wisest = int(np.argmin(surprise[:, known] @ sample.weight[known]))
+    best = chain[wisest].proba[rows]
+    expected = 1 - best if examiner.cost_matrix is None else best @ examiner.cost_matrix
+    share = _BELIEF_ROWS / (_BELIEF_ROWS + len(np.unique(sample.group)))
+    losses = []
+    for trial in (layer.trial.take(rows) for layer in chain):
+        believed = expected[np.arange(len(rows)), trial.code]
+        wrong = share * believed + (1 - share) * trial.wrong
+        wrong = np.where(known, wrong, trial.wrong)
+        losses.append(rejection_loss(wrong, trial.chance, examiner.cost))
+    return losses
