@@ -70,3 +70,14 @@ def test_hidden_class(capsys):
         float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[-2:]
     )
     assert cascade > single + 0.1
+
+
+def test_lab_tests(tmp_path):
+    found = run("lab_tests.py")
+    model, new, truth = found["model"], found["visits"][1500:], found["y"][1500:]
+    assert "sodium" not in model.selected_
+    assert found["spend"] < 0.5 * sum(found["prices"].values())
+    assert found["total"] < 0.7 * 1000 * (
+        1 - model.layers_[0].score(new.drop(columns="visit"), truth)
+    )
+    assert len(list(tmp_path.glob("lab_tests_*.png"))) == 2

@@ -173,13 +173,13 @@ def append_columns(X: Any, values: NDArray, names: list[str], kinds: list[Kind])
         return sparse.hstack([X, values], format="csr")
     if not headers(X):
         return np.hstack([X, values])
-    library, added = nw.get_native_namespace(X), {}
+    library, parts = nw.get_native_namespace(X), [nw.from_native(X)]
     for name, kind, column in zip(names, kinds, values.T, strict=True):
         if kind == "number":
-            added[name] = nw.new_series(name, column.astype(float), backend=library)
+            added = nw.new_series(name, column.astype(float), backend=library)
         else:
             cells = [None if is_missing(cell) else cell for cell in column]
             text = nw.new_series(name, cells, nw.String, backend=library)
-            added[name] = text.cast(nw.Categorical) if kind == "category" else text
-    parts = nw.from_native(X), nw.from_dict(added, backend=library)
+            added = text.cast(nw.Categorical) if kind == "category" else text
+        parts.append(added.to_frame())
     return nw.concat([*map(nw.maybe_reset_index, parts)], how="horizontal").to_native()

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from skreject._gates.gate import Gate, Verdict
 from skreject.cascade.stopping import Offer, plan_stops
-from skreject.explore._hindsight import Informed, steady_losses
+from skreject.explore._hindsight import Informed, may_know_more, steady_losses
 from skreject.explore._search import Draft, Search
 
 
@@ -86,7 +86,9 @@ class ByTotal:
             search.selected.append(winner)
             offers = self._offers(self._chain, rows)
             total, gates = self._plan(offers, rows)
-            if total < self._plan(offers[: len(self.stops)], rows)[0] - 1e-12:
+            pays = total < self._plan(offers[: len(self.stops)], rows)[0] - 1e-12
+            layers = [layer for layer, _ in self._chain]
+            if pays and may_know_more(layers, rows, search.sample):
                 self.stops = gates
         n_kept = len(self.stops) - 1
         for candidate in search.selected[n_kept:]:

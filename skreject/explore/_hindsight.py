@@ -18,6 +18,9 @@ from skreject.explore._trial import Examiner, Sample
 
 # The beliefs weigh as much as so many labels, so that on a large set the labels decide.
 _BELIEF_ROWS = 1000
+# A layer knows more than the first if its log-likelihood is higher by this much. The
+# best of several useless candidates seldom gets that far.
+_CLEAR_LEAD = 4.0
 
 
 class Informed(NamedTuple):
@@ -42,16 +45,32 @@ class Informed(NamedTuple):
         return cls(trial, proba, -np.log(given.clip(min=1e-15)))
 
 
+def _leads(chain: Sequence[Informed], rows: NDArray, sample: Sample) -> NDArray | None:
+    """Return each layer's log-likelihood less the first's, or 0 if that is not clear."""
+    surprise = np.array([layer.surprise[rows] for layer in chain])
+    if not (known := np.isfinite(surprise).all(axis=0)).any():
+        return None
+    sample = sample.take(rows[known])
+    mean = np.average(surprise[:, known], axis=1, weights=sample.weight)
+    leads = (mean[0] - mean) * len(np.unique(sample.group))
+    return np.where(leads < _CLEAR_LEAD, 0.0, leads)
+
+
+def may_know_more(chain: Sequence[Informed], rows: NDArray, sample: Sample) -> bool:
+    """Tell whether a later layer beats the first, or if probabilities cannot say."""
+    leads = _leads(chain, rows, sample)
+    return leads is None or bool(leads.any())
+
+
 def steady_losses(
     chain: Sequence[Informed], rows: NDArray, sample: Sample, examiner: Examiner
 ) -> list[NDArray]:
     """Return what these rows lose if they stop at each layer, in turn."""
-    sample, surprise = sample.take(rows), np.array([k.surprise[rows] for k in chain])
-    known = np.isfinite(surprise).all(axis=0)
-    wisest = int(np.argmin(surprise[:, known] @ sample.weight[known]))
-    best = chain[wisest].proba[rows]
+    leads = _leads(chain, rows, sample)
+    best = chain[0 if leads is None else int(leads.argmax())].proba[rows]
+    known = np.isfinite([layer.surprise[rows] for layer in chain]).all(axis=0)
     expected = 1 - best if examiner.cost_matrix is None else best @ examiner.cost_matrix
-    share = _BELIEF_ROWS / (_BELIEF_ROWS + len(np.unique(sample.group)))
+    share = _BELIEF_ROWS / (_BELIEF_ROWS + len(np.unique(sample.group[rows])))
     losses = []
     for trial in (layer.trial.take(rows) for layer in chain):
         believed = expected[np.arange(len(rows)), trial.code]

@@ -3,5 +3,11 @@
 from skreject.plot._exploration import ExplorationDisplay
 from skreject.plot._region import RejectionRegionDisplay
 from skreject.plot._risk_coverage import RiskCoverageDisplay
+from skreject.plot._spend_risk import SpendRiskDisplay
 
-__all__ = ["ExplorationDisplay", "RejectionRegionDisplay", "RiskCoverageDisplay"]
+__all__ = [
+    "ExplorationDisplay",
+    "RejectionRegionDisplay",
+    "RiskCoverageDisplay",
+    "SpendRiskDisplay",
+]

@@ -27,7 +27,10 @@ class ExplorationDisplay:
     Attributes
     ----------
     lines_ : dict
-        Each candidate's line of risks. A cross marks where it was dropped.
+        Each candidate's line of risks, or of totals if the learner has `error_cost`.
+        A cross marks where it was dropped.
+    layer_marks_ : dict
+        For each layer that was competed for, the line at which its rounds start.
     ax_ : ndarray of two matplotlib Axes
         The axes of the risks, and of the spend.
     figure_ : matplotlib Figure
@@ -105,6 +108,7 @@ class ExplorationDisplay:
         self.ax_, self.figure_, self.lines_ = np.array([top, bottom]), top.figure, {}
         rounds = np.unique(history["round"])
         stacked = np.zeros(rounds.max() + 1)
+        merit = "total" if "total" in history else "risk"
         names = list(dict.fromkeys(history["candidate"].tolist()))
         palette = pyplot().get_cmap("tab10" if len(names) <= 10 else "tab20")
         for index, name in enumerate(names):
@@ -118,7 +122,7 @@ class ExplorationDisplay:
             breaks = np.flatnonzero(np.diff(own["layer"])) + 1
             x, risk = (
                 np.insert(own[key].astype(float), breaks, np.nan)
-                for key in ("round", "risk")
+                for key in ("round", merit)
             )
             style = {
                 "color": colour,
@@ -132,7 +136,7 @@ class ExplorationDisplay:
             dropped = ~own["kept"]
             top.plot(
                 own["round"][dropped],
-                own["risk"][dropped],
+                own[merit][dropped],
                 "x",
                 color=colour,
                 markersize=9,
@@ -154,7 +158,9 @@ class ExplorationDisplay:
             frameon=False,
         )
         limits = rounds.min() - 0.5, rounds.max() + 0.5
-        top.set(ylabel="Rejection risk", xticks=rounds, xlim=limits)
+        self._mark_layers(history)
+        label = "Total a row" if merit == "total" else "Rejection risk"
+        top.set(ylabel=label, xticks=rounds, xlim=limits)
         bottom.set(
             xlabel="Round",
             ylabel="Spend",
@@ -163,6 +169,24 @@ class ExplorationDisplay:
             ylim=(0, 1.05 * stacked.max()),
         )
         return self
+
+    def _mark_layers(self, history: Mapping[str, NDArray]) -> None:
+        (top, bottom), self.layer_marks_ = self.ax_, {}
+        layers, first = np.unique(history["layer"], return_index=True)
+        starts = history["round"][first] - 0.5
+        for layer, start in zip(layers.tolist(), starts, strict=True):
+            style = {"color": "0.35", "linestyle": ":", "linewidth": 1}
+            self.layer_marks_[layer] = top.axvline(start, **style)
+            bottom.axvline(start, **style)
+            top.annotate(
+                f"layer {layer}" if len(layers) < 7 or layer == 1 else str(layer),
+                (start, 1),
+                xycoords=top.get_xaxis_transform(),
+                xytext=(2, 3),
+                textcoords="offset points",
+                color="0.35",
+                fontsize="small",
+            )
 
 
 def _two_axes(ax: Any) -> Any:

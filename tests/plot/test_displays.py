@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -17,8 +17,10 @@ from skreject.plot import (
     ExplorationDisplay,
     RejectionRegionDisplay,
     RiskCoverageDisplay,
+    SpendRiskDisplay,
 )
-from tests.explore import lab
+from tests.cascade.test_classifier import cascade, evidence
+from tests.explore import lab, test_money
 from tests.helpers import overlapping, run_python
 
 X, y = overlapping()
@@ -116,6 +118,51 @@ def test_exploration_shows_the_history(n_axes):
         == model.estimator_.spent_
     )
     assert f"{model.estimator_.selected_[0]} (selected)" in legend(display.ax_[0])
+
+
+def test_each_layers_first_round_is_marked():
+    model = test_money.learner(max_layers=3, budget_ratio=0.6)
+    history = model.fit(test_money.X, test_money.y).history_
+    display = ExplorationDisplay.from_estimator(model)
+    assert list(display.layer_marks_) == [1, 2]
+    for layer, line in display.layer_marks_.items():
+        assert_array_equal(
+            history["round"] > line.get_xdata()[0], history["layer"] >= layer
+        )
+    assert_array_equal(
+        display.lines_["strong"].get_ydata(),
+        history["total"][history["candidate"] == "strong"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "rows"),
+    [
+        (make_pipeline("passthrough", cascade()), evidence(900)),
+        (test_money.learner(cost_matrix=[[0, 1], [2, 0]]), test_money.patients(900)),
+    ],
+    ids=["cascade", "learner"],
+)
+def test_spend_and_risk_add_up_to_the_cross_validated_score(model, rows):
+    display = SpendRiskDisplay.from_estimator(
+        model, *rows, error_costs=[1000, 1, 2, 100], cv=KFold(3), name="$5 plan"
+    )
+    assert display.error_costs.tolist() == [1, 2, 100, 1000]
+    assert 0 == display.spend[0] < display.spend[2] < display.spend[3]
+    assert 1 - display.risk[2] - display.spend[2] / 100 == pytest.approx(
+        cross_val_score(model, *rows, cv=KFold(3)).mean()
+    )
+    assert_array_equal(display.line_.get_data(), [display.spend, display.risk])
+    assert [text.get_text() for text in display.ax_.texts] == ["1, 2", "100", "1,000"]
+    assert legend(display.ax_) == [r"\$5 plan"]
+
+
+def test_spend_needs_a_cascade_and_costs():
+    with pytest.raises(TypeError, match="got GridSearchCV"):
+        SpendRiskDisplay.from_estimator(search(), X, y, error_costs=[1])
+    for costs in [], [-1], None:
+        with pytest.raises((TypeError, ValueError), match="error_costs"):
+            SpendRiskDisplay.from_estimator(cascade(), X, y, error_costs=costs)
 
 
 def test_a_learner_that_bought_nothing():
