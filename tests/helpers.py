@@ -12,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 from skreject import (
+    CascadeClassifier,
     CoverageThresholdWrapper,
     DoubleHingeSVM,
     ExploratoryLearner,
@@ -53,6 +54,20 @@ def every_rejector():
             layer, candidates=[-1], budget_ratio=1, selection="train", random_state=0
         ),
         KernelRejectionSVMCV(Cs=[3, 30], gammas=[0.05, "scale"], random_state=0),
+        CascadeClassifier(
+            [("rough", LogisticRegression(C=1e-4)), ("fine", LogisticRegression())],
+            prices={"fine": 1e-4},
+            cv=3,
+            random_state=0,
+        ),
+        ExploratoryLearner(
+            layer,
+            candidates=[-1],
+            budget_ratio=1,
+            error_cost=200,
+            cost=0.1,
+            random_state=0,
+        ),
     ]
 
 

@@ -92,9 +92,7 @@ def test_only_public_scikit_learn_is_imported():
     assert {part for part in names if part.startswith("_")} == {"_safe_indexing"}
 
 
-@pytest.mark.parametrize(
-    "package", ["", *(f".{p}" for p in RANK if p not in (*SHARED, "cascade"))]
-)
+@pytest.mark.parametrize("package", ["", *(f".{p}" for p in RANK if p not in SHARED)])
 def test_public_names_are_listed_and_documented(package):
     module = importlib.import_module(f"skreject{package}")
     public = {

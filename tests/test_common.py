@@ -73,6 +73,8 @@ def test_methods_agree(fitted):
     assert_array_equal(fitted.score_samples(X_NEW), decision.confidence)
     assert_array_equal(fitted.accept_proba(X_NEW), decision.accept_proba)
     loss = np.where(predicted == -1, fitted.cost, predicted != y_NEW)
+    if getattr(fitted, "error_cost", None):
+        loss += fitted.trace(X_NEW).spend / fitted.error_cost
     weights = np.arange(len(y_NEW))
     assert fitted.score(X_NEW, y_NEW, weights) == pytest.approx(
         1 - np.average(loss, weights=weights)

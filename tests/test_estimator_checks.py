@@ -9,6 +9,7 @@ from sklearn.utils.estimator_checks import (
 )
 
 from skreject import (
+    CascadeClassifier,
     CoverageThresholdWrapper,
     DoubleHingeSVM,
     ExploratoryLearner,
@@ -22,8 +23,9 @@ from tests.helpers import name
 # The checks fit on a handful of random rows, which the estimators rightly warn about.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
+CHOW = RejectOptionClassifier(LogisticRegression())
 ESTIMATORS = [
-    RejectOptionClassifier(LogisticRegression()),
+    CHOW,
     RejectOptionClassifier(LogisticRegression(), calibration="auto"),
     CoverageThresholdWrapper(LogisticRegression()),
     RiskThresholdWrapper(LogisticRegression()),
@@ -31,6 +33,8 @@ ESTIMATORS = [
     KernelRejectionSVMCV(Cs=[3, 30], gammas=["scale"]),
     DoubleHingeSVM(),
     ExploratoryLearner(candidates=[-1]),
+    ExploratoryLearner(CHOW, candidates=[-1], error_cost=100, budget_ratio=1),
+    CascadeClassifier([("a", LogisticRegression(C=0.1)), ("b", LogisticRegression())]),
 ]
 
 
@@ -40,6 +44,10 @@ def expected_failures(estimator):
         estimator, KernelRejectionSVM | KernelRejectionSVMCV | DoubleHingeSVM
     ):
         reason = "As for SVC: the two fits agree within tol, not to 1e-7."
+        failures["check_sample_weight_equivalence_on_dense_data"] = reason
+        failures["check_sample_weight_equivalence_on_sparse_data"] = reason
+    if isinstance(estimator, ExploratoryLearner):
+        reason = "A repeated row is bought again, and is dealt to other folds."
         failures["check_sample_weight_equivalence_on_dense_data"] = reason
         failures["check_sample_weight_equivalence_on_sparse_data"] = reason
     if estimator.reject_label is not None:

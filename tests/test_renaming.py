@@ -23,7 +23,10 @@ from skreject import (
 from tests.helpers import every_rejector, name, overlapping
 
 LEARNED = LearnedConfidence(cv=2, random_state=0)
-MODELS = {name(model): model for model in every_rejector()} | {
+MODELS = {
+    name(model) + " for money" * bool(getattr(model, "error_cost", 0)): model
+    for model in every_rejector()
+} | {
     "RiskThresholdWrapper": RiskThresholdWrapper(
         GaussianNB(), max_risk=0.1, cv=0.7, random_state=0
     ),
@@ -74,7 +77,8 @@ plain_decisions = cache(decisions)
 @example(names=["c", "b", "a"], grouped=True)
 @given(names=NAMES, grouped=st.booleans())
 def test_no_decision_changes(key, n_classes, names, grouped):
-    names, grouped = names[:n_classes], grouped and hasattr(MODELS[key], "cv")
+    names = names[:n_classes]
+    grouped &= any(hasattr(MODELS[key], sign) for sign in ("cv", "candidates"))
     expected = plain_decisions(key, tuple(range(n_classes)), grouped)
     decision = decisions(key, names, grouped)
     assert 0 < expected.accepted.mean() < 1

@@ -16,6 +16,7 @@ from skreject._core.folds import widen
 from skreject._core.loss import answer_loss, check_costs, rejection_loss
 from skreject._core.params import refuse
 from skreject._core.rejector import Rejector, atomic, tags_of
+from skreject._core.sample import Sample
 from skreject._core.scores import probabilities
 from skreject._core.splits import check_folds, deal_folds, make_folds
 from skreject._core.tables import count_rows, take_rows
@@ -34,7 +35,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
     It minimises one total: the money spent, plus `error_cost` times the rejection
     risk. Each stage is calibrated out of fold, and stops the rows of least expected
     loss. A row that stops is answered, or rejected if that is cheaper, and no later
-    stage sees it. A stage that does not pay is skipped.
+    stage sees it. A stage that does not clearly pay is skipped.
 
     Parameters
     ----------
@@ -222,7 +223,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
             self._offer(stage, data, rows, price / self.error_cost)
             for stage, price in zip(fitted, prices, strict=True)
         ]
-        self._kept, plan = choose_stages(offers, data.row_weights[rows])
+        self._kept, plan = choose_stages(offers, Sample.of(data).take(rows))
         self.selected_ = [names[stage] for stage in self._kept]
         self.estimators_ = [fitted[stage].classifier for stage in self._kept]
         self._spend = np.cumsum([prices[stage] for stage in self._kept])

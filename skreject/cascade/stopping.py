@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._core.sample import Sample
 from skreject._gates.gate import Gate, Rating
 from skreject._gates.saving import by_saving
 
@@ -43,8 +44,8 @@ def plan_stops(offers: Sequence[Offer], weight: NDArray) -> Plan:
     return Plan(gates, totals)
 
 
-def choose_stages(offers: Sequence[Offer], weight: NDArray) -> tuple[list[int], Plan]:
-    """Return the stages that pay, and their plan. Any stage may be left out."""
+def cheapest_stages(offers: Sequence[Offer], weight: NDArray) -> tuple[list[int], Plan]:
+    """Return the stages of least total, and their plan. Any stage may be left out."""
 
     def judge(kept: list[int]) -> tuple[float, int, list[int], Plan]:
         plan = plan_stops([offers[stage] for stage in kept], weight)
@@ -56,3 +57,20 @@ def choose_stages(offers: Sequence[Offer], weight: NDArray) -> tuple[list[int], 
         tails = [[], *(kept for _, _, kept, _ in best)]
         best.append(min(judge([stage, *tail]) for tail in tails))
     return min(best)[2:]
+
+
+def choose_stages(offers: Sequence[Offer], sample: Sample) -> tuple[list[int], Plan]:
+    """Return the stages that clearly pay, and their plan.
+
+    A threshold can always be placed to gain a little on the rows that set it. So a
+    stage stays only if the cascade beats the best one without it by a standard error.
+    """
+    kept, plan = cheapest_stages(offers, sample.weight)
+    while len(kept) > 1:
+        shorter = [[stage for stage in kept if stage != out] for out in kept]
+        plans = [plan_stops([offers[k] for k in s], sample.weight) for s in shorter]
+        best = int(np.argmin([sample.mean(rival.totals) for rival in plans]))
+        if sample.is_clear_gain(plans[best].totals - plan.totals):
+            break
+        kept, plan = shorter[best], plans[best]
+    return kept, plan

@@ -15,10 +15,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import validate_data
 
 from skreject._core.bandwidth import resolve_gamma
+from skreject._core.sample import Sample
 from skreject._core.tables import as_array
 from skreject._core.training import TrainingSet
 from skreject._gates.gate import Verdict
-from skreject.explore._trial import Examiner, Sample
+from skreject.explore._trial import Examiner
 from skreject.svm import KernelRejectionSVM
 from skreject.wrappers import RejectOptionClassifier
 

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from skreject._core.calibration import as_calibrated
 from skreject._core.loss import rejection_loss
+from skreject._core.sample import Sample
 from skreject._gates.gate import Verdict
-from skreject.explore._trial import Examiner, Sample
+from skreject.explore._trial import Examiner
 
 # The beliefs weigh as much as so many labels, so that on a large set the labels decide.
 _BELIEF_ROWS = 1000
@@ -46,7 +47,7 @@ class Informed(NamedTuple):
 
 
 def _leads(chain: Sequence[Informed], rows: NDArray, sample: Sample) -> NDArray | None:
-    """Return each layer's log-likelihood less the first's, or 0 if that is not clear."""
+    """Return each layer's lead in log-likelihood over the first, if it is clear."""
     surprise = np.array([layer.surprise[rows] for layer in chain])
     if not (known := np.isfinite(surprise).all(axis=0)).any():
         return None

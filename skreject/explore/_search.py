@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
 from skreject._core.decision import final_estimator
+from skreject._core.sample import Sample
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._gates.gate import Verdict
 from skreject.explore._budget import Ledger, Schedule
 from skreject.explore._default import DefaultLayer
 from skreject.explore._layers import GivenLayer
 from skreject.explore._source import Source
-from skreject.explore._trial import Examiner, Sample
+from skreject.explore._trial import Examiner
 from skreject.explore._values import PurchaseError
 
 _HISTORY_COLUMNS: dict[str, type] = {

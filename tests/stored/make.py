@@ -41,6 +41,18 @@ def fit_models():
             accept_accuracy=0.8,
             random_state=0,
         ),
+        "learner for money": sk.ExploratoryLearner(
+            candidates=[2, 3],
+            fees={"draw": (0.5, [2, 3])},
+            budget_ratio=1,
+            error_cost=100,
+            random_state=0,
+        ),
+        "cascade": sk.CascadeClassifier(
+            [("blurred", GaussianNB(var_smoothing=9)), ("svm", svm)],
+            prices={"svm": 0.01},
+            random_state=0,
+        ),
     }
     return {name: model.fit(X, labels) for name, model in models.items()}
 

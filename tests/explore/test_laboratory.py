@@ -1,0 +1,245 @@
+"""Fees, text, failed and held results, and a lab that answers later."""
+
+import pickle
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from skreject import CachedOracle, PurchaseError, RejectOptionClassifier, decide
+from tests.explore.test_money import PRICES, learner, patients
+from tests.helpers import assert_same_decision
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:There is one layer", "ignore:budget_ratio", "ignore:Next to every row"
+)
+ROWS, y = patients(700)
+TABLE = pd.DataFrame(ROWS, columns=["seen", *PRICES]).reset_index(names="id")
+VISITS, FAILS = TABLE[["id", "seen"]], np.arange(700) % 9 == 4
+FEES = {"draw": (2.1, ["strong", "fair"]), "courier": (0.3, ["fair", "noise"])}
+IMPUTING = make_pipeline(SimpleImputer(), LinearDiscriminantAnalysis())
+
+
+class Lab:
+    def __init__(self, table=TABLE):
+        self.table, self.sold = table, []
+
+    def __call__(self, name, ids):
+        self.sold += [(name, id_) for id_ in ids.tolist()]
+        return self.table.loc[ids, name]
+
+    def __deepcopy__(self, memo):
+        return self
+
+    def bill(self, fees):
+        payers = [{i for n, i in self.sold if n in names} for _, names in fees.values()]
+        owed = (fee * len(p) for (fee, _), p in zip(fees.values(), payers, strict=True))
+        return sum(PRICES[name] for name, _ in self.sold) + sum(owed)
+
+
+def buyer(oracle, **params):
+    defaults = {"candidates": list(PRICES), "oracle": oracle, "id_column": "id"}
+    return learner(IMPUTING, **defaults | params)
+
+
+def failing(mark=np.nan):
+    table = TABLE.astype(dict.fromkeys(PRICES, object))
+    table.loc[FAILS, list(PRICES)] = mark
+    return table
+
+
+@settings(max_examples=25)
+@given(
+    held=st.dictionaries(st.sampled_from(list(PRICES)), st.floats(0, 1)),
+    options=st.fixed_dictionaries(
+        {
+            "budget_ratio": st.floats(0.02, 1),
+            "strategy": st.sampled_from(["median_elimination", "uniform"]),
+            "selection": st.sampled_from(["cv", "train"]),
+            "max_layers": st.integers(2, 4),
+            "error_cost": st.sampled_from([None, 100, 1000]),
+            "on_missing": st.sampled_from(["pass", "reject"]),
+        }
+    ),
+    stored=st.booleans(),
+)
+def test_the_books_balance(tmp_path_factory, held, options, stored):
+    lab, rng = Lab(failing()), np.random.default_rng(0)
+    holds = {name: rng.random(700) < share for name, share in held.items()}
+    X = VISITS.assign(**{name: TABLE[name].where(holds[name]) for name in holds})
+    store = CachedOracle(lab, tmp_path_factory.mktemp("store") / "lab.db", PRICES)
+    rows = np.arange(260) % 200
+    model = buyer(store if stored else lab, fees=FEES, **options)
+    model.fit(X.iloc[rows], y[rows])
+    assert lab.bill(FEES) == pytest.approx(model.spent_)
+    assert model.history_["spend"].sum() == pytest.approx(model.spent_)
+    assert model.spent_ <= model.budget_
+    model.predict(X[600:])
+    assert len(set(lab.sold)) == len(lab.sold)
+    assert not [(name, i) for name, i in lab.sold if name in holds and holds[name][i]]
+    assert store.spent == pytest.approx(stored * lab.bill(FEES))
+    owed = lab.bill(FEES) - model.spent_
+    assert model.trace(X[600:]).spend.sum() == pytest.approx(owed)
+
+
+def test_held_results_are_used_first():
+    lab, holds = Lab(), np.arange(700) % 2 == 0
+    X = VISITS.assign(strong=TABLE.strong.where(holds))
+    model = buyer(lab, candidates=["strong"], prices={"strong": 3}, budget=30).fit(X, y)
+    assert model.selected_ == ["strong"]
+    assert model.history_["rows"].max() > 300
+    assert len(lab.sold) <= 10
+
+
+@pytest.mark.parametrize("mark", [np.nan, None, "haemolysed", "", np.inf])
+def test_a_failed_result_stops_only_its_own_row(mark):
+    model = buyer(Lab(), on_missing="reject").fit(VISITS, y)
+    buys, expected = model.trace(VISITS).layer > 0, model.predict(VISITS)
+    assert (buys & FAILS & (expected != -1)).any()
+    model.set_params(oracle=Lab(failing(mark)))
+    assert_array_equal(model.predict(VISITS), np.where(buys & FAILS, -1, expected))
+    with pytest.raises(PurchaseError, match="on_missing"):
+        model.set_params(on_missing="raise").predict(VISITS)
+
+
+def test_a_failed_result_reaches_the_layer_as_nan():
+    model = buyer(Lab(failing("haemolysed")), on_missing="pass").fit(VISITS, y)
+    rows = (model.trace(VISITS).layer > 0) & FAILS
+    inputs = TABLE.loc[rows, ["seen"]].assign(**{model.selected_[0]: np.nan})
+    assert_array_equal(model.predict(VISITS)[rows], model.layers_[1].predict(inputs))
+    with pytest.raises(ValueError, match="must take the added columns and their NaN"):
+        model.set_params(estimator__estimator=IMPUTING[-1]).fit(VISITS, y)
+
+
+def test_the_default_layer_takes_failed_results():
+    model = buyer(Lab(failing()), on_missing="pass", estimator=None)
+    assert model.fit(VISITS[:250], y[:250]).selected_ == ["strong"]
+    assert model.score(VISITS[250:], y[250:]) > 0.88
+
+
+def test_a_failed_result_is_paid_for_once_and_can_be_mended(tmp_path):
+    lab = Lab(failing())
+    store = CachedOracle(lab, tmp_path / "lab.db", PRICES)
+    model = buyer(store, on_missing="reject").fit(VISITS, y)
+    spent, before = store.spent, model.predict(VISITS)
+    assert store.spent == spent == lab.bill({})
+    store.add("strong", TABLE.id[FAILS], TABLE.strong[FAILS])
+    assert (model.predict(VISITS) == -1).sum() < (before == -1).sum() - 10
+    assert store.spent == spent
+
+
+def read_words(X):
+    """Turn the text column of any frame into numbers, and note its type."""
+    frame = nw.from_native(X)
+    words = frame["culture"] if "culture" in frame.columns else None
+    if words is None:
+        return frame.to_numpy()
+    read_words.dtype = words.dtype
+    grades = [{"clear": -1, "growth": 1}.get(word, 0) for word in words.to_list()]
+    return np.column_stack([frame["seen"].to_numpy(), grades])
+
+
+@pytest.mark.parametrize("source", ["in X", "oracle", "store"])
+@pytest.mark.parametrize("dtype", [object, "category"])
+@pytest.mark.parametrize("wrap", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_text_results_reach_the_layer_as_they_were_given(wrap, dtype, source, tmp_path):
+    words = pd.Series(np.where(TABLE.strong > 0, "growth", "clear")).mask(FAILS)
+    table = VISITS.assign(culture=words.astype(dtype))
+    layer = make_pipeline(FunctionTransformer(read_words), IMPUTING[-1])
+    model = buyer(None, candidates=["culture"], prices=None, on_missing="pass")
+    coded = table.assign(culture=words.map({"clear": -1, "growth": 1}).fillna(0))
+    expected = decide(clone(model).fit(coded, y), coded)
+    model.set_params(estimator=RejectOptionClassifier(layer))
+    if source != "in X":
+        lab, table = Lab(table), VISITS
+        store = CachedOracle(lab, tmp_path / "lab.db")
+        model.set_params(oracle=store if source == "store" else lab)
+    assert model.fit(wrap(table), y).selected_ == ["culture"]
+    assert_same_decision(decide(model, wrap(table)), expected)
+    assert (read_words.dtype == nw.Categorical) == (dtype == "category")
+
+
+def test_text_for_a_layer_that_takes_none_is_explained():
+    table = TABLE.assign(fair=np.where(TABLE.fair > 0, "high", "low"))
+    with pytest.raises(PurchaseError, match=r"'fair'.* are text.* encodes the text"):
+        buyer(Lab(table)).fit(VISITS, y)
+
+
+def fill_orders(store, lab, call):
+    """Repeat the call until it has its results. Return them, and the sheets."""
+    sheets = []
+    while len(sheets) < 20:
+        try:
+            return call(), sheets
+        except PurchaseError as error:
+            sheets.append(pickle.loads(pickle.dumps(error)).orders)
+        for name, ids in sheets[-1].items():
+            for part in ids[::2][::-1], ids[1::2]:
+                if len(part):
+                    store.add(name, part, lab(name, part))
+    raise AssertionError(sheets)
+
+
+@pytest.mark.parametrize("error_cost", [None, 100])
+def test_a_late_lab_gets_one_sheet_a_round_and_gives_the_same_model(
+    error_cost, tmp_path
+):
+    params = {"fees": FEES, "budget_ratio": 0.5, "on_missing": "reject"}
+    prompt, lab = Lab(failing()), Lab(failing())
+    expected = buyer(prompt, error_cost=error_cost, **params).fit(VISITS[:500], y[:500])
+    store = CachedOracle(None, tmp_path / "lab.db", PRICES)
+    model = buyer(store, error_cost=error_cost, **params)
+    _, sheets = fill_orders(store, lab, lambda: model.fit(VISITS[:500], y[:500]))
+    history = model.history_
+    assert len(sheets) == len(set(history["round"][history["spend"] > 0])) > 1
+    assert set(sheets[0]) == set(PRICES)
+    assert sorted(lab.sold) == sorted(prompt.sold)
+    assert store.spent == model.spent_ == pytest.approx(lab.bill(FEES))
+
+    decision, sheets = fill_orders(store, lab, lambda: decide(model, VISITS[500:]))
+    assert_same_decision(decision, decide(expected, VISITS[500:]))
+    ((ids,),) = (sheet.values() for sheet in sheets)
+    assert_array_equal(ids, VISITS.id[500:][model.trace(VISITS[500:]).layer > 0])
+
+
+def test_a_sheet_beyond_max_spend_is_not_issued(tmp_path):
+    store = CachedOracle(None, tmp_path / "lab.db", PRICES, max_spend=50)
+    with pytest.raises(PurchaseError, match="max_spend=50") as caught:
+        buyer(store).fit(VISITS, y)
+    assert not caught.value.orders
+
+
+def test_add_never_changes_a_result(tmp_path):
+    store = CachedOracle(None, tmp_path / "lab.db", {"tsh": 20})
+    for _ in range(2):
+        store.add("tsh", [1, 2], [0.5, 4.0])
+    with pytest.raises(PurchaseError, match="ids 2, already has other results"):
+        store.add("tsh", [3, 2], [1.0, 4.5])
+    with pytest.raises(PurchaseError, match="add was given"):
+        store.add("tsh", [3, 4], [1.0])
+    assert (store("tsh", [2, 1]).tolist(), store.spent) == ([[4.0], [0.5]], 40)
+
+
+@pytest.mark.parametrize(
+    ("fees", "message"),
+    [
+        ({"draw": 2.1}, "a dict such as"),
+        ({"draw": (2.1, "fair")}, "a dict such as"),
+        ({"draw": (-1, ["fair"])}, r"fees\['draw'\]"),
+        ({"draw": (2.1, ["fiar"])}, "lists 'fiar', but the candidates are"),
+    ],
+)
+def test_bad_fees_are_named(fees, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        buyer(Lab(), fees=fees).fit(VISITS, y)
