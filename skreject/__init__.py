@@ -4,6 +4,7 @@ from skreject import datasets, metrics, plot
 from skreject._core.decision import Decision, decide, unwrap
 from skreject.cascade import CascadeClassifier
 from skreject.explore import CachedOracle, ExploratoryLearner, PurchaseError
+from skreject.hidden import HiddenClassClassifier
 from skreject.svm import DoubleHingeSVM, KernelRejectionSVM, KernelRejectionSVMCV
 from skreject.wrappers import (
     CoverageThresholdWrapper,
@@ -21,6 +22,7 @@ __all__ = [
     "Decision",
     "DoubleHingeSVM",
     "ExploratoryLearner",
+    "HiddenClassClassifier",
     "KernelRejectionSVM",
     "KernelRejectionSVMCV",
     "LearnedConfidence",

@@ -16,6 +16,7 @@ from skreject import (
     CoverageThresholdWrapper,
     DoubleHingeSVM,
     ExploratoryLearner,
+    HiddenClassClassifier,
     KernelRejectionSVM,
     KernelRejectionSVMCV,
     RejectOptionClassifier,
@@ -68,6 +69,7 @@ def every_rejector():
             cost=0.1,
             random_state=0,
         ),
+        HiddenClassClassifier(),
     ]
 
 

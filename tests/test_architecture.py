@@ -16,6 +16,7 @@ RANK = {
     "cascade": 2,
     "wrappers": 3,
     "svm": 3,
+    "hidden": 3,
     "explore": 4,
     "plot": 5,
 }

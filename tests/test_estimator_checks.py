@@ -13,6 +13,7 @@ from skreject import (
     CoverageThresholdWrapper,
     DoubleHingeSVM,
     ExploratoryLearner,
+    HiddenClassClassifier,
     KernelRejectionSVM,
     KernelRejectionSVMCV,
     RejectOptionClassifier,
@@ -34,6 +35,7 @@ ESTIMATORS = [
     DoubleHingeSVM(),
     ExploratoryLearner(candidates=[-1]),
     ExploratoryLearner(CHOW, candidates=[-1], error_cost=100, budget_ratio=1),
+    HiddenClassClassifier(),
     CascadeClassifier([("a", LogisticRegression(C=0.1)), ("b", LogisticRegression())]),
 ]
 
@@ -48,6 +50,10 @@ def expected_failures(estimator):
         failures["check_sample_weight_equivalence_on_sparse_data"] = reason
     if isinstance(estimator, ExploratoryLearner):
         reason = "A repeated row is bought again, and is dealt to other folds."
+        failures["check_sample_weight_equivalence_on_dense_data"] = reason
+        failures["check_sample_weight_equivalence_on_sparse_data"] = reason
+    if isinstance(estimator, HiddenClassClassifier):
+        reason = "A repeated row would vouch for its own label."
         failures["check_sample_weight_equivalence_on_dense_data"] = reason
         failures["check_sample_weight_equivalence_on_sparse_data"] = reason
     if estimator.reject_label is not None:

@@ -38,6 +38,9 @@ MODELS = {
     "default learner": ExploratoryLearner(
         candidates=[2, 3], budget_ratio=0.6, accept_accuracy=0.8, random_state=0
     ),
+    "latent learner": ExploratoryLearner(
+        "latent", candidates=[2, 3], budget_ratio=0.6, random_state=0
+    ),
     "duels": RejectOptionClassifier(SVC(tol=1e-9), calibration="auto"),
 }
 for method in "auto", "sigmoid", "isotonic", "temperature":
@@ -54,6 +57,10 @@ def task(key, n_classes, seed=0):
     X, y = overlapping(450, n_classes, seed)
     if key.startswith("learned"):  # Errors that the second model's trees can learn.
         y = np.where(X[:, 2] > 0.8, (y + 1) % n_classes, y)
+    elif key in ("HiddenClassClassifier", "latent learner"):
+        is_hidden = X[:, 2] > 0.5
+        X[is_hidden, 2] += 5
+        y = np.where(is_hidden, np.arange(len(y)) % n_classes, y)
     elif "GaussianNB" in key:  # Repeated columns make naive Bayes too sure.
         X = np.tile(X, 3)
     return X, y

@@ -37,7 +37,8 @@ class Sample(NamedTuple):
             return len(np.unique(self.group))
         return min(round(spread / error**2, 6), len(values))
 
-    def is_clear_gain(self, gain: NDArray) -> bool:
-        """Tell whether the mean gain is more than its standard error."""
-        several = len(np.unique(self.group)) > 1
-        return several and self.mean(gain) > self.standard_error(gain) + 1e-12
+    def is_clear_gain(self, gain: NDArray, standard_errors: float = 1.0) -> bool:
+        """Tell whether the mean gain is more than so many standard errors."""
+        if len(np.unique(self.group)) < 2:
+            return False
+        return self.mean(gain) > standard_errors * self.standard_error(gain) + 1e-12

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from skreject._core.training import fit_clone
 from skreject._core.warn import warn
 from skreject._gates.accuracy import by_accuracy
-from skreject._gates.gate import Gate
+from skreject._gates.gate import Gate, Verdict
 from skreject.explore._search import Search
 
 _NO_GAIN = (
@@ -31,13 +31,13 @@ class ByAccuracy:
         layer, self._first = search.first_layer()
         self.layers = [layer]
         #: The first layer's gate, or None for its own.
-        self.gate: Gate | None = None
-        if accuracy is not None:
-            tested = np.isfinite(self._first.confidence)
-            trial, sample = self._first.take(tested), search.sample.take(tested)
-            trial.weight = sample.weight
-            n_rows = sample.independent_rows(trial.wrong)
-            self.gate = by_accuracy(trial, accuracy, n_rows)
+        self.gate = None if accuracy is None else self._first_gate(accuracy)
+
+    def _first_gate(self, accuracy: float) -> Gate:
+        tested = np.isfinite(self._first.confidence)
+        trial, sample = self._first.take(tested), self._search.sample.take(tested)
+        trial.weight = sample.weight
+        return by_accuracy(trial, accuracy, sample.independent_rows(trial.wrong))
 
     def _passed_on(self) -> NDArray:
         """Mark the rows that the first layer may reject, out of fold."""
@@ -83,24 +83,34 @@ class ByAccuracy:
         if np.isnan((entry := search.entry(winner))["risk"]):
             entry["risk"] = search.sample.take(rows).mean(loss[rows])
         rows = rows[reaching[rows]]
-        helps = search.sample.take(rows).is_clear_gain
-        if not helps(examiner.cost - loss[rows]):
-            return None
-        # Any further layer may gain by answering rows that a strict gate passed on. The
-        # purchase must add to that, so it also has to beat the same layer without it.
-        without = search.draft(search.selected, n_rows)
-        if without and not helps((examiner.losses(without.trial) - loss)[rows]):
+        if not self._helps(draft.trial, n_rows, rows):
             return None
         reaching = np.zeros_like(reaching)
         reaching[rows] = draft.trial.chance[rows] < 1
         return draft.fit(), reaching
 
+    def _helps(self, trial: Verdict, n_rows: int, rows: NDArray) -> bool:
+        """Tell whether a layer, tried on `n_rows`, helps those that reach it."""
+        search, examiner = self._search, self._search.examiner
+        loss, is_clear = examiner.losses(trial), search.sample.take(rows).is_clear_gain
+        if not is_clear(examiner.cost - loss[rows]):
+            return False
+        # Any further layer may gain by answering rows that a strict gate passed on. The
+        # purchase must add to that, so it also has to beat the same layer without it.
+        without = search.draft(search.selected, n_rows)
+        return not without or is_clear((examiner.losses(without.trial) - loss)[rows])
+
+    def _is_better_open(self, reaching: NDArray) -> bool:
+        """Tell whether a lone first layer should go back to its own gate."""
+        examiner = self._search.examiner
+        gain = examiner.cost - examiner.losses(self._first)[reaching]
+        return self._search.sample.take(reaching).is_clear_gain(gain)
+
     def _stand_alone(self) -> None:
         """Say that there is one layer, and drop a gate that was only for routing."""
-        reaching, examiner = self._passed_on(), self._search.examiner
+        reaching = self._passed_on()
         why = _NO_GAIN if reaching.any() else _NO_NEED
-        gain = examiner.cost - examiner.losses(self._first)[reaching]
-        if self.gate and self._search.sample.take(reaching).is_clear_gain(gain):
+        if self.gate and self._is_better_open(reaching):
             self.gate, why = None, why + _OWN_GATE
         warn(f"There is one layer: {why}")
 

@@ -75,8 +75,9 @@ class BlockScaler(TransformerMixin, BaseEstimator):
             )
         except ValueError as error:
             raise ValueError(
-                f"{error}\nThe default layer reads only finite numbers. For text or "
-                "missing values, pass a Pipeline with preprocessing as estimator."
+                f"{error}\nThe default layer reads only finite numbers, as a latent "
+                "one does. For text or missing values, pass a Pipeline with "
+                "preprocessing as estimator."
             ) from error
         if reset and len(self.blocks) > 1:
             self._means = SimpleImputer(keep_empty_features=True).fit(X).statistics_

@@ -44,7 +44,7 @@ def prepare_template(
     """Return a copy of the user's layer, seeded, and with the learner's costs."""
     if isinstance(estimator, type) or not is_rejector(estimator):
         hint = "Wrap a plain classifier in RejectOptionClassifier."
-        expected = "a rejector, alone or ending a Pipeline"
+        expected = "a rejector, alone or ending a Pipeline, or 'latent'"
         raise refuse("estimator", expected, estimator, hint)
     template = unfitted_copy(estimator)
     params = template.get_params()

@@ -16,19 +16,21 @@ from skreject._core import inputs, params, training
 from skreject._core.loss import check_costs
 from skreject._core.params import optional, rule
 from skreject._core.rejector import Rejector, atomic, tags_of
-from skreject._core.tables import as_array, column_names, headers, take_rows
+from skreject._core.tables import as_array, column_names, count_rows, headers, take_rows
 from skreject._core.training import TrainingSet
 from skreject._core.warn import warn
 from skreject._gates.gate import Gate, Verdict
 from skreject.cascade.costs import agreed_cost_matrix, check_error_cost, own_cost_matrix
 from skreject.explore._budget import Ledger
 from skreject.explore._by_accuracy import ByAccuracy
+from skreject.explore._by_likelihood import ByLikelihood, LatentSearch
 from skreject.explore._by_total import ByTotal, worth_trying
 from skreject.explore._default import DefaultLayer
+from skreject.explore._latent import LatentLayer, latent_layer
 from skreject.explore._layers import GivenLayer, prepare_template
 from skreject.explore._layout import check_table, read_layout
 from skreject.explore._route import Route
-from skreject.explore._search import Search
+from skreject.explore._search import LayerMaker, Search
 from skreject.explore._source import Source
 from skreject.explore._store import CachedOracle
 from skreject.explore._trial import Examiner
@@ -56,10 +58,11 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
 
     Parameters
     ----------
-    estimator : rejector, default=None
+    estimator : "latent" or rejector, default=None
         The template of each layer: a rejector of this package, alone or ending a
-        Pipeline. It gets the observed columns, then the bought ones. The default
-        is a scaled :class:`KernelRejectionSVM` that picks its C by inner CV.
+        Pipeline. It gets the observed columns, then the bought ones. "latent" is a
+        scaled :class:`HiddenClassClassifier`, the best choice for a hidden class. The
+        default is a scaled :class:`KernelRejectionSVM` that picks its C by inner CV.
     candidates : dict or list
         Each candidate's name and its columns. A list means one candidate a column.
         Without an oracle they are columns of X: text is a name, and an integer a
@@ -97,7 +100,8 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         The first layer's gate is the widest whose out-of-fold accuracy reaches
         this by a standard error. None keeps the layer's own gate. So does a fit in
         which no candidate helps, with a warning, if that clearly lowers the risk.
-        It is not used with `error_cost`.
+        A "latent" layer answers the rows whose chance of error is at most twice
+        ``1 - accept_accuracy``. It is not used with `error_cost`.
     cost : float, default=0.3
         What a rejection really costs, an error costing 1. It ranks the candidates,
         and `score` uses it.
@@ -141,6 +145,13 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         position in `layers_` competed for), "candidate", "rows" (bought so far),
         "spend" (in that round), "risk" and "kept". With `error_cost` also "total",
         the money a row that the cascade would cost with that candidate.
+    found_ : bool
+        With "latent" layers, whether the last one finds a hidden class.
+    evidence_ : float
+        With "latent" layers, that layer's evidence for one, in standard errors.
+    hidden_proba_ : ndarray of shape (n_samples,)
+        With "latent" layers, the probability that each training row is hidden, by the
+        last layer that learned from it. It is NaN for a row of weight 0.
     cost_matrix_ : ndarray of shape (n_classes, n_classes) or None
         The cost matrix in force.
     classes_ : ndarray of shape (n_classes,)
@@ -276,7 +287,7 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         maker, layout = self._layer_maker(examiner), source.layout
         free = np.array([*map(source.is_free, range(len(layout.names)))])
         ledger = Ledger(layout, data, source.keys, free, np.random.default_rng(seed))
-        search = Search(
+        search = (LatentSearch if isinstance(maker, LatentLayer) else Search)(
             source, data, ledger, maker, self.strategy, self.selection, self.n_jobs
         )
         budget, n_more = self._plan_budget(search)
@@ -293,6 +304,11 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         self.selected_ = [layout.names[candidate] for candidate in search.selected]
         self._kinds = [source.kinds[candidate] for candidate in search.selected]
         self.budget_, self.spent_ = float(budget), float(ledger.spent)
+        if isinstance(search, LatentSearch):
+            last = self.layers_[-1][-1]
+            self.evidence_, self.found_ = last.evidence_, last.found_
+            self.hidden_proba_ = np.full(count_rows(X), np.nan)
+            self.hidden_proba_[source.row_numbers] = search.hidden_proba(self.layers_)
         return self
 
     def _draw_seed(self) -> int:
@@ -356,8 +372,11 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         check_costs(self.cost, matrix)
         return matrix
 
-    def _layer_maker(self, examiner: Examiner) -> GivenLayer | DefaultLayer:
+    def _layer_maker(self, examiner: Examiner) -> LayerMaker:
         for_money = self.error_cost is not None
+        if isinstance(self.estimator, str):
+            params.check_option("estimator", self.estimator, ("latent",))
+            return latent_layer(examiner, self.theta)
         if self.estimator is not None:
             layer = prepare_template(self.estimator, examiner, self.theta, for_money)
             return GivenLayer(layer, examiner)
@@ -394,7 +413,8 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
     def _build_layers(self, search: Search, n_more: int, budget: Fraction) -> None:
         self.threshold_ = self._stop_fields = None
         if self.error_cost is None:
-            strict = ByAccuracy(search, self.accept_accuracy)
+            builder = ByLikelihood if isinstance(search, LatentSearch) else ByAccuracy
+            strict = builder(search, self.accept_accuracy)
             if n_more:
                 strict.add_layers(n_more, budget)
             strict.warn_if_gate_is_shut()

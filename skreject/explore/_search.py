@@ -17,6 +17,7 @@ from skreject._core.training import TrainingSet, fit_clone
 from skreject._gates.gate import Verdict
 from skreject.explore._budget import Ledger, Schedule
 from skreject.explore._default import DefaultLayer
+from skreject.explore._latent import LatentLayer
 from skreject.explore._layers import GivenLayer
 from skreject.explore._source import Source
 from skreject.explore._trial import Examiner
@@ -32,6 +33,7 @@ _HISTORY_COLUMNS: dict[str, type] = {
     "kept": bool,
 }
 
+LayerMaker = GivenLayer | DefaultLayer | LatentLayer
 #: Takes a candidate, its trial and the rows bought. Returns figures to rank it by,
 #: the weightiest first and the least best.
 Ranker = Callable[[int, Verdict, NDArray], list[float]]
@@ -65,7 +67,7 @@ class Search:
     #: The labels, weights and groups of the source's rows.
     data: TrainingSet
     ledger: Ledger
-    maker: GivenLayer | DefaultLayer
+    maker: LayerMaker
     strategy: str
     selection: str
     n_jobs: int | None
@@ -217,7 +219,7 @@ class Search:
 
 
 def _try_one(
-    maker: GivenLayer | DefaultLayer,
+    maker: LayerMaker,
     batch: Batch | None,
     in_training: bool,
     excuse: ValueError,

@@ -1,16 +1,16 @@
 """Python threads that each run one single-threaded BLAS call at a time."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from joblib import cpu_count
-from threadpoolctl import ThreadpoolController
+
+from skreject._core.blas import blas, one_blas_thread
 
 #: ``run(task, n_items, size)`` calls `task` on each slice of `size` items. The slices
 #: do not depend on the number of threads, so neither does the result.
@@ -22,9 +22,6 @@ Result = TypeVar("Result")
 #: whatever the number of threads.
 AT_ONCE = 8
 
-_LIMIT_VARIABLES = "VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"
-_lock = threading.Lock()
-
 
 def slices(n_items: int, size: int) -> list[slice]:
     """Cut so many items into runs of `size`."""
@@ -35,33 +32,6 @@ def run_serially(task: Callable[[slice], None], n_items: int, size: int) -> None
     """Run in the calling thread."""
     for part in slices(n_items, size):
         task(part)
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[tuple[int, bool]]:
-    """Hold BLAS to one thread. Provide how many it had, and whether we took any away.
-
-    The limit is often process-wide, and then only the thread that set it can lift it.
-    So a caller that finds it set leaves it alone, and has nothing to restore.
-    """
-    limit = ExitStack()
-    with _lock:
-        counts = [library["num_threads"] for library in _blas().info()]
-        if lowers := max(counts, default=1) > 1:
-            limit.enter_context(_blas().limit(limits=1))
-    if not counts:  # Apple's Accelerate cannot be asked, so read what joblib set.
-        given = (os.environ.get(name, "") for name in _LIMIT_VARIABLES)
-        counts = [int(count) for count in given if count.isdigit()]
-    try:
-        yield min(counts, default=cpu_count()), lowers
-    finally:
-        with _lock:
-            limit.close()
 
 
 class Workers:
@@ -120,11 +90,11 @@ class Workers:
 @contextmanager
 def threads(n_jobs: int | None) -> Iterator[Workers]:
     """Provide threads. None means as many as BLAS may use, which joblib limits."""
-    with _one_blas_thread() as (allowed, lowered):
+    with one_blas_thread() as (allowed, lowered):
         count = allowed if n_jobs is None else n_jobs
         if count < 0:
             count += cpu_count() + 1
         # MKL has a limit for each thread, which a new one does not inherit.
-        limit = partial(_blas().limit, limits=1) if lowered else None
+        limit = partial(blas().limit, limits=1) if lowered else None
         with ThreadPoolExecutor(max(count - 1, 1), "skreject", limit) as pool:
             yield Workers(pool, count)

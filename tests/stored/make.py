@@ -48,6 +48,10 @@ def fit_models():
             error_cost=100,
             random_state=0,
         ),
+        "hidden class": sk.HiddenClassClassifier(),
+        "latent learner": sk.ExploratoryLearner(
+            "latent", candidates=[2, 3], budget=100, selection="train", random_state=0
+        ),
         "cascade": sk.CascadeClassifier(
             [("blurred", GaussianNB(var_smoothing=9)), ("svm", svm)],
             prices={"svm": 0.01},

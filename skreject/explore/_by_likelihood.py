@@ -1,0 +1,104 @@
+"""The search and the cascade of latent layers."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._core.tables import append_columns, take_columns
+from skreject._core.training import TrainingSet
+from skreject._gates.gate import Gate, Verdict
+from skreject.explore._by_accuracy import ByAccuracy
+from skreject.explore._latent import guess_columns
+from skreject.explore._search import Batch, Draft, Search
+
+# For each bought row a layer borrows up to three more, at a tenth of the weight. With
+# a few thousand rows of its own it needs none.
+_BORROWED, _BORROWED_WEIGHT, _ENOUGH_ROWS = 3, 0.1, 2000
+
+
+class _FittedDraft(Draft):
+    def fit(self) -> Any:
+        return self.estimator
+
+
+@dataclass
+class LatentSearch(Search):
+    """A search whose layers also learn from rows that nothing was bought for.
+
+    Their values are guessed from the observed columns. Otherwise a layer of few rows
+    would know those columns worse than the first layer does.
+    """
+
+    #: The rows of the latest layer that saw each list of candidates.
+    _rows: dict[tuple[int, ...], NDArray] = field(default_factory=dict)
+
+    def batch(self, candidates: list[int], n_rows: int) -> Batch | None:
+        """Return the batch in the order of X, which its `hidden_proba_` then has."""
+        if (batch := super().batch(candidates, n_rows)) is None:
+            return None
+        order = np.argsort(batch.rows)
+        self._rows[*candidates,] = batch.rows[order]
+        return Batch(batch.rows[order], batch.data.subset(order), batch.blocks)
+
+    def draft(self, candidates: list[int], n_rows: int) -> Draft | None:
+        if (batch := self.batch(candidates, n_rows)) is None:
+            return None
+        room = min(_BORROWED * n_rows, max(_ENOUGH_ROWS - n_rows, 0))
+        rows = np.union1d(batch.rows, self.ledger.order[n_rows:][:room])
+        data, is_bought = batch.data, np.isin(rows, batch.rows)
+        if not is_bought.all():
+            data = self._with_guesses(batch, candidates, rows, is_bought)
+        self._rows[*candidates,] = rows
+        layer, trial = self.maker.tune(data, batch.blocks)
+        trial = self.examiner.mark([(batch.rows, trial.take(is_bought))], self.data.y)
+        return _FittedDraft(layer, data, trial)
+
+    def _with_guesses(
+        self, batch: Batch, candidates: list[int], rows: NDArray, is_bought: NDArray
+    ) -> TrainingSet:
+        observed, _ = self.source.inputs([], rows)
+        added = [*range(batch.blocks[0], sum(batch.blocks))]
+        values = guess_columns(observed, is_bought, take_columns(batch.data.X, added))
+        names = [name for c in candidates for name in self.source.layout.labels[c]]
+        X = append_columns(observed, values, names, ["number"] * len(names))
+        data = self.data.subset_with(X, rows)
+        weights = data.row_weights * np.where(is_bought, 1.0, _BORROWED_WEIGHT)
+        return replace(data, weights=weights)
+
+    def hidden_proba(self, layers: list[Any]) -> NDArray:
+        """Return each row's chance of being hidden, by the last layer that had it."""
+        proba = np.empty(len(self.data.y))
+        for depth, layer in enumerate(layers):
+            proba[self._rows[*self.selected[:depth],]] = layer[-1].hidden_proba_
+        return proba
+
+
+class ByLikelihood(ByAccuracy):
+    """Builds latent layers, which are judged by their probabilities."""
+
+    def __init__(self, search: Search, accuracy: float | None) -> None:
+        super().__init__(search, accuracy)
+        self._latest = self._log_likelihood(self._first)
+
+    def _first_gate(self, accuracy: float) -> Gate:
+        # The accuracy on the labels would count a hidden row as right half the time.
+        # Chances of error that run from 0 to twice the allowance average out at it.
+        return Gate(max(1 - 2 * (1 - accuracy), 0.0))
+
+    def _log_likelihood(self, trial: Verdict) -> NDArray:
+        codes = np.searchsorted(self._search.examiner.classes, self._search.data.y)
+        proba = np.asarray(trial.scores)[np.arange(len(codes)), codes]
+        return np.log(proba.clip(min=1e-12))
+
+    def _helps(self, trial: Verdict, n_rows: int, rows: NDArray) -> bool:
+        # The risk would not show a gain: a hidden row is rejected with or without it.
+        rows = rows[np.isfinite(trial.confidence[rows])]
+        before, self._latest = self._latest, self._log_likelihood(trial)
+        return self._search.sample.take(rows).is_clear_gain(
+            (self._latest - before)[rows], standard_errors=0.5
+        )
+
+    def _is_better_open(self, reaching: NDArray) -> bool:
+        return True

@@ -1,0 +1,70 @@
+"""Layers that model the hidden class."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.impute import SimpleImputer
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.pipeline import Pipeline
+
+from skreject._core.blas import one_blas_thread
+from skreject._core.tables import as_array
+from skreject._core.training import TrainingSet
+from skreject._core.warn import warn
+from skreject._gates.gate import Verdict
+from skreject.explore._default import BlockScaler
+from skreject.explore._trial import Examiner
+from skreject.hidden import HiddenClassClassifier
+from skreject.hidden.trials import fit_and_try, try_quickly
+
+
+@dataclass(frozen=True)
+class LatentLayer:
+    """Makes each layer a `HiddenClassClassifier`. It offers what `GivenLayer` does."""
+
+    examiner: Examiner
+
+    def tune(
+        self, data: TrainingSet, blocks: list[int], *, quick: bool = False
+    ) -> tuple[Any, Verdict]:
+        """Return the layer, which is fitted unless `quick`, and its trial."""
+        layer = self.untuned(data, blocks)
+        scaled = replace(data, X=layer["scale"].fit_transform(data.X))
+        if quick:
+            trial = try_quickly(scaled, self.examiner.seed)
+        else:
+            trial = fit_and_try(layer["latent"], scaled)
+        return layer, self.examiner.mark([(np.arange(len(data.y)), trial)], data.y)
+
+    def untuned(self, data: TrainingSet, blocks: list[int]) -> Any:
+        # The learner's own cost may be above 1, and a layer's decides nothing.
+        model = HiddenClassClassifier(random_state=self.examiner.seed)
+        return Pipeline([("scale", BlockScaler(blocks)), ("latent", model)])
+
+
+def latent_layer(examiner: Examiner, theta: float | None) -> LatentLayer:
+    """Return the maker of latent layers, and say which settings they cannot follow."""
+    if theta is not None:
+        warn("theta has no effect, since latent layers have none.")
+    if examiner.cost_matrix is not None:
+        warn(
+            "Latent layers take no cost_matrix, so their labels ignore it, though the "
+            "ranking and the score do not. Use the default layer to heed it."
+        )
+    return LatentLayer(examiner)
+
+
+def guess_columns(observed: Any, is_known: NDArray, known: Any) -> NDArray:
+    """Return further columns for all rows, from their values in some of them."""
+    X = BlockScaler([observed.shape[1]]).fit_transform(observed)
+    known = SimpleImputer(keep_empty_features=True).fit_transform(as_array(known))
+    # Scaled rows are 2 apart in the mean square, so this is twice the usual heuristic.
+    ridge, mean = KernelRidge(alpha=0.1, kernel="rbf", gamma=1.0), known.mean(axis=0)
+    values = np.empty((len(is_known), known.shape[1]))
+    values[is_known] = known
+    with one_blas_thread():
+        ridge.fit(X[is_known], known - mean)
+        values[~is_known] = ridge.predict(X[~is_known]) + mean
+    return values

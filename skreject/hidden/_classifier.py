@@ -1,0 +1,242 @@
+"""A classifier that rejects the rows of a class that nobody labelled."""
+
+from contextlib import nullcontext
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.utils import Tags
+
+from skreject._core import inputs, params, training
+from skreject._core.blas import one_blas_thread
+from skreject._core.rejector import Rejector, atomic
+from skreject._core.tables import without_duplicates
+from skreject._core.training import TrainingSet
+from skreject._gates.gate import Gate, Rating, Verdict
+from skreject.hidden._mixture import Mixture, softmax
+from skreject.hidden._ridge import EXACT_ROWS, expand
+from skreject.hidden._study import Study
+
+# So many standard errors of evidence count as having found a class.
+_FOUND = 2.5
+
+
+def _check_setting(name: str, value: Any) -> None:
+    if isinstance(value, str):
+        params.check_option(name, value, ("auto",))
+    else:
+        params.check_positive(name, value)
+
+
+def judge(states: NDArray, emission: NDArray) -> Verdict:
+    """Decide on rows, from each one's probabilities of the states."""
+    proba, known, hidden = states @ emission, states[:, :-1].max(axis=1), states[:, -1]
+    confidence = np.where(known >= hidden, known, known - hidden)
+    return Gate(0.0).apply(Rating(proba.argmax(axis=1), confidence, scores=proba))
+
+
+class HiddenClassClassifier(Rejector):
+    """Model a class that hides under the known labels, and reject its rows.
+
+    A row belongs to a known class and shows its label, or to the hidden class and shows
+    a label drawn from `label_mix_`. This learns where each lies, from the labels alone,
+    and says whether they support a hidden class at all. A class that hides under a
+    single label cannot be seen. It uses an RBF kernel, so scale the columns first.
+
+    Parameters
+    ----------
+    gamma : float or "auto", default="auto"
+        The kernel is ``exp(-gamma * squared distance)``. "auto" takes the value that
+        makes held-out labels likeliest.
+    alpha : float or "auto", default="auto"
+        The ridge penalty, chosen in the same way. More gives smoother classes.
+    cost : float, default=0.3
+        What a rejection costs in `score`, an error costing 1. It changes no decision.
+    reject_label : str, number or None, default="auto"
+        What `predict` returns where the hidden class is the likeliest. "auto" is
+        "reject" for text labels and -1 for others, or a free value if that is a class.
+        None makes `predict` answer every row.
+    random_state : int, RandomState or None, default=None
+        Seeds the folds, and the landmarks that are used beyond 2,000 rows. None acts
+        as 0, so that the same rows give the same evidence.
+
+    Attributes
+    ----------
+    found_ : bool
+        Whether `evidence_` is above 2.5. If not, what is rejected may be plain
+        ambiguity or label noise, and the next three attributes mean little.
+    hidden_share_ : float
+        The hidden class's share of the training rows, by weight.
+    label_mix_ : ndarray of shape (n_classes,)
+        The chance that a hidden row shows each of `classes_`.
+    hidden_proba_ : ndarray of shape (n_samples,)
+        The probability that each training row is hidden, given its label too.
+    evidence_ : float
+        How much better held-out labels are foretold than by the best model with no
+        hidden class, in standard errors of the log-likelihood.
+    gamma_, alpha_ : float
+        The values in use.
+    classes_ : ndarray of shape (n_classes,)
+        The known classes.
+    reject_label_ : str, number or None
+        The marker of a rejection.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had any.
+
+    Examples
+    --------
+    >>> from skreject import HiddenClassClassifier
+    >>> from skreject.datasets import make_hidden_class
+    >>> data = make_hidden_class(900, random_state=0)
+    >>> model = HiddenClassClassifier().fit(data.data[:, [0, 1, 10]], data.target)
+    >>> model.found_, round(model.hidden_share_, 1)
+    (True, 0.3)
+    >>> model.predict([[-2, 0, 0], [0, 0, 6], [2, 0, 0]])
+    array([ 0, -1,  1])
+    """
+
+    __metadata_request__fit = {"sample_weight": True, "groups": True}  # noqa: RUF012
+    _parameter_rules = Rejector._parameter_rules | {
+        "gamma": _check_setting,
+        "alpha": _check_setting,
+    }
+
+    def __init__(
+        self,
+        *,
+        gamma: float | str = "auto",
+        alpha: float | str = "auto",
+        cost: float = 0.3,
+        reject_label: Any = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.gamma = gamma
+        self.alpha = alpha
+        self.cost = cost
+        self.reject_label = reject_label
+        self.random_state = random_state
+
+    @atomic
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model, and weigh it against those with no hidden class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Finite numbers, on like scales.
+        y : array-like of shape (n_samples,)
+            The known labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts beside the others. A weight is no further label,
+            so large ones add no evidence.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group, such as a patient's visits, do not vouch for each other.
+
+        Returns
+        -------
+        self : HiddenClassClassifier
+            The fitted estimator.
+        """
+        self._fit(X, y, sample_weight, groups)
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Mixture:
+        params.check_parameters(self)
+        seed = params.draw_seed(0 if self.random_state is None else self.random_state)
+        X = self._read(X, reset=True)
+        y = inputs.check_target(y, n_rows := X.shape[0])
+        weights = inputs.check_weights(sample_weight, n_rows)
+        data = TrainingSet(X, y, weights, training.check_groups(groups, n_rows))
+        if not (counts := data.row_weights > 0).all():
+            data = data.subset(np.flatnonzero(counts))
+        where = "y" if counts.all() else "y, without the rows of zero weight,"
+        inputs.require_two_classes(classes := np.unique(data.y), where)
+
+        self._set_classes(classes, also_avoid=np.unique(y))
+        # On small matrices, the threads of NumPy and of SciPy only hinder each other.
+        with one_blas_thread() if len(data.y) <= EXACT_ROWS else nullcontext():
+            mixture = self._learn(Study(data, seed))
+        self.hidden_proba_ = np.empty(n_rows)
+        self.hidden_proba_[counts] = mixture.posterior[-1]
+        if not counts.all():
+            self.hidden_proba_[~counts] = self._given_labels(X[~counts], y[~counts])
+        return mixture
+
+    def _learn(self, study: Study) -> Mixture:
+        (self.gamma_, self.alpha_), mixture = study.fit(self.gamma, self.alpha)
+        self._centre, self._basis = study.centre, study.space.basis
+        self._intercept = np.average(mixture.targets, 1, study.sample.weight)
+        targets = mixture.targets - self._intercept[:, None]
+        self._coef = study.space.coefficients(self.gamma_, self.alpha_, targets)
+        self._sharpness, self._emission = mixture.sharpness, mixture.emission
+        self.label_mix_ = mixture.emission[-1].copy()
+        self.hidden_share_ = study.sample.mean(mixture.posterior[-1])
+        self.evidence_ = study.evidence(mixture)
+        self.found_ = self.evidence_ > _FOUND
+        return mixture
+
+    def _read(self, X: Any, *, reset: bool) -> Any:
+        options = {"accept_sparse": "csr", "dtype": np.float64}
+        X = without_duplicates(inputs.validate_input(self, X, reset=reset, **options))
+        return sparse.csr_array(X) if sparse.issparse(X) else X
+
+    def _states(self, X: Any) -> NDArray:
+        """Return each row's probabilities of the known classes, then the hidden one."""
+        sums = expand(X, self._basis, self.gamma_, self._coef, self._centre)
+        return softmax(self._sharpness * (sums + self._intercept), axis=1)
+
+    def _given_labels(self, X: Any, y: NDArray) -> NDArray:
+        """Return the probability of being hidden. A label of no class says nothing."""
+        shown = y[:, None] == self.classes_
+        shown[~shown.any(axis=1)] = True
+        joint = self._states(X) * (shown @ self._emission.T)
+        return np.asarray(joint[:, -1] / joint.sum(axis=1))
+
+    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
+        self._check_fitted()
+        return judge(self._states(self._read(X, reset=False)), self._emission)
+
+    def predict_hidden_proba(self, X: Any) -> NDArray:
+        """Return the probability that each row is of the hidden class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples,)
+            It takes for granted that there is such a class: see `found_`.
+        """
+        self._check_fitted()
+        return self._states(self._read(X, reset=False))[:, -1]
+
+    def predict_proba(self, X: Any) -> NDArray:
+        """Return the probability that each row would be given each label.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+            For a row that is surely hidden, this is `label_mix_`.
+        """
+        return np.asarray(self._decide(X).scores)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

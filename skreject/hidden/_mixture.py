@@ -1,0 +1,148 @@
+"""EM for labels that come from unseen states: the known classes, and a hidden one.
+
+A row is in state s with probability ``softmax(sharpness * scores)[s]``, and then shows
+the label y with probability ``emission[s, y]``. The scores are a regression on the
+other rows' posteriors.
+
+Leaving a row out of that regression is not enough to judge a fit, since its label sways
+its neighbours' posteriors, and they vote back. So EM runs once for each fold, without
+that fold's labels. The runs share the regression, and go side by side in arrays of
+shape (states, folds, rows).
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._core.sample import Sample
+
+_FOLDS = 8
+_ROUNDS, _SETTLING_ROUNDS = 8, 4
+# EM runs at one sharpness. The model's own is then chosen on held-out labels.
+_EM_SHARPNESS, _SHARPNESSES = 10.0, np.geomspace(2, 40, 9)
+# No state is ruled out from the start.
+_LEAST_PRIOR = 0.05
+
+
+class Labels(NamedTuple):
+    """The labels of a fit, and which of them each run of EM may see."""
+
+    codes: NDArray
+    #: Of shape (classes, rows).
+    one_hot: NDArray
+    sample: Sample
+    fold: NDArray
+    #: Of shape (folds, rows).
+    seen: NDArray
+
+    @classmethod
+    def deal(cls, codes: NDArray, sample: Sample, rng: np.random.Generator) -> "Labels":
+        fold = rng.permutation(sample.group.max() + 1)[sample.group] % _FOLDS
+        one_hot = (codes == np.arange(codes.max() + 1)[:, None]).astype(np.float64)
+        seen = fold != np.arange(fold.max() + 1)[:, None]
+        return cls(codes, one_hot, sample, fold, seen)
+
+    def tally(self, posterior: NDArray) -> NDArray:
+        """Return how often each state shows each label, plus one row spread evenly."""
+        return (posterior * self.sample.weight) @ self.one_hot.T + 1 / len(self.one_hot)
+
+    def where_seen(self, values: NDArray) -> NDArray:
+        """Return each row's mean over the runs that saw its label."""
+        return (values * self.seen).sum(axis=1) / (len(self.seen) - 1)
+
+
+class Mixture(NamedTuple):
+    """A fitted model, and what it makes of each row whose label it has not seen."""
+
+    #: The targets of the final regression.
+    targets: NDArray
+    sharpness: float
+    emission: NDArray
+    #: Each state's probability for each row, before and after its label is known.
+    prior: NDArray
+    posterior: NDArray
+    log_likelihood: NDArray
+
+
+def softmax(scores: NDArray, axis: int = 0) -> NDArray:
+    return _normalised(np.exp(scores - scores.max(axis=axis, keepdims=True)), axis)
+
+
+def _normalised(values: NDArray, axis: int = 0) -> NDArray:
+    return values / values.sum(axis=axis, keepdims=True)
+
+
+def _noisy_labels(n_classes: int, noise: float) -> NDArray:
+    return (1 - noise) * np.eye(n_classes) + noise / n_classes
+
+
+class Smoothed:
+    """The labels as one regression sees them, which every model starts from."""
+
+    def __init__(self, labels: Labels, predict: Callable[[NDArray], NDArray]) -> None:
+        self._labels, self._predict = labels, predict
+        given = labels.one_hot[:, None]
+        self._scores = np.average(given, -1, labels.sample.weight, keepdims=True)
+        for _ in range(
+            _SETTLING_ROUNDS
+        ):  # An unseen label is replaced by its forecast.
+            self._scores = predict(np.where(labels.seen, given, self._scores))
+        self._proba = _normalised(self._scores.clip(0.01, 0.99))
+
+    def with_hidden_class(self) -> Mixture:
+        """Fit the model whose last state is the hidden class."""
+        labels, proba = self._labels, self._proba
+        # Labels are mixed as in the hidden class where they are hardest to foretell.
+        miss = ((labels.one_hot[:, None] - proba) ** 2).sum(axis=0) ** 2
+        mix = _normalised(
+            (proba * miss * labels.seen).sum(axis=1) @ labels.sample.weight
+        )
+        # Begin with as much of the hidden class as each forecast has room for.
+        hidden = (proba / mix[:, None, None]).min(axis=0, keepdims=True)
+        prior = np.vstack([proba - hidden * mix[:, None, None], hidden])
+        emission = np.vstack([_noisy_labels(len(mix), 0.01), mix])
+        return self._iterate(prior.clip(min=_LEAST_PRIOR), emission, learns_noise=False)
+
+    def with_noise(self) -> Mixture:
+        """Fit clear-cut known classes, whose labels are sometimes wrong."""
+        emission = _noisy_labels(len(self._proba), 0.2)
+        return self._iterate(self._proba, emission, learns_noise=True)
+
+    def with_overlap(self) -> Mixture:
+        """Fit known classes that shade into each other."""
+        emission = _noisy_labels(len(self._proba), 0.1)
+        return self._calibrate(self._labels.one_hot, self._scores, emission)
+
+    def _iterate(
+        self, prior: NDArray, emission: NDArray, *, learns_noise: bool
+    ) -> Mixture:
+        labels = self._labels
+        for _ in range(_ROUNDS):
+            likelihood = np.where(labels.seen, emission[:, None, labels.codes], 1.0)
+            posterior = _normalised(prior * likelihood)
+            scores = self._predict(posterior)
+            prior = softmax(_EM_SHARPNESS * scores)
+            if learns_noise:
+                emission = _normalised(labels.tally(labels.where_seen(posterior)), 1)
+        return self._calibrate(labels.where_seen(posterior), scores, emission)
+
+    def _calibrate(
+        self, targets: NDArray, scores: NDArray, emission: NDArray
+    ) -> Mixture:
+        """Choose the sharpness and the emission that suit the held-out scores best."""
+        labels, weight = self._labels, self._labels.sample.weight
+        held_out = scores[:, labels.fold, np.arange(len(weight))]
+        prior = softmax(_SHARPNESSES[:, None, None] * held_out, axis=1)
+        for _ in range(_SETTLING_ROUNDS):
+            posterior = _normalised(prior * emission[..., labels.codes], axis=1)
+            counts = labels.tally(posterior)
+            emission = _normalised(counts, axis=2)
+        # A label must not vouch for itself through the counts either.
+        own = posterior * weight
+        shows = (counts[..., labels.codes] - own) / (counts.sum(2, keepdims=True) - own)
+        fits = np.log((prior * shows).sum(axis=1).clip(min=1e-12))
+        best = np.argmax(fits @ weight)
+        chosen = (part[best].copy() for part in (emission, prior, posterior, fits))
+        return Mixture(targets, float(_SHARPNESSES[best]), *chosen)
