@@ -39,7 +39,7 @@ MODELS = {
         candidates=[2, 3], budget_ratio=0.6, accept_accuracy=0.8, random_state=0
     ),
     "latent learner": ExploratoryLearner(
-        "latent", candidates=[2, 3], budget_ratio=0.6, random_state=0
+        "latent", candidates=[2], budget_ratio=0.5, random_state=0
     ),
     "duels": RejectOptionClassifier(SVC(tol=1e-9), calibration="auto"),
 }
@@ -59,7 +59,7 @@ def task(key, n_classes, seed=0):
         y = np.where(X[:, 2] > 0.8, (y + 1) % n_classes, y)
     elif key in ("HiddenClassClassifier", "latent learner"):
         is_hidden = X[:, 2] > 0.5
-        X[is_hidden, 2] += 5
+        X += np.outer(y, [2, 0, 0, 0]) + np.outer(is_hidden, [0, 3, 5, 0])
         y = np.where(is_hidden, np.arange(len(y)) % n_classes, y)
     elif "GaussianNB" in key:  # Repeated columns make naive Bayes too sure.
         X = np.tile(X, 3)

@@ -1,6 +1,7 @@
 """The search and the cascade of latent layers."""
 
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from skreject._core.tables import append_columns, take_columns
 from skreject._core.training import TrainingSet
 from skreject._gates.gate import Gate, Verdict
+from skreject._gates.saving import by_saving
 from skreject.explore._by_accuracy import ByAccuracy
 from skreject.explore._latent import guess_columns
 from skreject.explore._search import Batch, Draft, Search
@@ -16,6 +18,8 @@ from skreject.explore._search import Batch, Draft, Search
 # For each bought row a layer borrows up to three more, at a tenth of the weight. With
 # a few thousand rows of its own it needs none.
 _BORROWED, _BORROWED_WEIGHT, _ENOUGH_ROWS = 3, 0.1, 2000
+# A layer is kept if it makes the labels likelier by so many standard errors.
+_CLEAR_GAIN = 0.75
 
 
 class _FittedDraft(Draft):
@@ -78,27 +82,56 @@ class LatentSearch(Search):
 class ByLikelihood(ByAccuracy):
     """Builds latent layers, which are judged by their probabilities."""
 
-    def __init__(self, search: Search, accuracy: float | None) -> None:
+    _search: LatentSearch
+
+    def __init__(self, search: LatentSearch, accuracy: float | None) -> None:
         super().__init__(search, accuracy)
-        self._latest = self._log_likelihood(self._first)
+        self._codes = np.searchsorted(search.examiner.classes, search.data.y)
+        #: Those of the layers so far.
+        self._trials = [self._first]
 
     def _first_gate(self, accuracy: float) -> Gate:
         # The accuracy on the labels would count a hidden row as right half the time.
         # Chances of error that run from 0 to twice the allowance average out at it.
         return Gate(max(1 - 2 * (1 - accuracy), 0.0))
 
-    def _log_likelihood(self, trial: Verdict) -> NDArray:
-        codes = np.searchsorted(self._search.examiner.classes, self._search.data.y)
-        proba = np.asarray(trial.scores)[np.arange(len(codes)), codes]
-        return np.log(proba.clip(min=1e-12))
+    def add_layers(self, most: int, budget: Fraction) -> None:
+        """Add layers. Then narrow the first gate, if they show it to be too wide.
+
+        The first layer takes some hidden rows for label noise, and is too sure of them.
+        """
+        super().add_layers(most, budget)
+        if self.gate is None or self._accuracy is None or len(self._trials) < 2:
+            return
+        hidden, (first, second) = (
+            self._search.hidden_proba(self.layers),
+            self._trials[:2],
+        )
+        # Rows go on where that lowers their chance of error by more than is allowed.
+        gain = self._wrong(first, hidden) - self._wrong(second, hidden)
+        saving = 2 * (1 - self._accuracy) - gain
+        rows, weight = np.isfinite(second.confidence), self._search.sample.weight
+        narrow = by_saving(first.take(rows), saving[rows], weight[rows])
+        self.gate = max(self.gate, narrow, key=lambda gate: gate.threshold)
+
+    def _wrong(self, trial: Verdict, hidden: NDArray) -> NDArray:
+        """Return each row's chance of an error. Rejecting a hidden row is right."""
+        mislabels = hidden + (1 - hidden) * (trial.code != self._codes)
+        return np.where(trial.accepted, mislabels, 1 - hidden)
+
+    def _log_likelihood(self, trial: Verdict, rows: NDArray) -> NDArray:
+        return np.log(np.asarray(trial.scores)[rows, self._codes[rows]].clip(min=1e-12))
 
     def _helps(self, trial: Verdict, n_rows: int, rows: NDArray) -> bool:
         # The risk would not show a gain: a hidden row is rejected with or without it.
         rows = rows[np.isfinite(trial.confidence[rows])]
-        before, self._latest = self._latest, self._log_likelihood(trial)
-        return self._search.sample.take(rows).is_clear_gain(
-            (self._latest - before)[rows], standard_errors=0.5
+        before, after = (
+            self._log_likelihood(t, rows) for t in (self._trials[-1], trial)
         )
+        sample = self._search.sample.take(rows)
+        if helps := sample.is_clear_gain(after - before, _CLEAR_GAIN):
+            self._trials.append(trial)
+        return helps
 
     def _is_better_open(self, reaching: NDArray) -> bool:
         return True

@@ -100,7 +100,7 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         The first layer's gate is the widest whose out-of-fold accuracy reaches
         this by a standard error. None keeps the layer's own gate. So does a fit in
         which no candidate helps, with a warning, if that clearly lowers the risk.
-        A "latent" layer answers the rows whose chance of error is at most twice
+        A "latent" layer answers only rows whose chance of error is at most twice
         ``1 - accept_accuracy``. It is not used with `error_cost`.
     cost : float, default=0.3
         What a rejection really costs, an error costing 1. It ranks the candidates,
@@ -413,8 +413,11 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
     def _build_layers(self, search: Search, n_more: int, budget: Fraction) -> None:
         self.threshold_ = self._stop_fields = None
         if self.error_cost is None:
-            builder = ByLikelihood if isinstance(search, LatentSearch) else ByAccuracy
-            strict = builder(search, self.accept_accuracy)
+            strict = (
+                ByLikelihood(search, self.accept_accuracy)
+                if isinstance(search, LatentSearch)
+                else ByAccuracy(search, self.accept_accuracy)
+            )
             if n_more:
                 strict.add_layers(n_more, budget)
             strict.warn_if_gate_is_shut()

@@ -100,7 +100,7 @@ class Smoothed:
             (proba * miss * labels.seen).sum(axis=1) @ labels.sample.weight
         )
         # Begin with as much of the hidden class as each forecast has room for.
-        hidden = (proba / mix[:, None, None]).min(axis=0, keepdims=True)
+        hidden = ((1 - proba) / (1 - mix[:, None, None])).min(axis=0, keepdims=True)
         prior = np.vstack([proba - hidden * mix[:, None, None], hidden])
         emission = np.vstack([_noisy_labels(len(mix), 0.01), mix])
         return self._iterate(prior.clip(min=_LEAST_PRIOR), emission, learns_noise=False)

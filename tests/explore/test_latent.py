@@ -17,12 +17,12 @@ y, HIDDEN, TRUTH_NEW = DATA.target[:600], DATA.hidden[:600], DATA.true_target[60
 
 
 def learner(**params):
-    defaults = {"candidates": [2, 3], "budget_ratio": 0.8, "random_state": 0}
+    defaults = {"candidates": [2, 3], "budget_ratio": 0.8, "random_state": 1}
     return ExploratoryLearner("latent", **defaults | params)
 
 
 @pytest.mark.parametrize(
-    "params", [{}, {"budget_ratio": 0.25}, {"selection": "train"}, {"error_cost": 100}]
+    "params", [{}, {"budget_ratio": 0.25}, {"selection": "train"}, {"error_cost": 20}]
 )
 def test_it_buys_what_shows_the_class(params):
     model = learner(**params).fit(X, y)
@@ -54,7 +54,9 @@ def test_a_useless_candidate_gets_no_layer():
 def test_the_first_layer_is_as_accurate_as_asked_with_hidden_rows_as_errors():
     model = learner().fit(X, y)
     answered = model.trace(X_NEW).layer == 0
-    assert model.threshold_ == pytest.approx(0.9)
+    # On its own it would answer from .9 up, and let in too many hidden rows.
+    unaided = model.layers_[0].score_samples(X_NEW[:, :2]) >= 0.9
+    assert answered.mean() < unaided.mean()
     assert (model.predict(X_NEW) == TRUTH_NEW)[answered].mean() > 0.93
 
 

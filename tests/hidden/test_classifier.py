@@ -149,7 +149,7 @@ def test_mistakes_are_named(monkeypatch):
     with pytest.raises(ValueError, match="groups has 1 group"):
         HiddenClassClassifier().fit(X, y, groups=np.zeros(len(y)))
     with pytest.raises(ValueError, match="alpha=1e-30 is too small"):
-        HiddenClassClassifier(alpha=1e-30).fit(X, y)
+        HiddenClassClassifier(gamma=1e-6, alpha=1e-30).fit(X, y)
     monkeypatch.setattr(_study, "_MOST_CELLS", 900)
     with pytest.raises(ValueError, match="With 2 classes the limit is 300 rows"):
         HiddenClassClassifier().fit(X, y)
