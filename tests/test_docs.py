@@ -81,3 +81,15 @@ def test_lab_tests(tmp_path):
         1 - model.layers_[0].score(new.drop(columns="visit"), truth)
     )
     assert len(list(tmp_path.glob("lab_tests_*.png"))) == 2
+
+
+def test_name_the_class(tmp_path):
+    found = run("name_the_class.py")
+    assert found["learner"].found_
+    assert not found["control"].found_
+    assert len(set(found["shown"])) == 20
+    assert set(found["truth"][found["shown"]]) == {4}
+    assert found["again"] == 0
+    is_four, called_four = found["truth"][found["test"]] == 4, found["answers"] == 4
+    assert min(is_four[called_four].mean(), called_four[is_four].mean()) >= 0.9
+    assert len(list(tmp_path.glob("name_the_class_*.png"))) == 2

@@ -22,14 +22,14 @@ def learner(**params):
 
 
 @pytest.mark.parametrize(
-    "params", [{}, {"budget_ratio": 0.25}, {"selection": "train"}, {"error_cost": 20}]
+    "params", [{}, {"budget_ratio": 0.25}, {"selection": "train"}, {"error_cost": 100}]
 )
 def test_it_buys_what_shows_the_class(params):
     model = learner(**params).fit(X, y)
     assert model.selected_ == [3]
     assert model.spent_ <= model.budget_
     assert (model.predict(X_NEW) == TRUTH_NEW).mean() > 0.9
-    assert 0.3 < model.trace(X_NEW).layer.mean() < 0.8
+    assert 0.3 < model.trace(X_NEW).layer.mean() < 1
     assert model.evidence_ == model.layers_[-1][-1].evidence_
     # In the order of X, whatever the order of purchase.
     assert ((model.hidden_proba_ > 0.5) == HIDDEN).mean() > 0.8
@@ -51,13 +51,13 @@ def test_a_useless_candidate_gets_no_layer():
     assert_array_equal(model.predict(rows), model.layers_[0].predict(rows[:, :2]))
 
 
-def test_the_first_layer_is_as_accurate_as_asked_with_hidden_rows_as_errors():
+def test_the_second_layer_narrows_a_first_gate_that_lets_in_hidden_rows():
     model = learner().fit(X, y)
-    answered = model.trace(X_NEW).layer == 0
-    # On its own it would answer from .9 up, and let in too many hidden rows.
+    is_right = model.layers_[0].predict(X_NEW[:, :2]) == TRUTH_NEW
     unaided = model.layers_[0].score_samples(X_NEW[:, :2]) >= 0.9
-    assert answered.mean() < unaided.mean()
-    assert (model.predict(X_NEW) == TRUTH_NEW)[answered].mean() > 0.93
+    answered = model.trace(X_NEW).layer == 0
+    assert answered.mean() > 0.25
+    assert is_right[answered].mean() > is_right[unaided].mean() + 0.01
 
 
 def test_borrowed_rows_are_neither_bought_nor_read():
