@@ -21,18 +21,22 @@ def learner(**params):
     return ExploratoryLearner("latent", **defaults | params)
 
 
-@pytest.mark.parametrize(
-    "params", [{}, {"budget_ratio": 0.25}, {"selection": "train"}, {"error_cost": 100}]
-)
+@pytest.mark.parametrize("params", [{}, {"budget_ratio": 0.25}, {"selection": "train"}])
 def test_it_buys_what_shows_the_class(params):
     model = learner(**params).fit(X, y)
     assert model.selected_ == [3]
     assert model.spent_ <= model.budget_
     assert (model.predict(X_NEW) == TRUTH_NEW).mean() > 0.9
-    assert 0.3 < model.trace(X_NEW).layer.mean() < 1
+    assert 0.3 < model.trace(X_NEW).layer.mean() < 0.8
     assert model.evidence_ == model.layers_[-1][-1].evidence_
     # In the order of X, whatever the order of purchase.
     assert ((model.hidden_proba_ > 0.5) == HIDDEN).mean() > 0.8
+
+
+def test_with_error_cost_the_price_decides():
+    cheap, dear = (learner(candidates=[3], error_cost=e).fit(X, y) for e in (1000, 5))
+    assert (cheap.selected_, cheap.found_) == ([3], True)
+    assert (dear.selected_, dear.found_) == ([], False)
 
 
 def test_it_says_whether_there_is_a_class():
