@@ -237,18 +237,19 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
 
     def _find_classes(self, data: TrainingSet) -> NDArray:
         """Return the labels of y, and any others that a frozen stage knows."""
-        inputs.require_two_classes(classes := np.unique(data.y))
+        inputs.require_two_classes(labels := np.unique(data.y))
+        classes = labels
         for name, stage in self.stages:
             if isinstance(stage, FrozenEstimator):
                 inputs.check_columns(stage, data.X)
                 known = np.asarray(stage.classes_)
-                if not set(classes.tolist()) <= set(known.tolist()):
+                if not set(labels.tolist()) <= set(known.tolist()):
                     raise ValueError(
                         f"The frozen stage {name!r} has the classes "
-                        f"{inputs.listing(known)}, but the other stages and y have "
-                        f"{inputs.listing(classes)}. Code the labels alike."
+                        f"{inputs.listing(known)}, but y has "
+                        f"{inputs.listing(labels)}. Code the labels alike."
                     )
-                classes = np.sort(known)
+                classes = np.union1d(known, classes.astype(known.dtype))
         return classes
 
     def _calibrate(self, data: TrainingSet) -> list[Calibration]:

@@ -13,7 +13,7 @@ from skreject._gates.gate import Gate, Verdict
 from skreject.explore._search import Search
 
 _NO_GAIN = (
-    "no candidate lowered the out-of-fold risk of the rows that the first layer "
+    "no candidate lowered the out-of-fold {} of the rows that the first layer "
     "rejects. Try a larger budget or other candidates."
 )
 _OWN_GATE = (
@@ -25,6 +25,9 @@ _NO_NEED = "it rejects no row, so no candidate can help. Raise accept_accuracy."
 
 class ByAccuracy:
     """Builds the layers of a learner without `error_cost`, beginning with the first."""
+
+    #: What a further layer has to lower.
+    _measure = "risk"
 
     def __init__(self, search: Search, accuracy: float | None) -> None:
         self._search, self._accuracy = search, accuracy
@@ -109,7 +112,7 @@ class ByAccuracy:
     def _stand_alone(self) -> None:
         """Say that there is one layer, and drop a gate that was only for routing."""
         reaching = self._passed_on()
-        why = _NO_GAIN if reaching.any() else _NO_NEED
+        why = _NO_GAIN.format(self._measure) if reaching.any() else _NO_NEED
         if self.gate and self._is_better_open(reaching):
             self.gate, why = None, why + _OWN_GATE
         warn(f"There is one layer: {why}")

@@ -83,6 +83,7 @@ class ByLikelihood(ByAccuracy):
     """Builds latent layers, which are judged by their probabilities."""
 
     _search: LatentSearch
+    _measure = "log loss"
 
     def __init__(self, search: LatentSearch, accuracy: float | None) -> None:
         super().__init__(search, accuracy)

@@ -44,10 +44,17 @@ class LatentLayer:
         return Pipeline([("scale", BlockScaler(blocks)), ("latent", model)])
 
 
-def latent_layer(examiner: Examiner, theta: float | None) -> LatentLayer:
+def latent_layer(
+    examiner: Examiner, theta: float | None, for_money: bool
+) -> LatentLayer:
     """Return the maker of latent layers, and say which settings they cannot follow."""
     if theta is not None:
         warn("theta has no effect, since latent layers have none.")
+    if for_money:
+        warn(
+            "Latent layers reject the hidden class whatever that costs, so they may "
+            "miss the least total. Leave error_cost unset, or give another estimator."
+        )
     if examiner.cost_matrix is not None:
         warn(
             "Latent layers take no cost_matrix, so their labels ignore it, though the "

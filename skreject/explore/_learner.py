@@ -376,7 +376,7 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         for_money = self.error_cost is not None
         if isinstance(self.estimator, str):
             params.check_option("estimator", self.estimator, ("latent",))
-            return latent_layer(examiner, self.theta)
+            return latent_layer(examiner, self.theta, for_money)
         if self.estimator is not None:
             layer = prepare_template(self.estimator, examiner, self.theta, for_money)
             return GivenLayer(layer, examiner)

@@ -147,6 +147,9 @@ class HiddenClassClassifier(Rejector):
             The fitted estimator.
         """
         self._fit(X, y, sample_weight, groups)
+        training.warn_of_few_groups(
+            training.check_groups(groups, len(self.hidden_proba_))
+        )
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Mixture:

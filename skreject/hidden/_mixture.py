@@ -24,6 +24,9 @@ _ROUNDS, _SETTLING_ROUNDS = 8, 4
 _EM_SHARPNESS, _SHARPNESSES = 10.0, np.geomspace(2, 40, 9)
 # No state is ruled out from the start.
 _LEAST_PRIOR = 0.05
+# Stray labels must not make the hidden class a copy of a known one. So at most this
+# share of it has one label, and that label's class keeps so many rows for each of its.
+_MOST_PURE, _LEAST_OWN = 0.87, 0.1
 
 
 class Labels(NamedTuple):
@@ -93,22 +96,37 @@ class Smoothed:
 
     def with_hidden_class(self) -> Mixture:
         """Fit the model whose last state is the hidden class."""
-        labels, proba = self._labels, self._proba
-        # Labels are mixed as in the hidden class where they are hardest to foretell.
-        miss = ((labels.one_hot[:, None] - proba) ** 2).sum(axis=0) ** 2
-        mix = _normalised(
-            (proba * miss * labels.seen).sum(axis=1) @ labels.sample.weight
-        )
+        labels, proba, mix = self._labels, self._proba, self._guess_mix()
         # Begin with as much of the hidden class as each forecast has room for.
         hidden = ((1 - proba) / (1 - mix[:, None, None])).min(axis=0, keepdims=True)
         prior = np.vstack([proba - hidden * mix[:, None, None], hidden])
         emission = np.vstack([_noisy_labels(len(mix), 0.01), mix])
-        return self._iterate(prior.clip(min=_LEAST_PRIOR), emission, learns_noise=False)
+        targets, scores, _ = self._iterate(prior.clip(min=_LEAST_PRIOR), emission)
+        # A state with next to one label, or with all of a known class, is that class.
+        counts = labels.tally(targets)
+        twin, sizes = counts[-1].argmax(), counts.sum(axis=1)
+        if (
+            counts[-1, twin] > _MOST_PURE * sizes[-1]
+            or sizes[twin] < _LEAST_OWN * sizes[-1]
+        ):
+            for values in targets, scores:
+                values[twin], values[-1] = values[twin] + values[-1], 0.0
+            emission[twin] = mix
+        return self._calibrate(targets, scores, emission)
+
+    def _guess_mix(self) -> NDArray:
+        """Return the mean forecast where the labels are hardest to foretell."""
+        labels, proba = self._labels, self._proba
+        miss = ((labels.one_hot[:, None] - proba) ** 2).sum(axis=0) ** 2 * labels.seen
+        mix = _normalised((proba * miss).sum(axis=1) @ labels.sample.weight)
+        return _normalised(
+            mix.clip(max=(1 - mix.max()) * _MOST_PURE / (1 - _MOST_PURE))
+        )
 
     def with_noise(self) -> Mixture:
         """Fit clear-cut known classes, whose labels are sometimes wrong."""
         emission = _noisy_labels(len(self._proba), 0.2)
-        return self._iterate(self._proba, emission, learns_noise=True)
+        return self._calibrate(*self._iterate(self._proba, emission, learns_noise=True))
 
     def with_overlap(self) -> Mixture:
         """Fit known classes that shade into each other."""
@@ -116,8 +134,9 @@ class Smoothed:
         return self._calibrate(self._labels.one_hot, self._scores, emission)
 
     def _iterate(
-        self, prior: NDArray, emission: NDArray, *, learns_noise: bool
-    ) -> Mixture:
+        self, prior: NDArray, emission: NDArray, *, learns_noise: bool = False
+    ) -> tuple[NDArray, NDArray, NDArray]:
+        """Run EM. Return the mean posterior, each run's scores, and the emission."""
         labels = self._labels
         for _ in range(_ROUNDS):
             likelihood = np.where(labels.seen, emission[:, None, labels.codes], 1.0)
@@ -126,7 +145,7 @@ class Smoothed:
             prior = softmax(_EM_SHARPNESS * scores)
             if learns_noise:
                 emission = _normalised(labels.tally(labels.where_seen(posterior)), 1)
-        return self._calibrate(labels.where_seen(posterior), scores, emission)
+        return labels.where_seen(posterior), scores, emission
 
     def _calibrate(
         self, targets: NDArray, scores: NDArray, emission: NDArray

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.linalg import LinAlgError, cho_solve, cholesky, get_lapack_funcs
+from scipy.linalg import cho_solve, cholesky, get_lapack_funcs
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
@@ -79,13 +79,7 @@ class Exact:
         # Values that are next to 0 would make the arithmetic very slow.
         matrix = np.exp((-gamma * self._distances).clip(min=-20).astype(dtype))
         matrix[np.diag_indices_from(matrix)] += (alpha / self._weight).clip(max=1e12)
-        try:
-            return np.asarray(cholesky(matrix.T, overwrite_a=True, check_finite=False))
-        except LinAlgError:
-            raise ValueError(
-                f"alpha={alpha:g} is too small to fit these rows. Raise it, or leave "
-                "it at 'auto'."
-            ) from None
+        return np.asarray(cholesky(matrix.T, overwrite_a=True, check_finite=False))
 
     def ridge(self, gamma: float, alpha: float) -> Ridge:
         # Single precision is twice as fast, and will do under a fair penalty.

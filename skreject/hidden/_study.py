@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import ndtri, stdtr
 
 from skreject._core.sample import Sample
 from skreject._core.training import TrainingSet
@@ -49,8 +50,14 @@ class Study:
         self._rivals: dict[Setting, NDArray] = {}
 
     def _smooth(self, setting: Setting) -> Smoothed:
-        ridge = self.space.ridge(*setting)
-        return Smoothed(self._labels, leave_out(ridge, self.sample))
+        try:
+            predict = leave_out(self.space.ridge(*setting), self.sample)
+        except np.linalg.LinAlgError:
+            raise ValueError(
+                f"alpha={setting[1]:g} is too small to fit these rows. Raise it, or "
+                "leave it at 'auto'."
+            ) from None
+        return Smoothed(self._labels, predict)
 
     def _try_rivals(self, setting: Setting, smoothed: Smoothed | None = None) -> float:
         if setting not in self._rivals:
@@ -84,8 +91,7 @@ class Study:
         start = max(self._rivals, key=self._try_rivals)
         _climb(self._try_rivals, self._ladders("auto", "auto"), start)
         gain = mixture.log_likelihood - max(self._rivals.values(), key=self.sample.mean)
-        error = self.sample.standard_error(gain)
-        return self.sample.mean(gain) / error if error > 1e-12 else 0.0
+        return _as_z_score(gain, self.sample)
 
     def _ladders(self, gamma: float | str, alpha: float | str) -> list[list[float]]:
         gammas = (self.space.unit * _GAMMAS).tolist()
@@ -93,6 +99,24 @@ class Study:
             gammas if isinstance(gamma, str) else [float(gamma)],
             list(_ALPHAS) if isinstance(alpha, str) else [float(alpha)],
         ]
+
+
+def _effective_count(weight: NDArray) -> float:
+    return float(weight.sum() ** 2 / (weight @ weight))
+
+
+def _as_z_score(gain: NDArray, sample: Sample) -> float:
+    """Return a mean gain in log-likelihood, in standard errors that can be trusted."""
+    mean, error = sample.mean(gain), sample.standard_error(gain)
+    # Models that hardly differ give a tiny error, so z errors need a gain of z² too.
+    ratio = min(
+        abs(mean) / max(error, 1e-12),
+        np.sqrt(abs(mean) * _effective_count(sample.weight)),
+    )
+    # From a few groups, the error is itself unsure: Student's t allows for that.
+    n_groups = _effective_count(np.bincount(sample.group, sample.weight))
+    allowed = -ndtri(stdtr(max(n_groups - 1, 1e-3), -ratio))
+    return float(np.sign(mean) * min(ratio, allowed))
 
 
 def _climb(

@@ -34,7 +34,10 @@ def test_it_buys_what_shows_the_class(params):
 
 
 def test_with_error_cost_the_price_decides():
-    cheap, dear = (learner(candidates=[3], error_cost=e).fit(X, y) for e in (1000, 5))
+    with pytest.warns(UserWarning, match="whatever that costs"):
+        cheap, dear = (
+            learner(candidates=[3], error_cost=e).fit(X, y) for e in (1000, 5)
+        )
     assert (cheap.selected_, cheap.found_) == ([3], True)
     assert (dear.selected_, dear.found_) == ([], False)
 

@@ -94,6 +94,33 @@ def test_no_class_is_found_where_there_is_none(kind, seed):
         assert not model.fit(rows, labels).found_
 
 
+@pytest.mark.parametrize("n_wrong", [1, 15, 30])
+def test_wrong_labels_in_one_class_do_not_get_it_rejected(n_wrong):
+    labels = np.arange(300) % 2
+    rows = np.random.default_rng(0).normal(size=(300, 2)) + 5 * labels[:, None]
+    given = np.where(np.arange(300) < 2 * n_wrong, 1, labels)
+    assert (
+        HiddenClassClassifier().fit(rows, given).predict(rows) == labels
+    ).mean() > 0.9
+
+
+def test_a_standard_error_that_collapses_is_no_evidence():
+    rng = np.random.default_rng(13)
+    bit = rng.integers(2, size=(600, 1))
+    assert (
+        not HiddenClassClassifier().fit(bit, bit[:, 0] ^ (rng.random(600) < 0.1)).found_
+    )
+    rng = np.random.default_rng(7)
+    rows = rng.normal(size=(400, 2))
+    labels = (rows[:, 0] > 0) ^ (rng.random(400) < 0.1)
+    assert (
+        not HiddenClassClassifier().fit(rows, labels, np.r_[1000, np.ones(399)]).found_
+    )
+    with pytest.warns(UserWarning, match="too few clusters"):
+        model = HiddenClassClassifier().fit(X, y, groups=np.arange(len(y)) % 2)
+    assert not model.found_
+
+
 def test_a_class_under_one_label_is_invisible():
     assert not HiddenClassClassifier().fit(*blobs(500, (0, 1))[:2]).found_
 
