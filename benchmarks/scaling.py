@@ -55,6 +55,7 @@ GROWTH: dict[str, tuple[Any, int]] = {
         20_000,
     ),
     "ExploratoryLearner, default": (sk.ExploratoryLearner(candidates=CANDIDATES), 500),
+    "HiddenClassClassifier": (sk.HiddenClassClassifier(), 10_000),
 }
 LIMITS: dict[str, tuple[Any, int]] = {
     "solver='cvxopt'": (sk.KernelRejectionSVM(solver="cvxopt"), 1_000_000),
