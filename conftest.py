@@ -1,5 +1,6 @@
 """Settings for the tests and for the examples in docstrings."""
 
+import gc
 import os
 import sys
 
@@ -21,6 +22,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from scanning the libraries again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(params=[False, True], ids=["routing off", "routing on"])

@@ -3,6 +3,7 @@
 import ast
 import importlib
 import inspect
+from functools import cache
 
 import pytest
 
@@ -49,7 +50,11 @@ def test_no_package_imports_what_is_private_to_another():
 
 
 def test_no_package_reads_the_private_attributes_of_another():
+    @cache
     def private(path):
+        return list(find_private(path))
+
+    def find_private(path):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             name = getattr(node, "attr", None) or getattr(node, "name", None)
             if name and name.startswith("_") and not name.startswith("__"):

@@ -39,6 +39,9 @@ ESTIMATORS = [
     CascadeClassifier([("a", LogisticRegression(C=0.1)), ("b", LogisticRegression())]),
 ]
 
+# The marker is written by one method, whatever the settings.
+ONE_OF_EACH = list({type(e): e for e in reversed(ESTIMATORS)}.values())
+
 
 def expected_failures(estimator):
     failures = {}
@@ -65,7 +68,7 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [clone(e).set_params(reject_label=m) for e in ESTIMATORS for m in (None, "auto")],
+    [clone(e).set_params(reject_label=None) for e in ESTIMATORS] + ONE_OF_EACH,
     expected_failed_checks=expected_failures,
     xfail_strict=False,
 )

@@ -70,7 +70,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         The names of the stages that pay, in order.
     estimators_ : list of classifiers
         Those stages, fitted, inside a ``CalibratedClassifierCV`` if they needed it.
-    thresholds_ : ndarray of shape (len(selected_),)
+    thresholds_ : ndarray of shape (n_selected,)
         The confidence from which a row stops at each. The last is -inf. A
         confidence is one minus the expected loss, at every stage.
     cost_matrix_ : ndarray of shape (n_classes, n_classes) or None
