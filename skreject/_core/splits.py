@@ -91,6 +91,11 @@ def deal_folds(
     return folds
 
 
+def shuffled_folds(cv: Any, data: TrainingSet, rng: np.random.Generator) -> list[Split]:
+    """Return the user's folds, where an integer means so many shuffled ones."""
+    return deal_folds(data, cv, rng) if is_integer(cv) else make_folds(cv, data)
+
+
 def hold_out(data: TrainingSet, share: float, rng: np.random.Generator) -> Split:
     """Hold out about that share of each class, or of the groups if there are any."""
     units = np.arange(len(data.y)) if data.groups is None else data.groups

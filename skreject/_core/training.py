@@ -95,14 +95,17 @@ def check_groups(groups: Any, n_rows: int) -> NDArray | None:
     return np.unique(groups, return_inverse=True)[1]
 
 
+def effective_count(sizes: NDArray) -> float:
+    """Return how many rows or groups of equal size would be as good as these."""
+    return float(sizes.sum() ** 2 / (sizes @ sizes))
+
+
 def warn_of_few_groups(groups: NDArray | None) -> None:
     """Warn if groups look like subgroups, such as the sexes, and not like clusters."""
     if groups is None:
         return
     sizes = np.bincount(groups)
-    # So many groups of equal size would be as good as these.
-    effective = sizes.sum() ** 2 / (sizes @ sizes)
-    if effective < _MIN_GROUPS:
+    if effective_count(sizes) < _MIN_GROUPS:
         warn(
             f"groups has too few clusters to split on: {len(sizes)}, the largest with "
             f"{sizes.max() / sizes.sum():.0%} of the rows. Whole groups are held out, "

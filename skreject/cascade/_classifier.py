@@ -18,7 +18,7 @@ from skreject._core.params import refuse
 from skreject._core.rejector import Rejector, atomic, tags_of
 from skreject._core.sample import Sample
 from skreject._core.scores import probabilities
-from skreject._core.splits import check_folds, deal_folds, make_folds
+from skreject._core.splits import check_folds, shuffled_folds
 from skreject._core.tables import count_rows, take_rows
 from skreject._core.training import TrainingSet
 from skreject._gates.cost import chows_rule
@@ -257,10 +257,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         rng, folds = np.random.default_rng(params.draw_seed(self.random_state)), None
         if not all(isinstance(stage, FrozenEstimator) for _, stage in self.stages):
             training.warn_of_few_groups(data.groups)
-            deals = params.is_integer(self.cv)
-            folds = (
-                deal_folds(data, self.cv, rng) if deals else make_folds(self.cv, data)
-            )
+            folds = shuffled_folds(self.cv, data, rng)
         return [calibrate(s, data, "auto", folds, self.n_jobs) for _, s in self.stages]
 
     def _offer(

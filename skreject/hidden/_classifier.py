@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.utils import Tags
 
 from skreject._core import inputs, params, training
@@ -14,7 +15,7 @@ from skreject._core.rejector import Rejector, atomic
 from skreject._core.tables import without_duplicates
 from skreject._core.training import TrainingSet
 from skreject._gates.gate import Gate, Rating, Verdict
-from skreject.hidden._mixture import Mixture, softmax
+from skreject.hidden._mixture import Mixture
 from skreject.hidden._ridge import EXACT_ROWS, expand
 from skreject.hidden._study import Study
 

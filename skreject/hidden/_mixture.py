@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from skreject._core.sample import Sample
 
@@ -69,10 +70,6 @@ class Mixture(NamedTuple):
     log_likelihood: NDArray
 
 
-def softmax(scores: NDArray, axis: int = 0) -> NDArray:
-    return _normalised(np.exp(scores - scores.max(axis=axis, keepdims=True)), axis)
-
-
 def _normalised(values: NDArray, axis: int = 0) -> NDArray:
     return values / values.sum(axis=axis, keepdims=True)
 
@@ -88,9 +85,8 @@ class Smoothed:
         self._labels, self._predict = labels, predict
         given = labels.one_hot[:, None]
         self._scores = np.average(given, -1, labels.sample.weight, keepdims=True)
-        for _ in range(
-            _SETTLING_ROUNDS
-        ):  # An unseen label is replaced by its forecast.
+        # An unseen label is replaced by its forecast.
+        for _ in range(_SETTLING_ROUNDS):
             self._scores = predict(np.where(labels.seen, given, self._scores))
         self._proba = _normalised(self._scores.clip(0.01, 0.99))
 
@@ -142,7 +138,7 @@ class Smoothed:
             likelihood = np.where(labels.seen, emission[:, None, labels.codes], 1.0)
             posterior = _normalised(prior * likelihood)
             scores = self._predict(posterior)
-            prior = softmax(_EM_SHARPNESS * scores)
+            prior = softmax(_EM_SHARPNESS * scores, axis=0)
             if learns_noise:
                 emission = _normalised(labels.tally(labels.where_seen(posterior)), 1)
         return labels.where_seen(posterior), scores, emission

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import ndtri, stdtr
 
 from skreject._core.sample import Sample
-from skreject._core.training import TrainingSet
+from skreject._core.training import TrainingSet, effective_count
 from skreject.hidden._mixture import Labels, Mixture, Smoothed
 from skreject.hidden._ridge import EXACT_ROWS, Exact, Landmarks, leave_out
 
@@ -77,9 +77,8 @@ class Study:
 
         def merit(setting: Setting) -> float:
             smoothed = self._smooth(setting)
-            self._try_rivals(
-                setting, smoothed
-            )  # They cost little while this is at hand.
+            # The rivals cost little while this is at hand.
+            self._try_rivals(setting, smoothed)
             fits[setting] = smoothed.with_hidden_class()
             return self.sample.mean(fits[setting].log_likelihood)
 
@@ -101,20 +100,16 @@ class Study:
         ]
 
 
-def _effective_count(weight: NDArray) -> float:
-    return float(weight.sum() ** 2 / (weight @ weight))
-
-
 def _as_z_score(gain: NDArray, sample: Sample) -> float:
     """Return a mean gain in log-likelihood, in standard errors that can be trusted."""
     mean, error = sample.mean(gain), sample.standard_error(gain)
     # Models that hardly differ give a tiny error, so z errors need a gain of z² too.
     ratio = min(
         abs(mean) / max(error, 1e-12),
-        np.sqrt(abs(mean) * _effective_count(sample.weight)),
+        np.sqrt(abs(mean) * effective_count(sample.weight)),
     )
     # From a few groups, the error is itself unsure: Student's t allows for that.
-    n_groups = _effective_count(np.bincount(sample.group, sample.weight))
+    n_groups = effective_count(np.bincount(sample.group, sample.weight))
     allowed = -ndtri(stdtr(max(n_groups - 1, 1e-3), -ratio))
     return float(np.sign(mean) * min(ratio, allowed))
 

@@ -10,7 +10,7 @@ from skreject._core import inputs, params, training
 from skreject._core.decision import descend, verdict_of
 from skreject._core.folds import out_of_fold
 from skreject._core.loss import answer_loss, rejection_loss
-from skreject._core.splits import check_folds, deal_folds, make_folds
+from skreject._core.splits import check_folds, shuffled_folds
 from skreject._core.tables import count_rows
 from skreject._core.training import TrainingSet
 from skreject.cascade import CascadeClassifier
@@ -136,8 +136,7 @@ class SpendRiskDisplay:
             inputs.check_weights(sample_weight, n_rows),
             training.check_groups(groups, n_rows),
         )
-        deals, rng = params.is_integer(cv), np.random.default_rng(0)
-        folds = deal_folds(data, cv, rng) if deals else make_folds(cv, data)
+        folds = shuffled_folds(cv, data, np.random.default_rng(0))
         points = []
         for error_cost in (costs := sorted(set(costs))):
             cascade.set_params(error_cost=error_cost)
