@@ -23,7 +23,12 @@ from skreject._core.logit_map import choose_map
 from skreject._core.loss import encode
 from skreject._core.params import is_integer
 from skreject._core.scores import are_probabilities, as_scores, margins, probabilities
-from skreject._core.splits import Split, deal_folds, make_folds, require_classes
+from skreject._core.splits import (
+    Split,
+    make_folds,
+    require_classes,
+    shuffled_folds,
+)
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._gates.cost import others
 
@@ -127,9 +132,7 @@ def _folds(estimator: Any, data: TrainingSet, method: str, cv: Any) -> list[Spli
             )
         return [(np.arange(len(data.y)),) * 2]
     if method == "auto":
-        if is_integer(cv):
-            return deal_folds(data, cv, np.random.default_rng(0))
-        return make_folds(cv, data)
+        return shuffled_folds(cv, data, np.random.default_rng(0))
     if data.pairwise:
         raise ValueError(
             f"calibration={method!r} cannot split a precomputed (pairwise) X. Use "

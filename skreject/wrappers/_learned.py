@@ -14,9 +14,9 @@ from sklearn.dummy import DummyClassifier
 from skreject._core import tables
 from skreject._core.folds import for_classes, out_of_fold
 from skreject._core.loss import find_errors
-from skreject._core.params import Rule, draw_seed, is_integer, optional, refuse
+from skreject._core.params import Rule, draw_seed, optional, refuse
 from skreject._core.scores import class_scores, probabilities
-from skreject._core.splits import check_folds, deal_folds, make_folds
+from skreject._core.splits import check_folds, shuffled_folds
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._gates.gate import Rating
 from skreject.wrappers._blend import GuardedBlend
@@ -93,10 +93,7 @@ class LearnedConfidence(BaseEstimator):
     ) -> Self:
         """Learn when `classifier`, which is `fit(data)`, is right."""
         seed = draw_seed(self.random_state)
-        if is_integer(self.cv):
-            folds = deal_folds(data, self.cv, np.random.default_rng(seed))
-        else:
-            folds = make_folds(self.cv, data)
+        folds = shuffled_folds(self.cv, data, np.random.default_rng(seed))
         classes = np.asarray(classifier.classes_)
         labelled = ~data.unlabelled(classifier)
         folds = [(train, test[labelled[test]]) for train, test in folds]
