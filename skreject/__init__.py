@@ -2,6 +2,7 @@
 
 from skreject import datasets, metrics, plot
 from skreject._core.decision import Decision, decide, unwrap
+from skreject._core.precomputed import PrecomputedClassifier
 from skreject.cascade import CascadeClassifier
 from skreject.explore import CachedOracle, ExploratoryLearner, PurchaseError
 from skreject.hidden import HiddenClassClassifier
@@ -26,6 +27,7 @@ __all__ = [
     "KernelRejectionSVM",
     "KernelRejectionSVMCV",
     "LearnedConfidence",
+    "PrecomputedClassifier",
     "PurchaseError",
     "RejectOptionClassifier",
     "RiskThresholdWrapper",

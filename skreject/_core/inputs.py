@@ -1,5 +1,7 @@
 """Checks of y, weights and the names of X's columns."""
 
+import re
+from decimal import Decimal, InvalidOperation
 from itertools import zip_longest
 from numbers import Real
 from typing import Any
@@ -10,7 +12,15 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from skreject._core.tables import as_array, column_names, is_missing, plain
+from skreject._core.params import is_integer, refuse
+from skreject._core.tables import (
+    as_array,
+    as_table,
+    column_names,
+    headers,
+    is_missing,
+    plain,
+)
 
 
 def listing(values: Any, limit: int = 8) -> str:
@@ -110,6 +120,67 @@ def check_weights(sample_weight: Any, n_rows: int) -> NDArray | None:
     if not weights.any():
         raise ValueError("Every sample_weight is zero. At least one must be positive.")
     return weights
+
+
+def find_classes(names: list[Any], classes: NDArray) -> list[int] | None:
+    """Return where each class stands among some headers, if they name the classes."""
+
+    def value(label: Any) -> Any:
+        """A CSV file's header is text even where its first column is numbers."""
+        try:
+            return Decimal(str(label))
+        except InvalidOperation:
+            return str(label).strip()
+
+    values = [value(label) for label in classes]
+    # Without a heading, such as "true " or "pred_".
+    short = [re.sub(r"^(?!column_)[A-Za-z]+[ _:=]+", "", str(name)) for name in names]
+    for given, wanted in (
+        (names, classes.tolist()),
+        (list(map(value, names)), values),
+        (list(map(value, short)), values),
+    ):
+        if len(set(given)) == len(classes) and set(given) == set(wanted):
+            return [given.index(label) for label in wanted]
+    return None
+
+
+def check_selection(name: str, columns: Any, others: str = "") -> list[Any]:
+    """Return one column's name or position, or several, as a list."""
+    is_many = isinstance(columns, list | tuple | range) or np.ndim(columns) == 1
+    chosen = [plain(each) for each in columns] if is_many else [plain(columns)]
+    if not chosen or not all(isinstance(c, str) or is_integer(c) for c in chosen):
+        expected = f"{others}a column's name or position, or a list of them"
+        raise refuse(name, expected, columns)
+    if len(set(chosen)) < len(chosen):
+        raise ValueError(
+            f"{name} lists a column twice: {listing(chosen)}. It takes the names of "
+            "columns, not their values. Anything per row travels in X."
+        )
+    return chosen
+
+
+def find_columns(name: str, columns: Any, X: Any) -> list[int]:
+    """Return the positions in X of the columns that a parameter names."""
+    labels, shape, found = headers(X), as_table(X).shape, []
+    width = shape[1] if len(shape) == 2 else 0
+    for column in check_selection(name, columns):
+        if isinstance(column, str) and labels.count(column) == 1:
+            found.append(labels.index(column))
+        elif isinstance(column, str) or not -width <= column < width:
+            has = f"the columns {listing(labels)}" if labels else f"shape {shape}"
+            way_out = "" if labels else " Give it a data frame, or give positions."
+            raise ValueError(
+                f"{name} asks for the column {column!r}, but X has {has}.{way_out}"
+            )
+        elif column in labels and labels[column] != column:
+            raise ValueError(
+                f"{name} has {column}, which is one column's position and another's "
+                "label. Give the columns text names."
+            )
+        else:
+            found.append(column % width)
+    return found
 
 
 def record_columns(estimator: Any, X: Any) -> None:

@@ -1,4 +1,4 @@
-"""The maths of ``calibration="auto"``: four nested maps, and the choice among them.
+"""The maths of ``calibration="auto"``: five nested maps, and the choice among them.
 
 A logit is a class's log-probability or margin. `docs/calibration.md` has the idea.
 """
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from scipy.optimize import lsq_linear
-from scipy.special import expit, softmax
+from scipy.special import expit, logsumexp, softmax
 
 # The log-likelihood that each parameter must earn. For one, that is a 5% test.
 _PRICE = 2.0
@@ -22,6 +22,9 @@ _OFFSET_PENALTY = 0.1
 # Draws the rises of neighbouring pieces together, where few rows tell them apart.
 _BEND_PENALTY = 0.5
 _MAX_PIECES = 12
+# A matrix has a parameter for each pair of classes, and takes their square in time.
+_MATRIX_MAX_CLASSES, _MATRIX_MAX_ROWS = 10, 20_000
+_MATRIX_ROWS_A_PARAMETER = 20
 # No slope or rise is less, so that a map never ties rows that the logits rank.
 _LEAST_RISE = 1e-3
 
@@ -30,21 +33,21 @@ Objective = Callable[[NDArray], tuple[float, NDArray, NDArray]]
 
 @dataclass(frozen=True)
 class LogitMap:
-    """``softmax(slope * logits + offsets)``, and then perhaps a monotone map.
+    """``softmax(logits . slope + offsets)``, and then perhaps a monotone map.
 
-    That map is linear between `knots`, where it has `heights`. It acts on the log-odds
-    of the top class. With two classes it acts on those of the second, which lets each
-    class have its own tail.
+    The slope is a number or a matrix. The monotone map is linear between `knots`, where
+    it has `heights`. It acts on the log-odds of the top class. With two classes it acts
+    on those of the second, which lets each class have its own tail.
     """
 
     method: str
-    slope: float
+    slope: float | NDArray
     offsets: NDArray
     knots: NDArray | None = None
     heights: NDArray | None = None
 
     def predict_proba(self, logits: NDArray) -> NDArray:
-        logits = self.slope * logits + self.offsets
+        logits = np.dot(logits, self.slope) + self.offsets
         if self.knots is None or self.heights is None:
             return softmax(logits, axis=1)
         odds, is_top, shares = _split_top(logits)
@@ -90,6 +93,10 @@ def choose_map(
     # Offsets would learn that a class without rows never occurs.
     if len(np.unique(codes)) == n_classes:
         offer(offsets, n_classes)
+        n_entries = n_classes * (n_classes - 1)
+        enough = weights.sum() >= _MATRIX_ROWS_A_PARAMETER * n_entries
+        if 2 < n_classes <= _MATRIX_MAX_CLASSES and enough:
+            offer(_fit_matrix(offsets, logits, codes, weights), n_entries)
     _, n_parameters, linear = min(offers, key=lambda entry: entry[:2])
     assert linear is not None
     bent = _fit_monotone(linear, logits, codes, weights)
@@ -146,11 +153,42 @@ def _fit_linear(
     )
 
 
+def _fit_matrix(
+    linear: LogitMap, logits: NDArray, codes: NDArray, weights: NDArray
+) -> LogitMap:
+    """Let every class's logit count for every class, drawn towards the linear map."""
+    n_classes = logits.shape[1]
+    if len(codes) > _MATRIX_MAX_ROWS:
+        rows = np.random.default_rng(0).choice(len(codes), _MATRIX_MAX_ROWS, False)
+        logits, codes, weights = logits[rows], codes[rows], weights[rows]
+    centring = linear.slope * (np.eye(n_classes) - 1 / n_classes)
+    design = np.column_stack([logits @ centring, np.ones(len(codes))])
+    prior = np.vstack([np.eye(n_classes), linear.offsets])
+    trust = _trust(weights)
+    targets = trust * np.eye(n_classes)[codes] + (1 - trust) / n_classes
+    wanted = (design.T * weights) @ targets
+    same_class = np.tile(np.eye(n_classes), (n_classes + 1,) * 2)
+
+    def objective(x: NDArray) -> tuple[float, NDArray, NDArray]:
+        mapped, shift = design @ x.reshape(prior.shape), x - prior.ravel()
+        total = logsumexp(mapped, axis=1)
+        p = np.exp(mapped - total[:, None])
+        value = weights @ total - x @ wanted.ravel() + shift @ shift / 2
+        terms = (design[:, :, None] * p[:, None, :]).reshape(len(p), -1)
+        weighted = terms.T * weights
+        own = (weighted @ design).repeat(n_classes, axis=1) * same_class
+        gradient = weighted.sum(axis=1) - wanted.ravel() + shift
+        return value, gradient, own - weighted @ terms + np.eye(len(x))
+
+    found = _minimise(objective, prior.ravel(), slice(0)).reshape(prior.shape)
+    return LogitMap("matrix", centring @ found[:-1], found[-1])
+
+
 def _fit_monotone(
     linear: LogitMap, logits: NDArray, codes: NDArray, weights: NDArray
 ) -> LogitMap:
     """Add the monotone map: a logistic regression on ramps, none of which falls."""
-    logits = linear.slope * logits + linear.offsets
+    logits = np.dot(logits, linear.slope) + linear.offsets
     odds, _, _ = _split_top(logits)
     hits: NDArray = codes.astype(np.float64)
     if logits.shape[1] > 2:

@@ -5,7 +5,7 @@ parameters in the table `_parameter_rules`.
 """
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -127,6 +127,15 @@ def check_cost(name: str, cost: Any) -> float:
     """Return the cost of a rejection, on the scale where an error costs 1."""
     hint = "It is the cost of a rejection divided by the cost of an error."
     return check_real(name, cost, 0, 1, hint=hint)
+
+
+def check_bound(name: str, bound: Any) -> None:
+    """Require a share, or a dict that gives classes a share or None."""
+    if not isinstance(bound, Mapping):
+        check_real(name, bound, 0, 1, ends="()", hint="Or give a dict, by class.")
+        return
+    for label, level in bound.items():
+        optional(check_real, 0, 1, ends="()")(f"{name}[{label!r}]", level)
 
 
 def check_hinge_level(cost: Any, theta: Any) -> float:

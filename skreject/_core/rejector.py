@@ -11,7 +11,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 
 from skreject._core.inputs import check_weights
-from skreject._core.loss import answer_loss, check_truth, rejection_loss
+from skreject._core.loss import (
+    answer_loss,
+    check_truth,
+    cost_matrix_of,
+    cost_of,
+    rejection_loss,
+)
 from skreject._core.marker import (
     append_marker,
     check_reject_label,
@@ -65,7 +71,7 @@ class Rejector(ClassifierMixin, BaseEstimator):
         "reject_label": check_reject_label,
     }
 
-    cost: float
+    cost: Any
     reject_label: Any
     threshold_: Any
     #: The rest of a fitted gate, beside `threshold_`. Stored 0.1 models have none.
@@ -182,15 +188,16 @@ class Rejector(ClassifierMixin, BaseEstimator):
         score : float
             Higher is better. It does not depend on `reject_label`.
         """
-        return self._score(self._decide(X), y, sample_weight)
+        return self._score(X, self._decide(X), y, sample_weight)
 
     def _score(
-        self, verdict: Verdict, y: Any, sample_weight: Any, outlay: Any = 0.0
+        self, X: Any, verdict: Verdict, y: Any, sample_weight: Any, outlay: Any = 0.0
     ) -> float:
         """Score a verdict. `outlay` is what was paid for each row, in errors."""
         y = check_truth(y, len(verdict.code), "y")
         answers = self.classes_[verdict.code]
-        loss = answer_loss(y, answers, self.classes_, vars(self).get("cost_matrix_"))
-        loss = rejection_loss(loss, verdict.chance, self.cost) + outlay
+        matrix = cost_matrix_of(vars(self).get("cost_matrix_"), X, self.classes_)
+        loss = answer_loss(y, answers, self.classes_, matrix)
+        loss = rejection_loss(loss, verdict.chance, cost_of(self.cost, X)) + outlay
         weights = check_weights(sample_weight, len(y))
         return 1.0 - float(np.average(loss, weights=weights))

@@ -159,6 +159,31 @@ def each_column(X: Any) -> Iterator[NDArray]:
     return (as_array(take_columns(X, position)) for position in range(X.shape[1]))
 
 
+def list_columns(X: Any) -> list[NDArray]:
+    """Return the columns of a table as arrays. A lone column is a table of one."""
+    if headers(X):
+        return list(each_column(X))
+    cells = as_array(X)
+    return list(cells.T) if cells.ndim == 2 else [cells]
+
+
+def distinct(column: NDArray) -> tuple[list[Any], NDArray]:
+    """Return the distinct values, with any gap as None, and each cell's position."""
+    if column.dtype.kind in "mM":  # Finer units would turn into integers.
+        column = column.astype(f"{column.dtype.kind}8[us]")
+    if column.dtype.kind == "O":
+        cells = column.tolist()
+        found = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
+        values, codes = list(found), np.fromiter(map(found.get, cells), int, len(cells))
+    else:
+        unique, codes = np.unique(column, return_inverse=True)
+        values = unique.tolist()
+    places: dict[Any, int] = {}
+    values = [None if is_missing(value) else plain(value) for value in values]
+    merged = [places.setdefault(value, len(places)) for value in values]
+    return list(places), np.array(merged, dtype=np.intp)[codes]
+
+
 def table_like(X: Any, values: NDArray, names: list[Any]) -> Any:
     """Return the values as a frame of X's library, if X is a frame."""
     if not headers(X):

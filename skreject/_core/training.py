@@ -18,6 +18,7 @@ from skreject._core.decision import final_estimator, is_search
 from skreject._core.inputs import as_labels, listing
 from skreject._core.marker import find_marker, find_missing
 from skreject._core.params import refuse
+from skreject._core.precomputed import PrecomputedClassifier
 from skreject._core.tables import take_columns, take_metadata, take_rows
 from skreject._core.warn import warn
 
@@ -39,6 +40,8 @@ class TrainingSet:
     pairwise: bool = False
     #: For a subset, the labels of the whole.
     whole_y: NDArray | None = None
+    #: Without labels, y is all zeros.
+    has_labels: bool = True
 
     @property
     def row_weights(self) -> NDArray:
@@ -82,6 +85,19 @@ def check_classifier(name: str, estimator: Any) -> None:
         raise refuse(name, "an instance of a classifier", estimator)
     if isinstance(estimator, FrozenEstimator):
         check_is_fitted(estimator.estimator)
+
+
+def is_frozen(estimator: Any) -> bool:
+    """Tell whether a classifier has nothing to learn from the rows of a fit."""
+    return isinstance(estimator, FrozenEstimator | PrecomputedClassifier)
+
+
+def freeze_outputs(estimator: Any, data: TrainingSet) -> Any:
+    """Freeze a `PrecomputedClassifier` before a split can hide a class from it."""
+    if not isinstance(estimator, PrecomputedClassifier):
+        return estimator
+    y = data.y if data.has_labels else None
+    return FrozenEstimator(clone(estimator).fit(data.X, y))
 
 
 def check_groups(groups: Any, n_rows: int) -> NDArray | None:

@@ -1,5 +1,7 @@
 """Chow's rule: give the answer of least expected loss, if that loss is low enough."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,19 +17,39 @@ def by_cost(theta: float, tolerance: float) -> Gate:
     return Gate(1.0 - theta, tolerance, ceiling=1.0, doubt=theta)
 
 
+def by_row_costs(
+    code: NDArray, loss: NDArray, theta: NDArray, proba: NDArray
+) -> Verdict:
+    """Decide where each row has its own level. Its confidence is what answering saves.
+
+    The expected `loss` has the rounding of `proba`, which it was computed from.
+    """
+    saving = theta - loss
+    saving[np.abs(saving) <= _LOSS_ROUNDING * rounding_error(proba) * theta] = 0
+    return Gate(0.0).apply(
+        Rating(code, saving, scores=proba if proba.ndim > 1 else None)
+    )
+
+
 def chows_rule(
-    proba: NDArray, theta: float, cost_matrix: NDArray | None, *, quick: bool = False
+    proba: NDArray, theta: Any, cost_matrix: NDArray | None, *, quick: bool = False
 ) -> Verdict:
     """Decide from class probabilities. Of classes that tie, the first is the answer.
 
-    With `quick`, the doubt is left out unless the gate needs it.
+    `theta` and `cost_matrix` may have an entry for each row. With `quick`, the doubt is
+    left out unless the gate needs it.
     """
-    slack = rounding_error(proba)
+    slack, by_row = rounding_error(proba), isinstance(theta, np.ndarray)
     if cost_matrix is not None:
         # No term of a loss is negative, so its rounding error is in proportion to it.
-        loss, slack = proba @ cost_matrix, _LOSS_ROUNDING * slack
-        least = loss.min(axis=1)
+        if cost_matrix.ndim == 2:
+            loss = proba @ cost_matrix
+        else:
+            loss = np.einsum("nt,ntp->np", proba, cost_matrix)
+        least, slack = loss.min(axis=1), _LOSS_ROUNDING * slack
         code = (loss <= (least * (1 + slack))[:, None]).argmax(axis=1)
+        if by_row:
+            return by_row_costs(code, least, theta, proba)
         gate = by_cost(theta, slack * max(theta, NEAR))
         return gate.apply(Rating(code, 1 - least, least, proba))
     if proba.shape[1] == 2:  # NumPy reduces along a short last axis slowly.
@@ -36,6 +58,8 @@ def chows_rule(
     else:
         best = proba.max(axis=1)
         code = (proba >= (best - slack)[:, None]).argmax(axis=1)
+    if by_row:
+        return by_row_costs(code, others(proba, code, 0).sum(axis=1), theta, proba)
     doubt = None if quick and theta >= 2 * NEAR else others(proba, code, 0).sum(axis=1)
     return by_cost(theta, slack).apply(Rating(code, best, doubt, proba))
 

@@ -1,12 +1,17 @@
 """The gate that answers a chosen share of the rows, by splitting those tied at it."""
 
-import numpy as np
+from collections.abc import Callable
 
-from skreject._gates.gate import Gate, Rating
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._gates.gate import Gate, Rating, split_rows
 from skreject._gates.rounding import find_ceiling, tie_tolerance
 
 # The relative rounding error of a sum of weights.
 _SUM_SLACK = 1e-9
+# A threshold from fewer rows misses its coverage by more than about 0.07.
+_LEAST_ROWS = 30
 
 
 def by_coverage(rating: Rating, coverage: float) -> Gate:
@@ -30,6 +35,24 @@ def by_coverage(rating: Rating, coverage: float) -> Gate:
     if (below := scores[side == 0]).size:
         level -= coverage * (level - float(below.max()))
     return Gate.at(level, ceiling, tolerance=tolerance)
+
+
+def in_subgroups(
+    make_gate: Callable[[Rating], Gate], rating: Rating, n_subgroups: int, pooled: Gate
+) -> tuple[Gate, NDArray]:
+    """Set a gate for each subgroup, or for each class in it if `pooled` is by class.
+
+    One with too few rows gets the pooled gate. Also return the subgroups so small.
+    """
+    rows = np.array([np.ravel(field) for field in np.broadcast_arrays(*pooled)]).T
+    n_classes = len(rows)
+    cells = rating.subgroup * n_classes + rating.code * (n_classes > 1)
+    gates = [
+        make_gate(rating.take(own)) if len(own) >= _LEAST_ROWS else rows[k % n_classes]
+        for k, own in enumerate(split_rows(cells, n_subgroups * n_classes))
+    ]
+    fields = np.array(gates).T.reshape(-1, n_subgroups, *np.shape(pooled.threshold))
+    return Gate(*fields), np.bincount(rating.subgroup, None, n_subgroups) < _LEAST_ROWS
 
 
 def expected_miss(gate: Gate, rating: Rating, coverage: float) -> float:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import xlogy
 
 # Rounding allowed when a risk is compared with its bound.
 _RISK_SLACK = 1e-12
@@ -23,6 +22,18 @@ class Curve:
     coverage: NDArray
     errors: NDArray
     thresholds: NDArray
+    #: Each row's loss and weight, where the losses are not just 0 or 1.
+    losses: tuple[NDArray, NDArray] | None = None
+
+    @property
+    def best(self) -> "Curve":
+        """The curve of the same answers, were they ranked by their loss."""
+        if self.losses is not None:
+            loss, weights = self.losses
+            return build_curve(loss, -loss, weights)
+        right = max(1 - self.errors[-1], np.finfo(float).tiny)
+        errors = np.array([0.0, self.errors[-1]])
+        return Curve(np.array([right, 1.0]), errors, np.array([0.0, -1.0]))
 
     @property
     def risk(self) -> NDArray:
@@ -40,8 +51,7 @@ class Curve:
         return area
 
     def excess_aurc(self) -> float:
-        error = self.errors[-1]
-        return max(self.aurc() - float(error + xlogy(1 - error, 1 - error)), 0.0)
+        return max(self.aurc() - self.best.aurc(), 0.0)
 
     def augrc(self) -> float:
         step = np.diff(self.coverage)
@@ -56,13 +66,10 @@ class Curve:
         coverage = np.maximum(coverage, self.coverage[0])
         return np.interp(coverage, self.coverage, self.errors) / coverage
 
-    def best_risk_along(self, coverage: NDArray) -> NDArray:
-        """Return the selective risk if the same errors were ranked last."""
-        coverage = np.maximum(coverage, 1e-9)
-        return np.maximum(coverage - (1 - self.errors[-1]), 0) / coverage
-
     def coverage_at_risk(self, risk: float) -> float:
-        within = np.flatnonzero(self.errors <= (risk + _RISK_SLACK) * self.coverage)
+        within = np.flatnonzero(
+            self.errors <= (risk + _RISK_SLACK * max(risk, 1)) * self.coverage
+        )
         if not within.size:
             return 0.0
         last = within[-1]
@@ -80,8 +87,10 @@ def build_curve(
 
     `wrong` is a mask, or else each row's loss as a float.
     """
+    losses = None
     if wrong.dtype.kind == "f":
         weights = np.ones(len(wrong)) if weights is None else weights
+        losses = wrong, weights
         order = np.argsort(confidence)[::-1]
         order = order[weights[order] > 0]
         ends = _run_ends(ranked := confidence[order])
@@ -106,7 +115,7 @@ def build_curve(
         errors = np.maximum(-signed, 0.0).cumsum()[ends]
     errors /= rows[-1]
     rows /= rows[-1]
-    return Curve(rows, errors, thresholds)
+    return Curve(rows, errors, thresholds, losses)
 
 
 def _run_ends(ranked: NDArray) -> NDArray:

@@ -21,8 +21,10 @@ class Rating:
     doubt: NDArray | None = None
     #: A probability or margin for each class, if the classifier gave them on the way.
     scores: NDArray | None = None
-    # The rest is filled in for the gates that need it. Subgroups count from 0.
+    # The rest is filled in for the gates that need it. Subgroups count from 0, and so
+    # does the true class, which is -1 if it is none of the classifier's.
     wrong: Any = None
+    truth: Any = None
     weight: Any = None
     subgroup: Any = None
 
@@ -81,7 +83,7 @@ class Gate(NamedTuple):
     """Rows above the threshold pass, and rows at it pass with `tie_proba`.
 
     A row is at the threshold if it is within `tolerance` of it. Any field may be an
-    array, with an entry for each subgroup.
+    array with an entry for each subgroup, or a matrix with a column for each class too.
     """
 
     threshold: Any
@@ -97,15 +99,31 @@ class Gate(NamedTuple):
         threshold, doubt = unstretch(stretched, ceiling)
         return cls(threshold, ceiling=ceiling, doubt=doubt, **others)
 
+    @classmethod
+    def stack(cls, gates: Sequence[Self]) -> Self:
+        """Return the gate that has these, in turn, for its subgroups."""
+        return cls(*np.stack([np.broadcast_arrays(*gate) for gate in gates], axis=1))
+
+    def part(self, index: Any) -> Self:
+        """Return the gate of some subgroups or classes. That of one has floats."""
+        fields = (field[index] for field in np.broadcast_arrays(*self))
+        return type(self)(*(f.copy() if f.ndim else float(f) for f in fields))
+
+    def followed_by(self, other: Self) -> Self:
+        """Add a last subgroup, which is also where a subgroup of -1 leads."""
+        fields = np.broadcast_arrays(*self)
+        last = (np.broadcast_to(field, (1, *fields[0].shape[1:])) for field in other)
+        return type(self)(*map(np.concatenate, zip(fields, last, strict=True)))
+
     def apply(
         self, rating: Rating, coins: Callable[[NDArray], NDArray] | None = None
     ) -> Verdict:
         """Decide. `coins(rows)` gives numbers in [0, 1), or else split ties fail."""
         gate, confidence = self, rating.confidence
         if by_row := any(isinstance(field, np.ndarray) for field in self):
-            gate = Gate(
-                *(field[rating.subgroup] for field in np.broadcast_arrays(*self))
-            )
+            fields = np.broadcast_arrays(*self)
+            cell = (rating.subgroup, rating.code)[: fields[0].ndim]
+            gate = Gate(*(field[cell] for field in fields))
         level = gate.threshold
         # Further from the ceiling, stretching moves no row across the threshold.
         if by_row or level > gate.ceiling - 2 * NEAR:
@@ -128,5 +146,10 @@ def for_each_subgroup(
 ) -> Gate:
     """Set a gate on each subgroup's own rows, or on all rows if it has none."""
     masks = (rating.subgroup == subgroup for subgroup in range(n_subgroups))
-    gates = [make_gate(rating.take(mask) if mask.any() else rating) for mask in masks]
-    return Gate(*np.array(gates).T)
+    return Gate.stack([make_gate(rating.take(m) if m.any() else rating) for m in masks])
+
+
+def split_rows(subgroup: NDArray, n_subgroups: int) -> list[NDArray]:
+    """Return the rows of each subgroup."""
+    ends = np.bincount(subgroup, minlength=n_subgroups).cumsum()
+    return np.split(np.argsort(subgroup, kind="stable"), ends[:-1])

@@ -1,20 +1,21 @@
-"""The gate whose selective risk is bounded with high probability.
+"""The test of one bound, on a chain of candidate thresholds.
 
-Candidate thresholds are tested in turn, from the strictest to the most lenient. The
-chance of being fooled, delta, is a budget. It enters the sequence at a few candidates.
-One that passes its test hands on all that it holds, and one that fails loses it.
+The candidates are tested in turn, from the strictest to the most lenient. The chance
+of being fooled, delta, is a budget. It enters the chain at a few candidates. One that
+passes its test hands on all that it holds, and one that fails loses it.
 `docs/guarantees.md` has the proof, which needs the candidates and the entry points to
 be fixed without the certifying rows.
 """
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom
 
-from skreject._gates.gate import Gate, Rating
-from skreject._gates.rounding import find_ceiling, tie_tolerance
+from skreject._gates.rounding import tie_tolerance
 
 _N_CANDIDATES = 200
 _MAX_ENTRIES = 5
@@ -24,29 +25,26 @@ _HEADROOM = 1.3
 _LEAST_RATIO = 1.4
 # The last one stops short of full coverage by this share of the step between two.
 _LAST_GAP = 0.25
+# What the chains hand each other dwindles in each round. Stopping early is safe.
+_MAX_ROUNDS = 8
 
 
-def placing_rows(n_rows: int) -> int:
+def placing_rows(n_rows: int, n_chains: int = 1) -> int:
     """Return how many rows should place the candidates, for so many to certify.
 
-    That is a twentieth, up to 1,000. Of few rows it is a tenth, up to 15.
+    For each chain that is a twentieth, up to 1,000, or of few rows a tenth, up to 15.
     """
-    return min(max(n_rows // 20, min(n_rows // 10, 15)), 1000)
+    return min(max(n_rows // 20, min(n_rows // 10, 15 * n_chains)), 1000 * n_chains)
 
 
-def place_candidates(rating: Rating | None) -> tuple[NDArray, float]:
-    """Return stretched thresholds at even steps of coverage, and their ceiling.
-
-    They fall, and the last accepts all.
-    """
-    if rating is None:
-        return np.array([-np.inf]), np.inf
-    ceiling = find_ceiling(rating.confidence)
-    scores = rating.stretched(ceiling)
+def place_candidates(scores: NDArray) -> NDArray:
+    """Return thresholds at even steps of coverage. They fall, and the last is open."""
+    if not scores.size:
+        return np.array([-np.inf])
     shares = np.arange(1, _N_CANDIDATES) / _N_CANDIDATES
     levels = np.quantile(scores.astype(np.float64), 1 - shares)
     # Just below each level, so that rounding cannot split the rows tied at it.
-    return np.append(levels - tie_tolerance(scores), -np.inf), ceiling
+    return np.append(levels - tie_tolerance(scores), -np.inf)
 
 
 def rows_needed(max_risk: float, budget: float) -> int:
@@ -78,23 +76,65 @@ def share_budget(
     return shares + np.bincount(places, minlength=n_candidates) * (delta / n_entries)
 
 
-def by_guarantee(
-    rating: Rating, candidates: NDArray, ceiling: float, max_risk: float, delta: float
-) -> Gate:
-    """Return the gate of the most lenient candidate that passes, or else a shut one."""
-    scores = rating.stretched(ceiling).astype(np.float64)
-    # What `Gate.apply` would pass at each candidate, counted for all at once.
-    accepted, errors = (
-        len(part) - np.searchsorted(np.sort(part), candidates)
-        for part in (scores, scores[rating.wrong])
-    )
-    p_values = binom.cdf(errors, accepted, max_risk)
-    shares = share_budget(len(candidates), len(scores), max_risk, delta)
-    threshold, budget = np.inf, 0.0
-    for candidate, p_value, share in zip(candidates, p_values, shares, strict=True):
-        budget += share
-        if budget > 0 and p_value <= budget:
-            threshold = candidate
-        else:
-            budget = 0.0
-    return Gate.at(threshold, ceiling)
+class Chain(NamedTuple):
+    """Candidates, the evidence for each, and where its budget enters."""
+
+    candidates: NDArray
+    p_values: NDArray
+    shares: NDArray
+
+    @classmethod
+    def on(
+        cls,
+        scores: NDArray,
+        wrong: NDArray,
+        candidates: NDArray,
+        max_risk: float,
+        delta: float,
+    ) -> Self:
+        """Count what `Gate.apply` would pass at each candidate, for all at once."""
+        accepted, errors = (
+            len(part) - np.searchsorted(np.sort(part.astype(np.float64)), candidates)
+            for part in (scores, scores[wrong])
+        )
+        shares = share_budget(len(candidates), len(scores), max_risk, delta)
+        return cls(candidates, binom.cdf(errors, accepted, max_risk), shares)
+
+    def test(self, gift: float = 0.0) -> tuple[NDArray, float]:
+        """Return the candidates that pass, and the budget that comes out at the end.
+
+        A gift of more budget enters as the chain's own does.
+        """
+        shares = self.shares * (1 + gift / self.shares.sum())
+        passed, budget = np.zeros(len(shares), dtype=bool), 0.0
+        for place, p_value in enumerate(self.p_values.tolist()):
+            budget += shares[place]
+            passed[place] = budget > 0 and p_value <= budget
+            budget *= passed[place]
+        return self.candidates[passed], budget
+
+
+def pass_together(chains: Sequence[Chain]) -> list[NDArray]:
+    """Return each chain's passing candidates. What one has left goes to the others."""
+    results = [chain.test() for chain in chains]
+    for _ in range(_MAX_ROUNDS):
+        left = np.array([budget for _, budget in results])
+        if left.all() or not left.any():
+            break
+        gifts = (left.sum() - left) / (len(chains) - 1)
+        results = [chain.test(gift) for chain, gift in zip(chains, gifts, strict=True)]
+    return [passed for passed, _ in results]
+
+
+def miss_floor(missed: NDArray, n_rows: int, max_miss: float, delta: float) -> float:
+    """Return a threshold from which the bound on misses holds, or else infinity.
+
+    `missed` holds the scores of the wrong answers among a class's `n_rows`. A stricter
+    threshold never misses more, so this needs no candidates.
+    """
+    p_values = binom.cdf(np.arange(len(missed) + 1), n_rows, max_miss)
+    if (allowed := int((p_values <= delta).sum()) - 1) < 0:
+        return np.inf
+    if allowed == len(missed):
+        return -np.inf
+    return float(np.sort(missed)[::-1][allowed]) + tie_tolerance(missed)

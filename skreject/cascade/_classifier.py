@@ -42,7 +42,8 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
     stages : list of (str, classifier)
         From cheap to costly. Each gets all of X, and needs `predict_proba` or
         `decision_function`. Their parameters are nested as in a Pipeline. A
-        ``FrozenEstimator`` must not have been fitted on the rows given to `fit`.
+        ``FrozenEstimator``, or the model behind a :class:`PrecomputedClassifier`, must
+        not have been fitted on the rows given to `fit`.
     prices : dict, default=None
         The money that each stage costs for one row, 0 if it is not listed.
     error_cost : float, default=1.0
@@ -212,10 +213,13 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
             inputs.check_weights(sample_weight, n_rows),
             training.check_groups(groups, n_rows),
         )
-        classes = self._find_classes(data)
+        stages = {
+            k: training.freeze_outputs(stage, data) for k, stage in stages.items()
+        }
+        classes = self._find_classes(stages, data)
         matrix = agreed_cost_matrix(self.cost_matrix, stages.values(), classes)
         check_costs(self.cost, matrix)
-        fitted = self._calibrate(data)
+        fitted = self._calibrate(list(stages.values()), data)
         self._set_classes(classes)
         self.cost_matrix_, self._theta = matrix, float(self.cost)
         rows = reduce(np.intersect1d, (stage.rows for stage in fitted))
@@ -235,11 +239,11 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         inputs.record_columns(self, X)
         return self
 
-    def _find_classes(self, data: TrainingSet) -> NDArray:
+    def _find_classes(self, stages: dict[str, Any], data: TrainingSet) -> NDArray:
         """Return the labels of y, and any others that a frozen stage knows."""
         inputs.require_two_classes(labels := np.unique(data.y))
         classes = labels
-        for name, stage in self.stages:
+        for name, stage in stages.items():
             if isinstance(stage, FrozenEstimator):
                 inputs.check_columns(stage, data.X)
                 known = np.asarray(stage.classes_)
@@ -252,13 +256,13 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
                 classes = np.union1d(known, classes.astype(known.dtype))
         return classes
 
-    def _calibrate(self, data: TrainingSet) -> list[Calibration]:
+    def _calibrate(self, stages: list[Any], data: TrainingSet) -> list[Calibration]:
         """Fit all stages, and calibrate them on the same folds."""
         rng, folds = np.random.default_rng(params.draw_seed(self.random_state)), None
-        if not all(isinstance(stage, FrozenEstimator) for _, stage in self.stages):
+        if not all(isinstance(stage, FrozenEstimator) for stage in stages):
             training.warn_of_few_groups(data.groups)
             folds = shuffled_folds(self.cv, data, rng)
-        return [calibrate(s, data, "auto", folds, self.n_jobs) for _, s in self.stages]
+        return [calibrate(s, data, "auto", folds, self.n_jobs) for s in stages]
 
     def _offer(
         self, stage: Calibration, data: TrainingSet, rows: NDArray, price: float
@@ -353,7 +357,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         """
         verdict, depth = decide_in_turn(*self._stages(X))
         outlay = self._spend[depth] / self.error_cost
-        return self._score(verdict, y, sample_weight, outlay)
+        return self._score(X, verdict, y, sample_weight, outlay)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -6,13 +6,12 @@ from inspect import signature
 from typing import Any
 
 from numpy.typing import NDArray
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from skreject._core.decision import final_estimator, is_rejector
 from skreject._core.params import refuse
 from skreject._core.rejector import Rejector
-from skreject._core.training import TrainingSet, unfitted_copy
+from skreject._core.training import TrainingSet, is_frozen, unfitted_copy
 from skreject._core.warn import warn
 from skreject._gates.gate import Verdict
 from skreject.explore._trial import Examiner
@@ -49,7 +48,7 @@ def prepare_template(
     template = unfitted_copy(estimator)
     params = template.get_params()
     parts = [template, *params.values()]
-    if any(isinstance(part, FrozenEstimator) for part in parts):
+    if any(is_frozen(part) for part in parts):
         hint = "Each layer is fitted anew, on its own columns."
         raise refuse("estimator", "free of frozen models", estimator, hint)
     if get_tags(template).input_tags.pairwise:

@@ -517,7 +517,7 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         route = self._route(X)
         verdict, layer = route.decide()
         outlay = route.bills(layer) / self.error_cost if self.error_cost else 0.0
-        return self._score(verdict, y, sample_weight, outlay)
+        return self._score(X, verdict, y, sample_weight, outlay)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

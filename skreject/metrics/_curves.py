@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike, NDArray
 
-from skreject.metrics._ranking import POINT_RULES, read_curve
+from skreject.metrics.ranking import check_coverage, check_risk, read_curve
 
 
 def risk_coverage_curve(
@@ -10,6 +10,7 @@ def risk_coverage_curve(
     y_pred: ArrayLike,
     confidence: ArrayLike,
     *,
+    cost_matrix: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> tuple[NDArray, NDArray, NDArray]:
@@ -23,9 +24,11 @@ def risk_coverage_curve(
         A real class for every row, such as ``decide(model, X).label``.
     confidence : array-like of shape (n_samples,)
         Higher is answered first.
+    cost_matrix : array-like, default=None
+        As in :func:`rejection_risk`. The risk is then the mean loss of an answer.
     labels : array-like of shape (n_classes,), default=None
-        The model's classes. Needed only if one that `y_true` lacks looks like
-        a marker, as -1 does.
+        The model's classes. By default, those in `y_true`, sorted. Needed only if
+        `y_true` lacks one that is in `cost_matrix`, or that looks like a marker.
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each row.
 
@@ -46,7 +49,7 @@ def risk_coverage_curve(
     >>> coverage.tolist(), risk.tolist()
     ([0.25, 0.5, 1.0], [0.0, 0.0, 0.25])
     """
-    curve = read_curve(y_true, y_pred, confidence, labels, sample_weight)
+    curve = read_curve(y_true, y_pred, confidence, cost_matrix, labels, sample_weight)
     return curve.coverage, curve.risk, curve.thresholds
 
 
@@ -55,6 +58,7 @@ def aurc(
     y_pred: ArrayLike,
     confidence: ArrayLike,
     *,
+    cost_matrix: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
@@ -71,9 +75,11 @@ def aurc(
         A real class for every row, such as ``decide(model, X).label``.
     confidence : array-like of shape (n_samples,)
         Higher is answered first.
+    cost_matrix : array-like, default=None
+        As in :func:`rejection_risk`. The risk is then the mean loss of an answer.
     labels : array-like of shape (n_classes,), default=None
-        The model's classes. Needed only if one that `y_true` lacks looks like
-        a marker, as -1 does.
+        The model's classes. By default, those in `y_true`, sorted. Needed only if
+        `y_true` lacks one that is in `cost_matrix`, or that looks like a marker.
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each row.
 
@@ -89,7 +95,7 @@ def aurc(
     >>> round(aurc(y_true, y_pred, confidence), 4)
     0.0767
     """
-    curve = read_curve(y_true, y_pred, confidence, labels, sample_weight)
+    curve = read_curve(y_true, y_pred, confidence, cost_matrix, labels, sample_weight)
     return curve.aurc()
 
 
@@ -98,12 +104,14 @@ def excess_aurc(
     y_pred: ArrayLike,
     confidence: ArrayLike,
     *,
+    cost_matrix: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Return the AURC less that of a confidence which ranks every error last.
 
-    With an error rate of e, that best AURC is ``e + (1 - e) * log(1 - e)``.
+    With an error rate of e, that best AURC is ``e + (1 - e) * log(1 - e)``. With a
+    `cost_matrix`, the best confidence ranks the answers by their loss.
 
     Parameters
     ----------
@@ -113,9 +121,11 @@ def excess_aurc(
         A real class for every row, such as ``decide(model, X).label``.
     confidence : array-like of shape (n_samples,)
         Higher is answered first.
+    cost_matrix : array-like, default=None
+        As in :func:`rejection_risk`. The risk is then the mean loss of an answer.
     labels : array-like of shape (n_classes,), default=None
-        The model's classes. Needed only if one that `y_true` lacks looks like
-        a marker, as -1 does.
+        The model's classes. By default, those in `y_true`, sorted. Needed only if
+        `y_true` lacks one that is in `cost_matrix`, or that looks like a marker.
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each row.
 
@@ -131,7 +141,7 @@ def excess_aurc(
     >>> round(excess_aurc(y_true, y_pred, confidence), 4)
     0.0425
     """
-    curve = read_curve(y_true, y_pred, confidence, labels, sample_weight)
+    curve = read_curve(y_true, y_pred, confidence, cost_matrix, labels, sample_weight)
     return curve.excess_aurc()
 
 
@@ -140,6 +150,7 @@ def augrc(
     y_pred: ArrayLike,
     confidence: ArrayLike,
     *,
+    cost_matrix: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
@@ -155,9 +166,11 @@ def augrc(
         A real class for every row, such as ``decide(model, X).label``.
     confidence : array-like of shape (n_samples,)
         Higher is answered first.
+    cost_matrix : array-like, default=None
+        As in :func:`rejection_risk`. The risk is then the mean loss of an answer.
     labels : array-like of shape (n_classes,), default=None
-        The model's classes. Needed only if one that `y_true` lacks looks like
-        a marker, as -1 does.
+        The model's classes. By default, those in `y_true`, sorted. Needed only if
+        `y_true` lacks one that is in `cost_matrix`, or that looks like a marker.
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each row.
 
@@ -173,7 +186,7 @@ def augrc(
     >>> augrc(y_true, y_pred, confidence)
     0.0625
     """
-    curve = read_curve(y_true, y_pred, confidence, labels, sample_weight)
+    curve = read_curve(y_true, y_pred, confidence, cost_matrix, labels, sample_weight)
     return curve.augrc()
 
 
@@ -183,6 +196,7 @@ def risk_at_coverage(
     confidence: ArrayLike,
     *,
     coverage: float,
+    cost_matrix: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
@@ -198,9 +212,11 @@ def risk_at_coverage(
         Higher is answered first.
     coverage : float
         The share to answer, above 0 and at most 1.
+    cost_matrix : array-like, default=None
+        As in :func:`rejection_risk`. The risk is then the mean loss of an answer.
     labels : array-like of shape (n_classes,), default=None
-        The model's classes. Needed only if one that `y_true` lacks looks like
-        a marker, as -1 does.
+        The model's classes. By default, those in `y_true`, sorted. Needed only if
+        `y_true` lacks one that is in `cost_matrix`, or that looks like a marker.
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each row.
 
@@ -216,8 +232,8 @@ def risk_at_coverage(
     >>> round(risk_at_coverage(y_true, y_pred, confidence, coverage=0.75), 3)
     0.167
     """
-    curve = read_curve(y_true, y_pred, confidence, labels, sample_weight)
-    return curve.risk_at_coverage(POINT_RULES["coverage"]("coverage", coverage))
+    curve = read_curve(y_true, y_pred, confidence, cost_matrix, labels, sample_weight)
+    return curve.risk_at_coverage(check_coverage("coverage", coverage))
 
 
 def coverage_at_risk(
@@ -226,6 +242,7 @@ def coverage_at_risk(
     confidence: ArrayLike,
     *,
     risk: float,
+    cost_matrix: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> float:
@@ -244,9 +261,11 @@ def coverage_at_risk(
         Higher is answered first.
     risk : float
         The highest selective risk allowed.
+    cost_matrix : array-like, default=None
+        As in :func:`rejection_risk`. The risk is then the mean loss of an answer.
     labels : array-like of shape (n_classes,), default=None
-        The model's classes. Needed only if one that `y_true` lacks looks like
-        a marker, as -1 does.
+        The model's classes. By default, those in `y_true`, sorted. Needed only if
+        `y_true` lacks one that is in `cost_matrix`, or that looks like a marker.
     sample_weight : array-like of shape (n_samples,), default=None
         The weight of each row.
 
@@ -262,5 +281,5 @@ def coverage_at_risk(
     >>> round(coverage_at_risk(y_true, y_pred, confidence, risk=0.1), 3)
     0.625
     """
-    curve = read_curve(y_true, y_pred, confidence, labels, sample_weight)
-    return curve.coverage_at_risk(POINT_RULES["risk"]("risk", risk))
+    curve = read_curve(y_true, y_pred, confidence, cost_matrix, labels, sample_weight)
+    return curve.coverage_at_risk(check_risk(risk, cost_matrix))

@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
 from skreject._core.inputs import as_labels, check_weights, listing
-from skreject._core.loss import answer_loss, check_truth, find_errors, rejection_loss
+from skreject._core.loss import (
+    answer_loss,
+    check_truth,
+    find_errors,
+    read_cost,
+    rejection_loss,
+)
 from skreject._core.marker import (
     check_reject_label,
     could_be_marker,
@@ -18,7 +24,6 @@ from skreject._core.marker import (
     is_auto,
     resolve_marker,
 )
-from skreject._core.params import check_real
 from skreject._core.tables import is_missing, plain, take_metadata
 from skreject._core.warn import warn
 
@@ -45,7 +50,7 @@ class Outcomes:
         rows = self.accept_proba > 0
         loss = np.zeros(len(rows))
         loss[rows] = answer_loss(
-            self.y_true[rows], self.answers[rows], self.classes, cost_matrix
+            self.y_true, self.answers, self.classes, cost_matrix, rows
         )
         return loss
 
@@ -59,8 +64,8 @@ class Outcomes:
         coverage = self.coverage()
         return self.generalized_risk() / coverage if coverage > 0 else np.nan
 
-    def rejection_risk(self, cost: float, cost_matrix: Any = None) -> float:
-        cost = check_real("cost", cost, 0)
+    def rejection_risk(self, cost: Any, cost_matrix: Any = None) -> float:
+        cost = read_cost(cost, len(self.y_true))
         return self._mean(
             rejection_loss(self.loss(cost_matrix), self.accept_proba, cost)
         )

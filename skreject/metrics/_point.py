@@ -132,7 +132,7 @@ def rejection_risk(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
-    cost: float,
+    cost: float | ArrayLike,
     cost_matrix: ArrayLike | None = None,
     reject_label: Any = "auto",
     labels: ArrayLike | None = None,
@@ -146,11 +146,12 @@ def rejection_risk(
         The true labels.
     y_pred : array-like of shape (n_samples,)
         The output of `predict`: classes, and the marker for rejected rows.
-    cost : float
-        The cost of a rejection.
+    cost : float or array-like of shape (n_samples,)
+        The cost of a rejection, or that of each row.
     cost_matrix : array-like of shape (n_classes, n_classes), default=None
         ``cost_matrix[true, predicted]``, in the order of `labels`. It replaces
-        the 0/1 loss.
+        the 0/1 loss. It may also be of shape (n_samples, n_classes, n_classes), with a
+        matrix for each row.
     reject_label : str, number or None, default="auto"
         The marker. "auto" applies the estimators' rule to `labels`.
     labels : array-like of shape (n_classes,), default=None

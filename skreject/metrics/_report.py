@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.stats import beta
 
-from skreject._core.inputs import as_labels
 from skreject._core.loss import encode
-from skreject._core.marker import find_missing
 from skreject._core.params import check_flag, check_integer, check_real
+from skreject._core.report import write_table
+from skreject._core.subgroups import Subgroups
 from skreject.metrics._outcomes import read_outcomes
 
 _REPEATS_NOTE = (
@@ -22,7 +22,7 @@ def rejection_report(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
-    groups: ArrayLike | None = None,
+    groups: Any = None,
     confidence_level: float = 0.95,
     digits: int = 3,
     output_dict: bool = False,
@@ -42,8 +42,10 @@ def rejection_report(
         The true labels.
     y_pred : array-like of shape (n_samples,)
         The output of `predict`: classes, and the marker for rejected rows.
-    groups : array-like of shape (n_samples,), default=None
+    groups : array-like of shape (n_samples,) or (n_samples, n_columns), default=None
         A column to break the figures down by. Missing values form the group None.
+        Several columns, in a table or a list, give a line for each combination that
+        occurs, named by a tuple.
     confidence_level : float, default=0.95
         The level of each two-sided exact (Clopper-Pearson) interval.
     digits : int, default=3
@@ -107,22 +109,11 @@ def rejection_report(
     for line in report["predicted"].values():  # A rejected row has no prediction.
         line.update(coverage=np.nan, coverage_interval=(np.nan, np.nan))
     if groups is not None:
-        report["groups"] = lines(*_encode_groups(groups, n_rows))
+        report["groups"] = lines(*Subgroups.of(groups, n_rows, "groups"))
     if output_dict:
         return report
     repeats = whole and weights.max() > 1
     return _as_text(report, level, digits) + _REPEATS_NOTE * bool(repeats)
-
-
-def _encode_groups(groups: ArrayLike, n_rows: int) -> tuple[list[Any], NDArray]:
-    values = as_labels(groups, "groups", n_rows).astype(object)
-    missing = find_missing(values)
-    values[missing] = None
-    names = sorted(
-        set(values[~missing]), key=lambda name: (isinstance(name, str), name)
-    )
-    names += [None] * bool(missing.any())
-    return names, encode(values, np.array(names, dtype=object), "")
 
 
 def _line(totals: list[float], level: float, whole: bool) -> dict[str, Any]:
@@ -165,10 +156,4 @@ def _as_text(report: dict[str, Any], level: float, digits: int) -> str:
             blocks.append(
                 [cells(f"{title} {n}", line) for n, line in report[key].items()]
             )
-    widths = [max(len(row[i]) for block in blocks for row in block) for i in range(6)]
-
-    def write(row: list[str]) -> str:
-        figures = map(str.rjust, row[1:], widths[1:])
-        return "  ".join([row[0].ljust(widths[0]), *figures])
-
-    return "\n\n".join("\n".join(map(write, block)) for block in blocks)
+    return write_table(blocks)

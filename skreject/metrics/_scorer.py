@@ -5,22 +5,30 @@ from inspect import Parameter, signature
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skreject._core.decision import final_estimator, verdict_of
+from skreject._core.decision import unwrap, verdict_of
 from skreject._core.inputs import check_weights
-from skreject._core.loss import check_truth, find_errors
+from skreject._core.loss import (
+    answer_loss,
+    check_cost_matrix,
+    check_truth,
+    cost_matrix_of,
+    cost_of,
+    or_function,
+)
 from skreject._core.params import (
     ParameterError,
     check_flag,
     check_option,
     check_real,
+    optional,
     rule,
 )
 from skreject._gates.curve import Curve, build_curve
 from skreject.metrics._outcomes import Outcomes
-from skreject.metrics._ranking import POINT_RULES
+from skreject.metrics.ranking import check_coverage, check_risk
 
 # Name: (sign that makes higher better, the method that measures it).
 _AT_THE_GATE: dict[str, tuple[int, Callable[..., float]]] = {
@@ -66,7 +74,8 @@ class _RejectionScorer:
         sample_weight: ArrayLike | None = None,
         **metadata: Any,
     ) -> float:
-        verdict, rejector = verdict_of(estimator, X), final_estimator(estimator)
+        rejector, inner_X = unwrap(estimator, X)
+        verdict = verdict_of(rejector, inner_X)
         y_true = check_truth(y_true, len(verdict.code))
         weights, classes = check_weights(sample_weight, len(y_true)), rejector.classes_
         # A metric without weights cannot count a tied row in part.
@@ -74,18 +83,21 @@ class _RejectionScorer:
         outcomes = Outcomes(
             y_true, classes[verdict.code], 1.0 * answered, weights, classes
         )
-        kwargs = self._kwargs | metadata
         if callable(self._metric):
             fixed = {k: v for k, v in self._kwargs.items() if k not in metadata}
             value = outcomes.selective_score(self._metric, metadata, **fixed)
         elif self._metric in _OVER_THRESHOLDS:
-            wrong = find_errors(y_true, outcomes.answers)
-            curve = build_curve(wrong, verdict.ranking, weights)
+            kwargs = _with_costs(self._kwargs | metadata, X, classes)
+            matrix = kwargs.pop("cost_matrix", None)
+            loss = answer_loss(y_true, outcomes.answers, classes, matrix)
+            curve = build_curve(loss, verdict.ranking, weights)
             value = _OVER_THRESHOLDS[self._metric][1](curve, **kwargs)
         else:
+            kwargs = _with_costs(self._kwargs | metadata, X, classes)
             if self._metric == "rejection_risk" and "cost" not in kwargs:
                 matrix = getattr(rejector, "cost_matrix_", None)
-                kwargs = {"cost": rejector.cost, "cost_matrix": matrix} | kwargs
+                own = {"cost": rejector.cost, "cost_matrix": matrix}
+                kwargs = _with_costs(own, inner_X, classes) | kwargs
             value = _AT_THE_GATE[self._metric][1](outcomes, **kwargs)
         # NaN would win an argmax, and -inf loses every comparison.
         return -np.inf if np.isnan(value) else self._sign * float(value)
@@ -117,6 +129,15 @@ class _RejectionScorer:
         return request
 
 
+def _with_costs(kwargs: dict[str, Any], X: Any, classes: NDArray) -> dict[str, Any]:
+    """Return the arguments, with any function for a cost applied to X."""
+    if "cost" in kwargs:
+        kwargs["cost"] = cost_of(kwargs["cost"], X)
+    if "cost_matrix" in kwargs:
+        kwargs["cost_matrix"] = cost_matrix_of(kwargs["cost_matrix"], X, classes)
+    return kwargs
+
+
 def _further_parameters(metric: Any) -> dict[str, Parameter]:
     """Return the parameters of a user's metric, after y_true and y_pred."""
     if not callable(metric):
@@ -146,7 +167,8 @@ def make_rejection_scorer(
         argument that it requires, or that ``set_score_request`` asks for.
     **kwargs : dict
         The metric's own arguments. Without `cost`, "rejection_risk" takes the
-        costs of each estimator, which is no way to compare costs.
+        costs of each estimator, which is no way to compare costs. For costs by row,
+        `cost` and `cost_matrix` are functions of the X that the scorer gets.
 
     Returns
     -------
@@ -174,12 +196,19 @@ def make_rejection_scorer(
     check_option("metric", metric, _METRICS)
     sign, method = _METRICS[metric]
     # A search turns an error in a scorer into NaN, so mistakes are caught here.
-    optional = {"cost": 0.0} if metric == "rejection_risk" else {}
+    given = {"cost": 0.0} | kwargs if metric == "rejection_risk" else kwargs.copy()
+    if metric in _OVER_THRESHOLDS:
+        given.pop("cost_matrix", None)
     try:
-        signature(method).bind(None, **(optional | kwargs))
+        signature(method).bind(None, **given)
     except TypeError as error:
         raise ParameterError(f"Cannot score with {metric!r}: {error}.") from None
-    for name, check in (POINT_RULES | {"cost": rule(check_real, 0)}).items():
-        if name in kwargs:
-            check(name, kwargs[name])
+    rules = {
+        "coverage": check_coverage,
+        "risk": lambda _, risk: check_risk(risk, kwargs.get("cost_matrix")),
+        "cost": or_function(rule(check_real, 0)),
+        "cost_matrix": or_function(optional(lambda _, m: check_cost_matrix(m))),
+    }
+    for name, value in kwargs.items():
+        rules[name](name, value)
     return _RejectionScorer(metric, sign, kwargs)

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from skreject._core.decision import final_estimator, verdict_of
 from skreject._core.inputs import check_weights
-from skreject._core.loss import check_truth, find_errors
+from skreject._core.loss import answer_loss, check_truth, cost_matrix_of
 from skreject._gates.curve import Curve, build_curve
-from skreject.metrics import risk_coverage_curve
+from skreject.metrics.ranking import read_curve
 from skreject.plot._canvas import axes, literal, pyplot
 
 _GRID = np.linspace(0, 1, 501)
@@ -30,6 +30,9 @@ class RiskCoverageDisplay:
         The coverage and selective risk at the model's own gate.
     name : str, default=None
         The model's name in the legend.
+    best : tuple of ndarray, default=None
+        Where the risk is a mean loss under a cost matrix: the coverage and the risk of
+        the same answers, ranked by their loss.
 
     Attributes
     ----------
@@ -48,6 +51,8 @@ class RiskCoverageDisplay:
     [0.0, 0.5]
     """
 
+    best: tuple[NDArray, NDArray] | None = None
+
     def __init__(
         self,
         *,
@@ -56,12 +61,14 @@ class RiskCoverageDisplay:
         aurc: float | None = None,
         operating_point: tuple[float, float] | None = None,
         name: str | None = None,
+        best: tuple[NDArray, NDArray] | None = None,
     ) -> None:
         self.coverage = coverage
         self.risk = risk
         self.aurc = aurc
         self.operating_point = operating_point
         self.name = name
+        self.best = best
 
     @classmethod
     def from_estimator(
@@ -70,6 +77,7 @@ class RiskCoverageDisplay:
         X: Any,
         y: ArrayLike,
         *,
+        cost_matrix: Any = None,
         sample_weight: ArrayLike | None = None,
         name: str | None = None,
         ax: Any = None,
@@ -85,6 +93,10 @@ class RiskCoverageDisplay:
             Rows that it was not fitted on.
         y : array-like of shape (n_samples,)
             Their labels.
+        cost_matrix : array-like or callable, default=None
+            Draws the mean loss of an answer, and not the error rate. It is one matrix
+            in the order of `classes_`, one for each row, or a function of X that gives
+            those.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row.
         name : str, default=None
@@ -103,7 +115,8 @@ class RiskCoverageDisplay:
         verdict, rejector = verdict_of(estimator, X), final_estimator(estimator)
         y = check_truth(y, len(verdict.code), "y")
         weights = check_weights(sample_weight, len(y))
-        wrong = find_errors(y, rejector.classes_[verdict.code])
+        matrix = cost_matrix_of(cost_matrix, X, classes := rejector.classes_)
+        wrong = answer_loss(y, classes[verdict.code], classes, matrix)
         display = cls._of(build_curve(wrong, verdict.ranking, weights))
         both = [verdict.chance, verdict.chance * wrong]
         coverage, errors = np.average(both, axis=1, weights=weights).tolist()
@@ -118,6 +131,7 @@ class RiskCoverageDisplay:
         y_pred: ArrayLike,
         confidence: ArrayLike,
         *,
+        cost_matrix: ArrayLike | None = None,
         labels: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         name: str | None = None,
@@ -128,7 +142,7 @@ class RiskCoverageDisplay:
 
         Parameters
         ----------
-        y_true, y_pred, confidence, labels, sample_weight : array-like
+        y_true, y_pred, confidence, cost_matrix, labels, sample_weight : array-like
             As for :func:`~skreject.metrics.risk_coverage_curve`.
         name : str, default=None
             The name in the legend.
@@ -142,16 +156,18 @@ class RiskCoverageDisplay:
         display : RiskCoverageDisplay
             The figures and the artists.
         """
-        coverage, risk, thresholds = risk_coverage_curve(
-            y_true, y_pred, confidence, labels=labels, sample_weight=sample_weight
+        display = cls._of(
+            read_curve(y_true, y_pred, confidence, cost_matrix, labels, sample_weight)
         )
-        display = cls._of(Curve(coverage, coverage * risk, thresholds))
         display.name = name
         return display.plot(ax, **kwargs)
 
     @classmethod
     def _of(cls, curve: Curve) -> Self:
-        return cls(coverage=curve.coverage, risk=curve.risk, aurc=curve.aurc())
+        display = cls(coverage=curve.coverage, risk=curve.risk, aurc=curve.aurc())
+        if curve.losses is not None:
+            display.best = (best := curve.best).coverage, best.risk
+        return display
 
     def plot(
         self,
@@ -188,7 +204,7 @@ class RiskCoverageDisplay:
         # Across a tie the curve bends, so joining its points would be wrong.
         coverage, risk = np.asarray(self.coverage), np.asarray(self.risk)
         along = np.union1d(_GRID, coverage[:: len(coverage) // 5000 + 1])
-        curve = Curve(coverage, coverage * risk, np.empty(0))
+        curve = _as_curve(coverage, risk)
         (self.line_,) = ax.plot(
             along, curve.risk_along(along), **{"label": label} | kwargs
         )
@@ -200,8 +216,9 @@ class RiskCoverageDisplay:
 
         self.best_line_ = self.point_ = None
         if show_best:
-            best = curve.best_risk_along(along)
-            (self.best_line_,) = ax.plot(along, best, ":", color=colour)
+            best = curve.best if self.best is None else _as_curve(*self.best)
+            risks = best.risk_along(along)
+            (self.best_line_,) = ax.plot(along, risks, ":", color=colour)
             explain("Best possible ranking", linestyle=":")
         if self.operating_point is not None and self.operating_point[0] > 0:
             style = {
@@ -214,7 +231,8 @@ class RiskCoverageDisplay:
                 *self.operating_point, color=colour, zorder=3, **style
             )
             explain("Operating point", **style)
-        ax.set(xlabel="Coverage", ylabel="Selective risk", xlim=(0, 1.01))
+        ylabel = "Selective risk" if self.best is None else "Mean loss of an answer"
+        ax.set(xlabel="Coverage", ylabel=ylabel, xlim=(0, 1.01))
         # Models first, then the entries that explain the styles.
         entries = zip(*ax.get_legend_handles_labels(), strict=True)
         ranked = sorted(
@@ -223,3 +241,7 @@ class RiskCoverageDisplay:
         )
         ax.legend(*zip(*ranked, strict=True), loc="best")
         return self
+
+
+def _as_curve(coverage: NDArray, risk: NDArray) -> Curve:
+    return Curve(coverage, coverage * risk, np.empty(0))

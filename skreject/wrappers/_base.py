@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,9 @@ from sklearn.utils import Tags, get_tags, metadata_routing
 from sklearn.utils.metaestimators import available_if
 
 from skreject._core import inputs, training
-from skreject._core.params import check_parameters, refuse
+from skreject._core.loss import or_function
+from skreject._core.params import check_cost, check_parameters, refuse
+from skreject._core.precomputed import stated_confidence, states_confidence
 from skreject._core.rejector import Rejector, tags_of
 from skreject._core.tables import count_rows, take_columns
 from skreject._core.training import TrainingSet, fit_clone
@@ -49,18 +51,27 @@ class Wrapper(MetaEstimatorMixin, Rejector):
     """A rejector that puts a gate on another classifier's answers."""
 
     _parameter_rules = Rejector._parameter_rules | {
+        "cost": or_function(check_cost),
         "estimator": training.check_classifier,
         "confidence": _check_confidence,
     }
+
+    #: What stored models from before these were added get.
+    _added_parameters: ClassVar[dict[str, Any]] = {}
+    _added_attributes: ClassVar[dict[str, Any]] = {}
 
     estimator: Any
     confidence: Any
     #: From `find_safe_leads`. Stored 0.1 models have none, and ask `predict`.
     _safe_leads: NDArray | None = None
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        fitted = self._added_attributes if "classes_" in state else {}
+        super().__setstate__(self._added_parameters | fitted | state)
+
     @property
     def _frozen(self) -> bool:
-        return isinstance(self.estimator, FrozenEstimator)
+        return training.is_frozen(self.estimator)
 
     @property
     def _learns_nothing(self) -> bool:
@@ -101,20 +112,24 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         groups = training.check_groups(groups, n_rows)
         if self._splits_rows:
             training.warn_of_few_groups(groups)
-        return TrainingSet(X, y, weights, groups, dict(params), pairwise)
+        return TrainingSet(
+            X, y, weights, groups, dict(params), pairwise, has_labels=not unlabelled
+        )
 
     def _fit_classifier(
         self,
         data: TrainingSet,
         rows: NDArray | None = None,
-        fit: Callable[[TrainingSet], Any] | None = None,
+        fit: Callable[[Any, TrainingSet], Any] = fit_clone,
     ) -> None:
         """Set `estimator_`, the confidence and the attributes that describe X and y."""
         self.estimator_, self.confidence_ = fit_pair(
-            fit or partial(fit_clone, self.estimator),
+            partial(fit, training.freeze_outputs(self.estimator, data)),
             self.confidence,
             data if rows is None else data.subset(rows),
         )
+        if self._takes_stated_confidence():
+            self.confidence_ = stated_confidence
         classes = np.asarray(self.estimator_.classes_)
         self._set_classes(classes, None if self._frozen else np.unique(data.y))
         self._kernel_columns = rows if data.pairwise else None
@@ -126,6 +141,12 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         if hasattr(self.estimator_, "feature_names_in_") and not data.pairwise:
             self.feature_names_in_ = self.estimator_.feature_names_in_
         inputs.record_columns(self, data.X)
+
+    def _takes_stated_confidence(self) -> bool:
+        """Whether "auto" means a column of X, which may be on any scale."""
+        frozen = isinstance(self.estimator_, FrozenEstimator)
+        stand_in = frozen and states_confidence(self.estimator_.estimator)
+        return stand_in and self.confidence == "auto"
 
     def _inputs(self, X: Any) -> Any:
         """Check X. Of a kernel matrix, keep the classifier's own training rows."""

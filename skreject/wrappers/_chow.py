@@ -1,21 +1,25 @@
 """Chow's rule: reject when the best answer is expected to lose too much."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._core import params as checks
 from skreject._core.calibration import METHODS, Calibration, calibrate
 from skreject._core.decision import final_estimator
 from skreject._core.inputs import listing
-from skreject._core.loss import check_cost_matrix, check_costs
+from skreject._core.loss import check_cost_matrix, cost_matrix_of, cost_of, or_function
 from skreject._core.params import optional, refuse, rule
+from skreject._core.precomputed import warn_of_two_orders
 from skreject._core.rejector import atomic
 from skreject._core.scores import are_probabilities, probabilities
 from skreject._core.splits import check_folds
+from skreject._core.tables import headers
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._core.warn import warn
-from skreject._gates.cost import by_cost, chows_rule
+from skreject._gates.cost import by_cost, by_row_costs, chows_rule
 from skreject._gates.gate import Verdict
 from skreject._gates.rounding import rounding_error
 from skreject.wrappers._base import Wrapper
@@ -32,16 +36,20 @@ class RejectOptionClassifier(Wrapper):
     Parameters
     ----------
     estimator : classifier
-        It is cloned and fitted, or used as it is if it is a ``FrozenEstimator``.
-        It needs `predict_proba`, unless `calibration` or `confidence` is set.
-    cost : float, default=0.2
+        It is cloned and fitted, or used as it is if it is a ``FrozenEstimator`` or a
+        :class:`PrecomputedClassifier`. It needs `predict_proba`, unless
+        `calibration` or `confidence` is set.
+    cost : float or callable, default=0.2
         What a rejection really costs, an error costing 1. `score` uses it. To
         search over it, score with a fixed ``make_rejection_scorer(cost=...)``.
+        A callable takes X and gives a cost for each row. The confidence is then
+        that cost less the expected loss, and is accepted from 0.
     theta : float, default=None
         A row is accepted when its expected loss is at most this. None means `cost`.
-    cost_matrix : array-like of shape (n_classes, n_classes), default=None
+    cost_matrix : array-like of shape (n_classes, n_classes) or callable, default=None
         ``cost_matrix[true, predicted]``, in the order of `classes_` and the units
-        of `cost`. It replaces the 0/1 loss, also in `score`.
+        of `cost`. It replaces the 0/1 loss, also in `score`. A callable takes X and
+        gives a matrix for each row, of shape (n_samples, n_classes, n_classes).
     calibration : {"auto", "sigmoid", "isotonic", "temperature"}, default=None
         "auto" picks the simplest correction that held-out rows call for, and fits
         the classifier on all rows. The others are the methods of
@@ -68,14 +76,15 @@ class RejectOptionClassifier(Wrapper):
         The fitted classifier, inside a ``CalibratedClassifierCV`` if calibrated.
     calibration_ : str or None
         The method used. "auto" chooses None, "temperature", "offsets" (a
-        temperature, and an offset for each class) or "monotone" (a monotone map of
-        the top class's probability as well).
+        temperature, and an offset for each class), "matrix" (each class's score
+        counts for every class) or "monotone" (a monotone map of the top class's
+        probability as well).
     confidence_ : str, callable or LearnedConfidence
         `confidence`, fitted if it is learned.
-    theta_ : float
+    theta_ : float or callable
         The level that the rule runs at.
-    cost_matrix_ : ndarray of shape (n_classes, n_classes) or None
-        `cost_matrix` as an array.
+    cost_matrix_ : ndarray of shape (n_classes, n_classes), callable or None
+        `cost_matrix`, as an array unless it is a callable.
     classes_ : ndarray of shape (n_classes,)
         The real classes.
     reject_label_ : str, number or None
@@ -100,7 +109,8 @@ class RejectOptionClassifier(Wrapper):
     __metadata_request__fit = {"sample_weight": True, "groups": True}  # noqa: RUF012
     # Without a cost matrix, cost and theta are also held to at most 1.
     _parameter_rules = Wrapper._parameter_rules | {
-        "cost": rule(checks.check_real, 0),
+        "cost": or_function(rule(checks.check_real, 0)),
+        "cost_matrix": or_function(optional(lambda _, m: check_cost_matrix(m))),
         "theta": optional(checks.check_real, 0),
         "calibration": rule(checks.check_option, (None, *METHODS)),
         "cv": check_folds,
@@ -111,9 +121,9 @@ class RejectOptionClassifier(Wrapper):
         self,
         estimator: Any,
         *,
-        cost: float = 0.2,
+        cost: float | Callable[[Any], ArrayLike] = 0.2,
         theta: float | None = None,
-        cost_matrix: ArrayLike | None = None,
+        cost_matrix: ArrayLike | Callable[[Any], ArrayLike] | None = None,
         calibration: str | None = None,
         confidence: Any = "auto",
         cv: Any = 5,
@@ -164,19 +174,16 @@ class RejectOptionClassifier(Wrapper):
         data = self._read(X, y, sample_weight, groups, params, labels_optional=unneeded)
         calibrations: list[Calibration] = []
 
-        def fit(data: TrainingSet) -> Any:
+        def fit(estimator: Any, data: TrainingSet) -> Any:
             if self.calibration is None:
-                return self._fit_uncalibrated(data)
+                return self._fit_uncalibrated(estimator, data)
             calibrations.append(
-                calibrate(self.estimator, data, self.calibration, self.cv, self.n_jobs)
+                calibrate(estimator, data, self.calibration, self.cv, self.n_jobs)
             )
             return calibrations[-1].classifier
 
         self._fit_classifier(data, fit=fit)
-        self.theta_ = float(self.cost if self.theta is None else self.theta)
-        self.cost_matrix_ = None
-        if self.cost_matrix is not None:
-            self.cost_matrix_ = check_cost_matrix(self.cost_matrix, self.classes_)
+        self._set_costs(data.X)
         # The first is of all rows. Any others were for the folds of the confidence.
         self.calibration_ = calibrations[0].method if calibrations else None
         if calibrations and self.confidence == "auto":
@@ -195,8 +202,8 @@ class RejectOptionClassifier(Wrapper):
 
     def _check_parameters(self) -> None:
         """Apply the table, and the rules that depend on two parameters."""
-        check_costs(self.cost, self.cost_matrix)
         if self.cost_matrix is None:
+            or_function(checks.check_cost)("cost", self.cost)
             optional(checks.check_real, 0, 1)("theta", self.theta)
         checks.check_parameters(self)
         if self.confidence in ("margin", "entropy"):
@@ -208,8 +215,30 @@ class RejectOptionClassifier(Wrapper):
             expected = "'auto' with a cost_matrix"
             raise refuse("confidence", expected, self.confidence, hint)
 
-    def _fit_uncalibrated(self, data: TrainingSet) -> Any:
-        classifier = fit_clone(self.estimator, data)
+    def _set_costs(self, X: Any) -> None:
+        """Set the level and the matrix, and try any function on these rows."""
+        level: Any = self.cost if self.theta is None else self.theta
+        self.theta_ = level if callable(level) else float(level)
+        self.cost_matrix_: Any = self.cost_matrix
+        cost_matrix_of(self.cost_matrix, X, self.classes_)
+        cost = cost_of(self.cost, X)
+        if self.cost_matrix is None:
+            if np.min(cost) > 1:
+                warn(
+                    "cost is above 1 in every row, which is more than an error costs, "
+                    "so nothing will be rejected. For costs in money, also give a "
+                    "cost_matrix."
+                )
+        elif not callable(self.cost_matrix):
+            self.cost_matrix_ = check_cost_matrix(self.cost_matrix, self.classes_)
+            if not headers(self.cost_matrix):
+                warn_of_two_orders(self.estimator, self.classes_)
+
+    def _takes_stated_confidence(self) -> bool:
+        return self.cost_matrix is None and super()._takes_stated_confidence()
+
+    def _fit_uncalibrated(self, estimator: Any, data: TrainingSet) -> Any:
+        classifier = fit_clone(estimator, data)
         if self.confidence == "auto" and not hasattr(classifier, "predict_proba"):
             raise ValueError(
                 f"Chow's rule needs predict_proba, which "
@@ -219,6 +248,8 @@ class RejectOptionClassifier(Wrapper):
         return classifier
 
     def _warn_if_none_passes(self, held_out: NDArray) -> None:
+        if callable(self.theta_) or callable(self.cost_matrix_):
+            return
         verdict = chows_rule(held_out, self.theta_, self.cost_matrix_)
         if not verdict.accepted.any():
             way_out = "" if self.calibration == "auto" else "Try calibration='auto'. "
@@ -239,7 +270,8 @@ class RejectOptionClassifier(Wrapper):
         self._check_fitted()
         if self.confidence_ == "auto":
             proba = probabilities(self.estimator_, self._inputs(X))
-            return chows_rule(proba, self.theta_, self.cost_matrix_, quick=quick)
+            matrix = cost_matrix_of(self.cost_matrix_, X, self.classes_)
+            return chows_rule(proba, cost_of(self.theta_, X), matrix, quick=quick)
         rating = self._rate(X)
         if not are_probabilities(confidence := rating.confidence):
             outside = confidence[(confidence < 0) | (confidence > 1)]
@@ -247,4 +279,7 @@ class RejectOptionClassifier(Wrapper):
                 "Chow's rule needs confidence to be a probability, got "
                 f"{listing(outside)}. CoverageThresholdWrapper takes any score."
             )
+        if callable(self.theta_):
+            loss = 1 - confidence if rating.doubt is None else rating.doubt
+            return by_row_costs(rating.code, loss, cost_of(self.theta_, X), confidence)
         return by_cost(self.theta_, rounding_error(confidence)).apply(rating)

@@ -1,8 +1,9 @@
 """A gate that answers a chosen share of the rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,14 +11,15 @@ from sklearn.utils import Tags
 
 from skreject._core import params as checks
 from skreject._core.folds import for_classes, out_of_fold
-from skreject._core.inputs import check_weights
+from skreject._core.inputs import check_weights, listing
 from skreject._core.rejector import atomic
 from skreject._core.splits import check_folds, hold_out, make_folds, require_classes
+from skreject._core.subgroups import check_by, find_subgroups, read_subgroups, settle_by
 from skreject._core.tables import count_rows, take_rows
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._core.warn import warn
-from skreject._gates.coverage import by_coverage, expected_miss
-from skreject._gates.gate import Rating, Verdict, for_each_subgroup
+from skreject._gates.coverage import by_coverage, expected_miss, in_subgroups
+from skreject._gates.gate import Gate, Rating, Verdict, for_each_subgroup
 from skreject.wrappers._base import Wrapper, fit_pair
 from skreject.wrappers._confidence import find_safe_leads, rate
 from skreject.wrappers._row_hash import choose_precision, row_coins
@@ -48,12 +50,18 @@ class CoverageThresholdWrapper(Wrapper):
     Parameters
     ----------
     estimator : classifier
-        It is cloned and fitted. For a ``FrozenEstimator`` all rows set the
-        threshold, and they must not be those that it was fitted on.
+        It is cloned and fitted. For a ``FrozenEstimator`` or a
+        :class:`PrecomputedClassifier` all rows set the threshold, and they must not be
+        those that the model was fitted on.
     coverage : float, default=0.8
         The share of rows to answer, above 0 and at most 1.
-    cost : float, default=0.2
-        What a rejection costs, an error costing 1. Only `score` uses it.
+    by : str, int, list of them or callable, default=None
+        The target is met in each subgroup, named by a column of X, by several, or by
+        a function of X. One that is unseen, or has under 30 rows to set its
+        threshold, gets the threshold of all rows.
+    cost : float or callable, default=0.2
+        What a rejection costs, an error costing 1. Only `score` uses it. A callable
+        takes X and gives a cost for each row.
     confidence : str, callable or LearnedConfidence, default="auto"
         "auto" is a wrapped rejector's own confidence, else the probability of
         the predicted class, else the decision margin. "margin" is that
@@ -84,11 +92,14 @@ class CoverageThresholdWrapper(Wrapper):
         The fitted classifier.
     confidence_ : str, callable or LearnedConfidence
         `confidence`, fitted if it is learned.
-    threshold_ : float or ndarray of shape (n_classes,)
-        Rows above it are accepted. An array if `per_class`; a class that was
-        never predicted gets the overall threshold.
-    tie_proba_ : float or ndarray of shape (n_classes,)
-        The probability of accepting a row at the threshold.
+    threshold_ : float or ndarray
+        Rows above it are accepted. It has an axis for the subgroups with `by`, and
+        then one for the classes with `per_class`. A class that was never predicted
+        gets the overall threshold.
+    tie_proba_ : float or ndarray
+        The probability of accepting a row at the threshold, in the same shape.
+    subgroups_ : list or None
+        The subgroups, sorted. Several columns give tuples, and a gap is None.
     classes_ : ndarray of shape (n_classes,)
         The real classes.
     reject_label_ : str, number or None
@@ -114,10 +125,16 @@ class CoverageThresholdWrapper(Wrapper):
     __metadata_request__fit = {"sample_weight": True, "groups": True}  # noqa: RUF012
     _parameter_rules = Wrapper._parameter_rules | {
         "coverage": checks.rule(checks.check_real, 0, 1, ends="(]"),
+        "by": check_by,
         "cv": _check_cv,
         "per_class": checks.check_flag,
         "tie_break": checks.rule(checks.check_option, _TIE_BREAKS),
         "n_jobs": checks.check_n_jobs,
+    }
+    _added_parameters: ClassVar = Wrapper._added_parameters | {"by": None}
+    _added_attributes: ClassVar = Wrapper._added_attributes | {
+        "_by": None,
+        "subgroups_": None,
     }
 
     def __init__(
@@ -125,7 +142,8 @@ class CoverageThresholdWrapper(Wrapper):
         estimator: Any,
         *,
         coverage: float = 0.8,
-        cost: float = 0.2,
+        by: Any = None,
+        cost: float | Callable[[Any], ArrayLike] = 0.2,
         confidence: Any = "auto",
         cv: Any = 0.25,
         per_class: bool = False,
@@ -136,6 +154,7 @@ class CoverageThresholdWrapper(Wrapper):
     ) -> None:
         self.estimator = estimator
         self.coverage = coverage
+        self.by = by
         self.cost = cost
         self.confidence = confidence
         self.cv = cv
@@ -180,6 +199,7 @@ class CoverageThresholdWrapper(Wrapper):
             X, y, sample_weight, groups, params, labels_optional=self._learns_nothing
         )
         weights = data.row_weights
+        find_subgroups(settle_by(self.by, X), X)  # To fail before a long fit.
         if not (self._learns_nothing or _is_share(self.cv)):
             return self._fit_out_of_fold(data)
         train = None
@@ -205,7 +225,8 @@ class CoverageThresholdWrapper(Wrapper):
         Returns
         -------
         self : CoverageThresholdWrapper
-            The estimator, at its current `coverage`. The classifier is unchanged.
+            The estimator, at its current `coverage` and `by`. The classifier is
+            unchanged.
         """
         checks.check_parameters(self)
         weights = 1 if sample_weight is None else sample_weight
@@ -222,7 +243,8 @@ class CoverageThresholdWrapper(Wrapper):
     def _fit_out_of_fold(self, data: TrainingSet) -> Self:
         folds, weights = make_folds(self.cv, data), data.row_weights
         self._fit_classifier(data)
-        fit = partial(_fit_fold, self.estimator, self.confidence, self.classes_)
+        estimator = self.estimator_ if self._frozen else self.estimator
+        fit = partial(_fit_fold, estimator, self.confidence, self.classes_)
         rows, parts = out_of_fold(fit, _rate_fold, data, folds, self.n_jobs)
         on_training_rows, on_test_rows = map(Rating.join, zip(*parts, strict=True))
         self._set_gate(take_rows(data.X, rows), on_test_rows, weights[rows])
@@ -230,8 +252,11 @@ class CoverageThresholdWrapper(Wrapper):
         # Training rows flatter a model, but they flatter the folds' models alike.
         # What is left of the difference is the refit's change of scale.
         rows = np.concatenate([train for train, _ in folds])
-        before = np.average(self._apply(on_training_rows).chance, weights=weights[rows])
-        after = np.average(self._apply(self._rate(data.X)).chance, weights=weights)
+        subgroup = self._subgroup_of(data.X)
+        before = self._apply(on_training_rows, subgroup[rows]).chance
+        before = np.average(before, weights=weights[rows])
+        after = self._apply(self._rate(data.X), subgroup).chance
+        after = np.average(after, weights=weights)
         if abs(after - before) > _NOTABLE_MISS + 0.5 / np.sqrt(len(weights)):
             expected = np.clip(self.coverage + after - before, 0, 1)
             warn(
@@ -244,6 +269,7 @@ class CoverageThresholdWrapper(Wrapper):
     def _set_gate(self, X: Any, rating: Rating, weights: Any) -> None:
         if not (used := np.flatnonzero(weights)).size:
             raise ValueError("The rows that set the threshold all have zero weight.")
+        subgroups = find_subgroups(by := settle_by(self.by, X), X)
         subgroup = rating.code if self.per_class else np.zeros_like(rating.code)
         rows = replace(rating, weight=weights, subgroup=subgroup).take(used)
         make_gate = partial(by_coverage, coverage=self.coverage)
@@ -252,11 +278,22 @@ class CoverageThresholdWrapper(Wrapper):
         else:
             gate = make_gate(rows)
         miss = expected_miss(gate, rows, self.coverage)
-        if whole := {"accept": np.ceil, "reject": np.floor}.get(self.tie_break):
-            gate = gate._replace(tie_proba=whole(gate.tie_proba))
+        pooled, self._pooled_fields = gate, self._settle_ties(gate)._asdict()
+        self._by, self.subgroups_ = by, None if by is None else subgroups.names
+        is_small = np.zeros(0, dtype=bool)
+        if by is not None:
+            rows.subgroup, n_subgroups = subgroups.codes[used], len(subgroups.names)
+            gate, is_small = in_subgroups(make_gate, rows, n_subgroups, pooled)
         self._hash_precision = choose_precision(X, used)
-        self._gate, self.tie_proba_ = gate, gate.tie_proba
+        self._gate = gate = self._settle_ties(gate)
+        self.tie_proba_ = gate.tie_proba
         self._tosses_fresh_coins = self.tie_break == "random"
+        if small := [subgroups.names[k] for k in np.flatnonzero(is_small)]:
+            warn(
+                f"Too few rows set the threshold in the subgroups {listing(small)}, so "
+                "they get that of all rows and may miss the coverage. Merge them with "
+                "others, or recalibrate on more rows, which need no labels."
+            )
         if abs(miss) > _NOTABLE_MISS:
             warn(
                 f"Too few rows set the threshold: {len(used)}. On average it will "
@@ -265,7 +302,12 @@ class CoverageThresholdWrapper(Wrapper):
                 "need no labels."
             )
         if not self._tosses_fresh_coins:
-            self._warn_if_out_of_reach(self._apply(rating, X), weights / weights.sum())
+            verdict = self._apply(rating, subgroups.codes, X)
+            self._warn_if_out_of_reach(verdict, weights / weights.sum())
+
+    def _settle_ties(self, gate: Gate) -> Gate:
+        whole = {"accept": np.ceil, "reject": np.floor}.get(self.tie_break)
+        return gate._replace(tie_proba=whole(gate.tie_proba)) if whole else gate
 
     def _warn_if_out_of_reach(self, verdict: Verdict, shares: NDArray) -> None:
         reached = shares @ verdict.accepted
@@ -281,11 +323,17 @@ class CoverageThresholdWrapper(Wrapper):
                 f"{self.coverage}, because {cause}. tie_break={way_out!r} splits them."
             )
 
-    def _apply(self, rating: Rating, X: Any = None) -> Verdict:
+    def _subgroup_of(self, X: Any) -> NDArray:
+        return read_subgroups(self._by, X).among(self.subgroups_ or [None])
+
+    def _apply(self, rating: Rating, subgroup: Any, X: Any = None) -> Verdict:
         """Put the rows to the gate. Without their X, no coins are tossed."""
         coins = None if X is None else partial(self._coins, X)
         gate = self._gate._replace(tie_proba=self.tie_proba_)
-        return gate.apply(replace(rating, subgroup=rating.code), coins)
+        if self._by is None:
+            return gate.apply(replace(rating, subgroup=rating.code), coins)
+        gate = gate.followed_by(Gate(**self._pooled_fields))
+        return gate.apply(replace(rating, subgroup=subgroup), coins)
 
     def _coins(self, X: Any, rows: NDArray) -> NDArray:
         if self._tosses_fresh_coins:
@@ -293,7 +341,8 @@ class CoverageThresholdWrapper(Wrapper):
         return row_coins(take_rows(X, rows), self._seed, self._hash_precision)
 
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
-        return self._apply(self._rate(X), X)
+        rating = self._rate(X)
+        return self._apply(rating, self._by and self._subgroup_of(X), X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,8 @@
 """A gate with a guarantee on the error rate among its answers."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,18 +10,43 @@ from numpy.typing import ArrayLike, NDArray
 from skreject._core.inputs import check_target, check_weights, listing
 from skreject._core.loss import find_errors
 from skreject._core.marker import find_marker
-from skreject._core.params import check_parameters, check_real, draw_seed, rule
+from skreject._core.params import (
+    check_bound,
+    check_parameters,
+    check_real,
+    draw_seed,
+    optional,
+    refuse,
+    rule,
+)
 from skreject._core.rejector import atomic
 from skreject._core.splits import require_classes, shuffle_units
-from skreject._core.tables import count_rows, take_rows
+from skreject._core.subgroups import (
+    Subgroups,
+    check_by,
+    find_subgroups,
+    read_subgroups,
+    settle_by,
+)
+from skreject._core.tables import count_rows, distinct, take_rows
 from skreject._core.training import TrainingSet, check_groups, warn_of_few_groups
 from skreject._core.warn import warn
 from skreject._gates import guarantee
-from skreject._gates.gate import Rating, Verdict
+from skreject._gates.gate import Gate, Rating, Verdict
+from skreject._gates.policy import Candidates, by_policy
+from skreject._gates.rounding import find_ceiling
 from skreject.wrappers._base import Wrapper
+from skreject.wrappers._bounds import place_in_parts, read_policy
+from skreject.wrappers._certificate import describe_failures, write_certificate
 from skreject.wrappers._confidence import find_safe_leads
 
 _NO_FOLDS = "The guarantee needs one hold-out, so folds cannot be used."
+
+
+def _check_max_miss(name: str, max_miss: Any) -> None:
+    if not isinstance(max_miss, Mapping):
+        raise refuse(name, "None or a dict, such as {'toxic': 0.05}", max_miss)
+    check_bound(name, max_miss)
 
 
 class RiskThresholdWrapper(Wrapper):
@@ -30,23 +56,31 @@ class RiskThresholdWrapper(Wrapper):
     ``RiskThresholdWrapper(GridSearchCV(Pipeline(...)))``. Any step fitted or
     chosen outside it has seen the certifying rows, which voids the guarantee.
 
-    With probability `confidence_level` over the certifying rows, the true
-    selective risk is at most `max_risk`. That holds at any sample size and for
-    any classifier, if those rows are independent and drawn like the rows to come.
-    If nothing can be certified, it warns and rejects everything.
+    With probability `confidence_level` over the certifying rows, all the bounds
+    hold together, in every subgroup. That is so at any sample size and for any
+    classifier, if those rows are independent and drawn like the rows to come. If a
+    bound cannot be certified, it warns and rejects the answers that could break it.
 
     Parameters
     ----------
     estimator : classifier
         It is cloned and fitted once, and never refitted. For a
-        ``FrozenEstimator`` all rows but about 5% certify, and they must not be
-        those that it was fitted on.
-    max_risk : float, default=0.05
-        The bound on the error rate among answered rows.
+        ``FrozenEstimator`` or a :class:`PrecomputedClassifier` all rows but about 5%
+        certify, and they must not be those that the model was fitted on.
+    max_risk : float, dict or None, default=0.05
+        The bound on the error rate among answered rows. A dict bounds it among the
+        answers of each *predicted* class, and lists every class. None is no bound.
+    max_miss : dict, default=None
+        For some *true* classes, the bound on the share of their rows that get another
+        class as the answer. A rejected row is not missed.
+    by : str, int, list of them or callable, default=None
+        Each subgroup gets its own thresholds and bounds. It is named by a column of X,
+        by several, or by a function of X. An unseen one is rejected, with a warning.
     confidence_level : float, default=0.9
-        The probability that the bound holds.
-    cost : float, default=0.2
-        What a rejection costs, an error costing 1. Only `score` uses it.
+        The probability that all bounds hold.
+    cost : float or callable, default=0.2
+        What a rejection costs, an error costing 1. Only `score` uses it. A callable
+        takes X and gives a cost for each row.
     confidence : str, callable or LearnedConfidence, default="auto"
         As in :class:`CoverageThresholdWrapper`. A better ranking gives more
         coverage; the guarantee holds for any.
@@ -66,12 +100,23 @@ class RiskThresholdWrapper(Wrapper):
         The fitted classifier.
     confidence_ : str, callable or LearnedConfidence
         `confidence`, fitted if it is learned.
-    threshold_ : float
-        Rows at or above it are accepted. Infinite if nothing was certified.
+    threshold_ : float or ndarray
+        Rows at or above it are accepted. Infinite if nothing was certified. It has an
+        axis for the subgroups with `by`, and then one for the predicted classes if
+        any bound is by class.
+    subgroups_ : list or None
+        The subgroups, sorted. Several columns give tuples, and a gap is None.
+    certificate_ : Bunch
+        A dict of columns with an entry for each bound as it was certified, which
+        prints as a table. "subgroup", "bound" ("max_risk" or "max_miss"), "label",
+        "level" and "confidence_level" say what was asked. "certified" and "threshold"
+        say what came of it. "errors" among "rows" is the bounded rate on the
+        certifying rows, and "coverage" the answered share of the class or subgroup.
+        "rows_needed" is the least that could certify it. None in a stored 0.1 model.
     coverage_ : float
         The share of the certifying rows that is accepted.
     certified_ : bool
-        Whether any threshold was certified.
+        Whether any bound was certified. ``all(certificate_.certified)`` is for all.
     classes_ : ndarray of shape (n_classes,)
         The real classes.
     reject_label_ : str, number or None
@@ -94,9 +139,21 @@ class RiskThresholdWrapper(Wrapper):
 
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
     _parameter_rules = Wrapper._parameter_rules | {
-        "max_risk": rule(check_real, 0, 1, ends="()"),
+        "max_risk": optional(check_bound),
+        "max_miss": optional(_check_max_miss),
+        "by": check_by,
         "confidence_level": rule(check_real, 0, 1, ends="()"),
         "cv": rule(check_real, 0, 1, ends="()", hint=_NO_FOLDS),
+    }
+    _added_parameters: ClassVar = Wrapper._added_parameters | {
+        "max_miss": None,
+        "by": None,
+    }
+    _added_attributes: ClassVar = Wrapper._added_attributes | {
+        "_by": None,
+        "_part_candidates": (),
+        "subgroups_": None,
+        "certificate_": None,
     }
     # The defaults are for stored 0.1 models, whose candidates are not stretched.
     _ceiling, _skips_unlabelled = np.inf, False
@@ -106,9 +163,11 @@ class RiskThresholdWrapper(Wrapper):
         self,
         estimator: Any,
         *,
-        max_risk: float = 0.05,
+        max_risk: float | Mapping[Any, float | None] | None = 0.05,
+        max_miss: Mapping[Any, float | None] | None = None,
+        by: Any = None,
         confidence_level: float = 0.9,
-        cost: float = 0.2,
+        cost: float | Callable[[Any], ArrayLike] = 0.2,
         confidence: Any = "auto",
         cv: float = 0.3,
         reject_label: Any = "auto",
@@ -116,6 +175,8 @@ class RiskThresholdWrapper(Wrapper):
     ) -> None:
         self.estimator = estimator
         self.max_risk = max_risk
+        self.max_miss = max_miss
+        self.by = by
         self.confidence_level = confidence_level
         self.cost = cost
         self.confidence = confidence
@@ -152,25 +213,31 @@ class RiskThresholdWrapper(Wrapper):
         _refuse_weights(params.pop("sample_weight", None), count_rows(X))
         data = self._read(X, y, None, groups, params)
         units = shuffle_units(data, np.random.default_rng(self._seed))
+        subgroups = find_subgroups(by := settle_by(self.by, X), X)
+        n_chains = len(subgroups.names)
+        n_chains *= len(self.max_risk) if isinstance(self.max_risk, Mapping) else 1
         if self._learns_nothing:
-            placing, certifying = np.split(units, [guarantee.placing_rows(len(units))])
+            n_placing = guarantee.placing_rows(len(units), n_chains)
+            placing, certifying = np.split(units, [n_placing])
             self._fit_classifier(data)
         else:
             n_held = max(round(self.cv * len(units)), 1)
-            n_placing = guarantee.placing_rows(min(n_held, len(units) - n_held))
+            n_either = min(n_held, len(units) - n_held)
+            n_placing = guarantee.placing_rows(n_either, n_chains)
             certifying, placing, rest = np.split(units, [n_held, n_held + n_placing])
             train = self._training_rows(data, rest)
             self._fit_classifier(data, train)
             self._skips_unlabelled = bool(data.unlabelled(self.estimator_, train).any())
-        rating = self._rate(take_rows(X, placing)) if len(placing) else None
-        self._candidates, self._ceiling = guarantee.place_candidates(rating)
+        self._place(X, placing, None if by is None else subgroups)
         # A class that the split kept from the classifier has had its warning.
-        rating = self._certify(data, certifying, names_strays=self._frozen)
+        rating = self._certify(
+            data, certifying, by, subgroups, names_strays=self._frozen
+        )
         self._safe_leads = find_safe_leads(self.estimator_, rating)
         return self
 
     def certify(self, X: Any, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
-        """Reset the threshold on fresh labelled rows, all of which certify.
+        """Reset the thresholds on fresh labelled rows, all of which certify.
 
         Parameters
         ----------
@@ -184,8 +251,8 @@ class RiskThresholdWrapper(Wrapper):
         Returns
         -------
         self : RiskThresholdWrapper
-            The estimator, at its current `max_risk` and `confidence_level`. The
-            classifier is unchanged.
+            The estimator, at its current bounds, `by` and `confidence_level`, and with
+            a new `certificate_`. The classifier is unchanged.
         """
         self._inputs(X)
         check_parameters(self)
@@ -195,7 +262,8 @@ class RiskThresholdWrapper(Wrapper):
         )
         rows = shuffle_units(data, np.random.default_rng(self._seed))
         warn_of_few_groups(data.groups)
-        self._certify(data, rows, names_strays=True)
+        subgroups = find_subgroups(by := settle_by(self.by, X), X)
+        self._certify(data, rows, by, subgroups, names_strays=True)
         return self
 
     def _training_rows(self, data: TrainingSet, units: NDArray) -> NDArray:
@@ -211,9 +279,37 @@ class RiskThresholdWrapper(Wrapper):
                 )
         return rows
 
+    def _place(self, X: Any, rows: NDArray, subgroups: Subgroups | None) -> None:
+        """Place the candidates, for these bounds and for any of a later `certify`."""
+        rating = Rating(rows, np.zeros(0))
+        if rows.size:
+            rating = self._rate(take_rows(X, rows))
+        self._ceiling = find_ceiling(rating.confidence) if rows.size else np.inf
+        self._candidates = guarantee.place_candidates(rating.stretched(self._ceiling))
+        subgroups = subgroups and subgroups._replace(codes=subgroups.codes[rows])
+        self._part_candidates = place_in_parts(rating, self._ceiling, subgroups)
+
+    def _candidates_for(self, names: list[Any] | None) -> Candidates:
+        placed = {(scope, code): each for scope, code, each in self._part_candidates}
+
+        def candidates(subgroup: int, code: int | None) -> NDArray:
+            wider = placed.get(((), code), self._candidates)
+            return placed.get(((names[subgroup],), code), wider) if names else wider
+
+        return candidates
+
     def _certify(
-        self, data: TrainingSet, rows: NDArray, *, names_strays: bool
+        self,
+        data: TrainingSet,
+        rows: NDArray,
+        by: Any,
+        subgroups: Subgroups,
+        *,
+        names_strays: bool,
     ) -> Rating:
+        """Set the gate and the certificate on these rows."""
+        level, classes = self.confidence_level, self.classes_
+        policy = read_policy(self.max_risk, self.max_miss, level, classes, data.y)
         if self._skips_unlabelled:
             rows = rows[~find_marker(data.y[rows], -1)]
             if not rows.size:
@@ -221,23 +317,31 @@ class RiskThresholdWrapper(Wrapper):
                     "Every certifying row is unlabelled (-1). Label more of the rows."
                 )
         rating, y = self._rate(take_rows(data.X, rows)), data.y[rows]
-        wrong = find_errors(y, self.classes_[rating.code])
-        delta, rating = 1.0 - self.confidence_level, replace(rating, wrong=wrong)
-        self._gate = guarantee.by_guarantee(
-            rating, self._candidates, self._ceiling, self.max_risk, delta
+        wrong = find_errors(y, classes[rating.code])
+        truth = Subgroups(*distinct(y)).among(classes.tolist())
+        rating = replace(rating, truth=truth, subgroup=subgroups.codes[rows])
+        names = None if by is None else subgroups.names
+        gate, bounds = by_policy(
+            rating,
+            policy,
+            len(subgroups.names),
+            self._candidates_for(names),
+            self._ceiling,
         )
-        self.certified_ = bool(self.threshold_ < np.inf)
-        self.coverage_ = float(self._gate.apply(rating).accepted.mean())
+        verdict = gate.apply(rating)
+        self.certificate_ = certificate = write_certificate(
+            bounds, verdict, gate.threshold, subgroups.names, classes.tolist(), level
+        )
+        axes = 0 if by is None else slice(None), slice(None) if policy.by_class else 0
+        self._gate, self._by, self.subgroups_ = gate.part(axes), by, names
+        self.certified_ = any(certificate.certified)
+        self.coverage_ = float(verdict.accepted.mean())
         cause = self._describe_strays(y)
-        if not self.certified_:
-            needed = guarantee.rows_needed(self.max_risk, delta)
+        if failures := describe_failures(certificate, bounds, wrong, by is not None):
             warn(
-                f"No threshold could be certified at max_risk={self.max_risk} and "
-                f"confidence_level={self.confidence_level}, so every row will be "
-                f"rejected. {cause}It takes at least {needed} accepted certifying rows "
-                f"without an error, and more for each error. There were {len(y)} "
-                f"certifying rows, {wrong.sum()} of them wrong. Add rows, improve the "
-                "classifier or its confidence, or relax either bound."
+                f"No threshold could be certified at confidence_level={level}"
+                f"{' for some bounds' * self.certified_}. {cause}{failures}Add rows, "
+                "improve the classifier or its confidence, or relax the bounds."
             )
         elif cause and names_strays:
             warn(cause.strip())
@@ -258,7 +362,18 @@ class RiskThresholdWrapper(Wrapper):
 
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
         rating = self._rate(X)
-        return self._gate.apply(rating)
+        if self._by is None:
+            return self._gate.apply(replace(rating, subgroup=rating.code))
+        found = read_subgroups(self._by, X)
+        subgroup = found.among(self.subgroups_ or [])
+        if (is_unseen := subgroup < 0).any():
+            unseen = [found.names[k] for k in np.unique(found.codes[is_unseen])]
+            warn(
+                f"Nothing was certified for the subgroups {listing(unseen)}, so their "
+                "rows are rejected. Certify on rows that include them."
+            )
+        gate = self._gate.followed_by(Gate(np.inf))
+        return gate.apply(replace(rating, subgroup=subgroup))
 
 
 def _refuse_weights(sample_weight: Any, n_rows: int) -> None:

@@ -12,7 +12,7 @@ from scipy.stats import binom
 from skreject._gates.accuracy import by_accuracy
 from skreject._gates.coverage import by_coverage
 from skreject._gates.gate import Gate, Rating, Verdict, for_each_subgroup
-from skreject._gates.guarantee import by_guarantee, place_candidates
+from skreject._gates.guarantee import Chain
 from skreject._gates.rounding import stretch, unstretch
 
 
@@ -65,19 +65,12 @@ def test_each_subgroup_gets_its_own_coverage():
     assert gate.threshold[1] == by_coverage(rows, 0.5).threshold
 
 
-def test_any_kind_of_gate_can_be_set_for_each_subgroup():
-    rng = np.random.default_rng(0)
-    confidence, subgroup = rng.random(8000), rng.integers(2, size=8000)
-    wrong = confidence < np.array([0.2, 0.6])[subgroup]
-    rows = rating(confidence, wrong=wrong, subgroup=subgroup)
-    candidates, ceiling = place_candidates(rating(rng.random(500)))
-
-    def certify(part):
-        return by_guarantee(part, candidates, ceiling, 0.01, 0.05)
-
-    gate = for_each_subgroup(certify, rows, 2)
-    assert gate.threshold == pytest.approx([0.2, 0.6], abs=0.015)
-    assert wrong[gate.apply(rows).accepted].mean() < 0.01
+def test_a_matrix_of_thresholds_is_read_by_subgroup_and_class():
+    gate = Gate(np.array([[1.0, 2.0], [3.0, 4.0]])).followed_by(Gate(np.inf))
+    code, subgroup = np.array([0, 1, 0, 1, 1]), np.array([0, 0, 1, 1, -1])
+    verdict = gate.apply(Rating(code, np.full(5, 2.5), subgroup=subgroup))
+    assert verdict.threshold.tolist() == [1, 2, 3, 4, np.inf]
+    assert verdict.accepted.tolist() == [True, True, False, False, False]
 
 
 @given(st.lists(st.tuples(st.integers(0, 8), st.booleans()), min_size=1))
@@ -108,5 +101,5 @@ def test_a_guarantee_is_tested_on_the_rows_that_its_gate_passes(cells, level):
     rows, candidate = rating(1.0 * scores, wrong=wrong), float(level)
     passed = Gate(candidate).apply(rows).accepted
     certified = binom.cdf(wrong[passed].sum(), passed.sum(), 0.7) <= 0.11
-    found = by_guarantee(rows, np.array([candidate]), np.inf, 0.7, 0.11)
-    assert found.threshold == (candidate if certified else np.inf)
+    found, _ = Chain.on(rows.confidence, wrong, np.array([candidate]), 0.7, 0.11).test()
+    assert found.tolist() == [candidate] * int(certified)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import binomtest
 from sklearn.linear_model import LogisticRegression
@@ -68,3 +69,27 @@ def test_true_and_predicted_classes_have_their_own_lines():
         line.split("  ")[0] for line in rejection_report(y_true, y_pred).split("\n")
     ]
     assert {"true class good", "predicted good"} <= set(titles)
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        pd.DataFrame,
+        dict,
+        lambda c: list(c.values()),
+        lambda c: list(zip(*c.values(), strict=True)),
+    ],
+    ids=["frame", "dict", "columns", "rows"],
+)
+def test_several_columns_give_a_line_for_each_combination(hold):
+    columns = {"sex": ["m", "f", "f", "m", None], "band": [10, 9, 9, 9, 9]}
+    report = rejection_report(
+        [0, 0, 1, 1, 1], [0, -1, 0, 1, 1], groups=hold(columns), output_dict=True
+    )
+    found = [(k, v["accepted"], v["errors"]) for k, v in report["groups"].items()]
+    assert found == [
+        (("f", 9), 1, 1),
+        (("m", 9), 1, 0),
+        (("m", 10), 1, 0),
+        ((None, 9), 1, 0),
+    ]

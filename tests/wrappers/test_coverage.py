@@ -182,3 +182,46 @@ def test_fitted_attributes_that_are_set_by_hand_are_obeyed():
     assert model.accept_proba(rows).tolist() == [1, 0, 0, 0, 1]
     model.threshold_ = np.array([0.95, 0.6])
     assert model.accept_proba(rows).tolist() == [0, 0, 1, 1, 1]
+
+
+def wards(sizes, seed=0):
+    """Probabilities and a ward. The higher its number, the less sure are its rows."""
+    ward = np.repeat(np.arange(len(sizes)), sizes)
+    logit = np.random.default_rng(seed).normal(size=len(ward)) * 3 / (1 + ward)
+    return np.column_stack([1 / (1 + np.exp(-logit)), ward])
+
+
+@pytest.mark.parametrize("per_class", [False, True])
+@pytest.mark.parametrize("decimals", [1, 9])
+def test_each_subgroup_meets_the_target(per_class, decimals):
+    model = CoverageThresholdWrapper(frozen_echo(), by=1, per_class=per_class)
+    model.set_params(tie_break="random").fit(wards([4000, 2000, 2000]).round(decimals))
+    new = wards([5000] * 3, seed=1).round(decimals)
+    cell = 2 * new[:, 1].astype(int) + per_class * (new[:, 0] > 0.5)
+    for each in np.unique(cell):
+        assert model.accept_proba(new)[cell == each].mean() == pytest.approx(
+            0.8, abs=0.04
+        )
+    assert model.threshold_.shape == (3, 2)[: 1 + per_class]
+
+
+@pytest.mark.parametrize("per_class", [False, True])
+def test_a_small_or_unseen_subgroup_gets_the_pooled_threshold(per_class):
+    old, new = wards([500, 500, 10]), wards([0, 0, 200, 200], seed=1)
+    pooled = CoverageThresholdWrapper(frozen_echo(), per_class=per_class).fit(old)
+    expected = pooled.predict(new)
+    with pytest.warns(UserWarning, match="in the subgroups 2.0, so"):
+        model = pooled.set_params(by=1).recalibrate(old)
+    assert model.set_params(by=0).predict(new).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("cv", [0.5, 3])
+def test_subgroups_by_a_function_round_a_classifier_that_is_fitted(cv):
+    X, y = overlapping(4000)
+    model = CoverageThresholdWrapper(
+        LogisticRegression(), by=lambda X: abs(X[:, 3] - 1) < 1, cv=cv, random_state=0
+    )
+    accepted, hard = model.fit(X, y).predict(X) != -1, abs(X[:, 3] - 1) < 1
+    assert [accepted[hard].mean(), accepted[~hard].mean()] == pytest.approx(
+        [0.8] * 2, abs=0.03
+    )

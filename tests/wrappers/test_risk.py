@@ -3,8 +3,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from skreject import RiskThresholdWrapper
-from skreject._gates.gate import Rating
-from skreject._gates.guarantee import by_guarantee, share_budget
+from skreject._gates.guarantee import Chain, share_budget
 from tests.helpers import Echo, column, frozen_echo, overlapping
 
 GRID = (np.arange(20_000) + 0.5) / 20_000
@@ -84,8 +83,8 @@ def test_enough_rows_without_an_error_certify_everything(n_rows):
 
 def test_a_threshold_that_accepts_nothing_does_not_block_the_rest():
     candidates = np.array([9.0, 8.0, 0.5, -np.inf])
-    rating = Rating(np.zeros(2000, int), np.ones(2000), wrong=np.zeros(2000, bool))
-    assert by_guarantee(rating, candidates, np.inf, 0.05, 0.1).threshold == -np.inf
+    chain = Chain.on(np.ones(2000), np.zeros(2000, bool), candidates, 0.05, 0.1)
+    assert chain.test()[0].min() == -np.inf
 
 
 def test_too_few_rows_reject_everything_and_say_how_many_are_needed():

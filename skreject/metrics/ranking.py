@@ -6,21 +6,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._core.inputs import as_labels, check_weights, listing
-from skreject._core.loss import check_truth, find_errors
+from skreject._core.loss import answer_loss, check_truth, find_errors
 from skreject._core.marker import find_missing
 from skreject._core.params import check_real, rule
 from skreject._gates.curve import Curve, build_curve
 from skreject.metrics._outcomes import read_classes, refuse_markers, refuse_missing
 
-#: The checks of the arguments that pick a point of the curve.
-POINT_RULES = {
-    "coverage": rule(check_real, 0, 1, ends="(]"),
-    "risk": rule(check_real, 0, 1),
-}
+check_coverage = rule(check_real, 0, 1, ends="(]")
+
+
+def check_risk(risk: Any, cost_matrix: Any) -> float:
+    """Return a selective risk, which is at most 1 unless a matrix sets the scale."""
+    return check_real("risk", risk, 0, 1 if cost_matrix is None else np.inf)
 
 
 def read_curve(
-    y_true: Any, y_pred: Any, confidence: Any, labels: Any, sample_weight: Any
+    y_true: Any,
+    y_pred: Any,
+    confidence: Any,
+    cost_matrix: Any,
+    labels: Any,
+    sample_weight: Any,
 ) -> Curve:
     """Check the arguments of a curve metric, and build the curve."""
     y_pred = as_labels(y_pred, "y_pred")
@@ -34,6 +40,8 @@ def read_curve(
     wrong = find_errors(y_true, y_pred)
     if y_pred.dtype.kind not in "biuf" or y_pred.min() < 0:
         refuse_markers(y_pred[wrong], read_classes(y_true, labels), way_out)
+    if cost_matrix is not None:
+        wrong = answer_loss(y_true, y_pred, read_classes(y_true, labels), cost_matrix)
     return build_curve(wrong, confidence, check_weights(sample_weight, len(y_true)))
 
 

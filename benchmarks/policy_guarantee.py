@@ -1,0 +1,106 @@
+"""Do several bounds hold together? A simulation whose true rates are known.
+
+The population is a finite list of rows with their probabilities, so a fitted model's
+true risks and misses are exact sums over it. Each cell gives the share of runs that
+broke any bound, which the promise holds to 10%, and the mean true coverage.
+"""
+
+import argparse
+import warnings
+from collections.abc import Callable
+from itertools import product
+from typing import Any
+
+import numpy as np
+from _common import show
+from joblib import Parallel, delayed
+from numpy.typing import NDArray
+
+from skreject import PrecomputedClassifier, RiskThresholdWrapper, decide
+
+SIZES = 300, 1000, 3000, 10_000
+SMALL_SUBGROUP = 0.1
+U = (np.arange(500) + 0.5) / 500
+# A row has a subgroup, an answer, and a place u in the order of falling confidence.
+GROUP, ANSWER, PLACE = np.array(list(product([0, 1], [0, 1], U))).T
+# The share of answers that are class 1, the error rate of an answer, and tied levels.
+WORLDS: dict[str, tuple[float, Callable[[NDArray], NDArray], int]] = {
+    "smooth": (0.4, lambda u: (0.25 + 0.2 * GROUP) * u**2, 500),
+    "five tied levels": (0.4, lambda u: 0.02 + 0.4 * u**3, 5),
+    "3% in class 1": (
+        0.02,
+        lambda u: np.where(ANSWER, 0.1 + 0.4 * u, 0.05 * u**2),
+        500,
+    ),
+    # Every strict threshold passes, and then the risk stays just above the bound.
+    "hardest": (
+        0.5,
+        lambda u: np.select([u < 0.9, u < 0.948], [0, 1], 0.045),
+        500,
+    ),
+    "just above": (0.5, lambda u: np.full(len(u), 0.0505), 500),
+}
+BY_CLASS = {0: 0.05, 1: 0.05}
+
+
+def far_out(X: NDArray) -> NDArray:
+    """A veto that takes away the best rows, which would void a bound set without it."""
+    return X[:, 3] < 0.2
+
+
+POLICIES: dict[str, dict[str, Any]] = {
+    "by class": {"max_risk": BY_CLASS},
+    "misses": {"max_risk": None, "max_miss": BY_CLASS},
+    "by subgroup": {"by": 2},
+    "risk and a miss": {"max_miss": {1: 0.05}},
+    "all together": {"max_risk": BY_CLASS, "max_miss": {1: 0.1}, "by": 2},
+}
+
+
+def is_broken(model: Any, accepted: NDArray, share: NDArray, error: NDArray) -> bool:
+    lines = model.certificate_
+    for group, bound, label, level in zip(
+        lines.subgroup, lines.bound, lines.label, lines.level, strict=True
+    ):
+        weight = share * (group is None or group == GROUP)
+        if bound == "max_miss":
+            rows = weight @ np.where(label == ANSWER, 1 - error, error)
+            errors = weight @ (accepted * (label != ANSWER) * error)
+        else:
+            weight = weight * accepted * (label is None or label == ANSWER)
+            rows, errors = weight.sum(), weight @ error
+        if errors > level * rows:
+            return True
+    return False
+
+
+def simulate(world: str, policy: str, n_rows: int, runs: int) -> tuple[float, float]:
+    warnings.simplefilter("ignore", UserWarning)
+    ones, error_rate, levels = WORLDS[world]
+    share = np.where(GROUP, SMALL_SUBGROUP, 1 - SMALL_SUBGROUP) / len(U)
+    share, error = share * np.where(ANSWER, ones, 1 - ones), error_rate(PLACE)
+    X = np.column_stack([ANSWER, -np.floor(levels * PLACE), GROUP, PLACE])
+    outputs = PrecomputedClassifier("label", classes=[0, 1], columns=[0, 1])
+    results = []
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        rows = rng.choice(len(X), n_rows, p=share)
+        y = (ANSWER[rows] != (rng.random(n_rows) < error[rows])).astype(int)
+        model = RiskThresholdWrapper(outputs, random_state=seed, **POLICIES[policy])
+        accepted = decide(model.fit(X[rows], y), X).accepted
+        results.append((is_broken(model, accepted, share, error), share @ accepted))
+    return tuple(np.mean(results, axis=0))
+
+
+def main() -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--runs", type=int, default=1000)
+    runs = arguments.parse_args().runs
+    show("bounds", "world", *(f"{n:,} rows" for n in SIZES), header=True)
+    for policy, world in product(POLICIES, WORLDS):
+        cells = Parallel(-1)(delayed(simulate)(world, policy, n, runs) for n in SIZES)
+        show(policy, world, *(f"{broken:.1%}, {share:.2f}" for broken, share in cells))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,340 @@
+"""A stand-in for a model that lives elsewhere, whose outputs are X."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skreject._core import inputs, params, tables
+from skreject._core.inputs import listing
+from skreject._core.loss import encode
+from skreject._core.rejector import atomic
+from skreject._core.warn import warn
+from skreject._gates.rounding import PROBABILITY_SLACK
+
+# How far a probability that was written with two decimals may be off.
+_TWO_DECIMALS = 0.005
+# A column that falls on its own class's rows by so many standard errors is misplaced.
+_CONTRARY = 4.0
+# What is kept of a stated confidence that is too low to leave its answer on top.
+_LEAST_LEAD = 1e-4
+
+
+def _check_classes(name: str, classes: Any) -> None:
+    values = tables.as_array(classes)
+    if values.ndim != 1 or not 2 <= len(set(values.tolist())) == len(values):
+        expected = "None or a list of two or more classes, each once"
+        raise params.refuse(name, expected, classes)
+
+
+class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
+    """Read a model's outputs from X, such as a network's logits.
+
+    It learns nothing, so wrappers and cascades treat it as frozen: all rows
+    calibrate or certify. They must be rows that the model was not trained on.
+
+    Parameters
+    ----------
+    kind : {"proba", "logits", "label"}, default="proba"
+        "proba" and "logits" are a column for each class, or one column for the
+        second of two classes. Log-probabilities are logits. "label" is two columns:
+        the model's answer, and its confidence in that. Chow's rule, calibration and
+        `predict_proba` need that confidence to be between 0 and 1.
+    classes : array-like of shape (n_classes,), default=None
+        The classes, in the order of the columns. By default the sorted labels of y,
+        or their order in the headers if those name them, as "p_spam" does.
+    columns : str, int or list of them, default=None
+        The names or positions of the outputs, so that X can carry more. By default,
+        all of X.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes, sorted. `predict_proba` and any `cost_matrix` are in this order.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had any.
+
+    Examples
+    --------
+    >>> from skreject import PrecomputedClassifier, RejectOptionClassifier
+    >>> network = PrecomputedClassifier("logits", classes=["cat", "dog"])
+    >>> logits = [[3.0, -1.0], [0.2, 0.1], [-2.0, 2.0]]
+    >>> RejectOptionClassifier(network, cost=0.1).fit(logits).predict(logits).tolist()
+    ['cat', 'reject', 'dog']
+    """
+
+    _parameter_rules: ClassVar[dict[str, params.Rule]] = {
+        "kind": params.rule(params.check_option, ("proba", "logits", "label")),
+        "classes": params.optional(_check_classes),
+        "columns": params.optional(inputs.check_selection, "None, "),
+    }
+
+    def __init__(
+        self,
+        kind: str = "proba",
+        *,
+        classes: ArrayLike | None = None,
+        columns: Any = None,
+    ) -> None:
+        self.kind = kind
+        self.classes = classes
+        self.columns = columns
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike | None = None) -> Self:
+        """Check the outputs, and find which class each column is for.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples,)
+            The outputs, among any other columns.
+        y : array-like of shape (n_samples,), default=None
+            The true labels. Optional if `classes` is given.
+
+        Returns
+        -------
+        self : PrecomputedClassifier
+            The fitted estimator.
+        """
+        params.check_parameters(self)
+        X = _as_table(X)
+        self.n_features_in_, self._kind = X.shape[1], self.kind
+        inputs.record_columns(self, X)
+        self._positions = list(range(X.shape[1]))
+        if self.columns is not None:
+            self._positions = inputs.find_columns("columns", self.columns, X)
+        if y is None and self.classes is None:
+            raise ValueError(
+                "PrecomputedClassifier requires y to be passed, but the target y is "
+                "None. Without labels, list the classes in classes."
+            )
+        labels = None if y is None else inputs.check_target(y, X.shape[0])
+        names = tables.headers(X)
+        order = self._order_classes(
+            labels, names and [names[k] for k in self._positions]
+        )
+        self.classes_, self._sorter = np.sort(order), np.argsort(order)
+        if self._kind == "label":
+            self._read_answers(X)
+        elif labels is None:
+            self.predict_proba(X)
+        else:
+            self._warn_if_contrary(self.predict_proba(X), labels)
+        return self
+
+    def _order_classes(self, y: NDArray | None, names: list[Any]) -> NDArray:
+        """Return the classes in the order of the columns."""
+        if self.classes is None:
+            inputs.require_two_classes(classes := np.unique(np.asarray(y)))
+        else:
+            classes = inputs.as_labels(list(tables.as_array(self.classes)), "classes")
+            if y is not None and not set(classes.tolist()) & set(y.tolist()):
+                raise ValueError(
+                    f"classes lists {listing(classes)}, but y has "
+                    f"{listing(np.unique(y))}. Code them alike."
+                )
+        self._check_width(classes)
+        if self._kind == "label" or tables.are_placeholders(names):
+            return classes
+        if len(names) == 1:
+            if self.classes is None and inputs.find_classes(names, classes[:1]):
+                raise ValueError(
+                    f"One column is for the second class, {listing(classes[1:])}, but "
+                    f"this one is called {names[0]!r}. Pass classes, with the class "
+                    "that it is for last."
+                )
+        elif places := inputs.find_classes(names, classes):
+            if self.classes is None:
+                return classes[np.argsort(places)]
+            # Numbers in headers may only count the columns.
+            if places != sorted(places) and isinstance(classes.tolist()[0], str):
+                raise ValueError(
+                    f"classes is in the order {listing(classes)}, but the columns are "
+                    f"{listing(names)}. Put both in one order."
+                )
+        return classes
+
+    def _check_width(self, classes: NDArray) -> None:
+        width, n_classes = len(self._positions), len(classes)
+        if self._kind == "label" and width != 2:
+            raise ValueError(
+                f"kind='label' needs two columns, the answer and its confidence, got "
+                f"{width}. Pick them with columns."
+            )
+        if self._kind != "label" and width not in (n_classes, n_classes == 2):
+            raise ValueError(
+                f"There are {width} columns of outputs for the {n_classes} classes "
+                f"{listing(classes)}. Pick a column for each with columns, or, if y "
+                "lacks some classes, list them all in classes."
+            )
+
+    def _warn_if_contrary(self, proba: NDArray, y: NDArray) -> None:
+        truth = np.column_stack([y == label for label in self.classes_])
+        centred = proba - proba.mean(axis=0)
+        error = np.sqrt(len(y)) * proba.std(axis=0) * truth.std(axis=0)
+        contrary = (centred * truth).sum(axis=0) < -_CONTRARY * error - 1e-6
+        if contrary.any():
+            warn(
+                f"The outputs for class {listing(self.classes_[contrary])} are lower "
+                "on its own rows than on the others. They were read in the order "
+                f"{listing(self.classes_[np.argsort(self._sorter)])}: if that is "
+                "wrong, pass classes in the order of the columns."
+            )
+
+    def _outputs(self, X: Any) -> list[NDArray]:
+        check_is_fitted(self)
+        inputs.check_columns(self, X := _as_table(X))
+        if X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but PrecomputedClassifier is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return tables.list_columns(tables.take_columns(X, self._positions))
+
+    def _read_answers(self, X: Any) -> tuple[NDArray, NDArray]:
+        answers, confidence = self._outputs(X)
+        way_out = "The first column is the answer. List it in classes, or veto the row."
+        code, confidence = encode(answers, self.classes_, way_out), _floats(confidence)
+        _require(np.isfinite(confidence), "The confidence is missing or infinite")
+        return code, confidence
+
+    def predict_proba(self, X: Any) -> NDArray:
+        """Return the outputs as probabilities.
+
+        With ``kind="label"`` the answer gets its confidence, and the other classes
+        share the rest evenly. A confidence too low to keep the answer on top is raised.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples,)
+            The outputs, among any other columns.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+            A column for each of `classes_`.
+        """
+        check_is_fitted(self)
+        if self._kind == "label":
+            return _spread(*self._read_answers(X), len(self.classes_))
+        outputs = np.column_stack([_floats(column) for column in self._outputs(X)])
+        _require(~np.isnan(outputs).any(axis=1), "An output is missing")
+        read = _from_logits if self._kind == "logits" else _from_probabilities
+        return read(outputs)[:, self._sorter]
+
+    def predict(self, X: Any) -> NDArray:
+        """Return the model's answers.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features) or (n_samples,)
+            The outputs, among any other columns.
+
+        Returns
+        -------
+        y_pred : ndarray of shape (n_samples,)
+            A class for each row.
+        """
+        check_is_fitted(self)
+        if self._kind == "label":
+            return self.classes_[self._read_answers(X)[0]]
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array = True
+        tags.target_tags.required = self.classes is None
+        return tags
+
+
+def states_confidence(classifier: Any) -> bool:
+    """Tell whether this is a stand-in whose X holds an answer and its confidence."""
+    return isinstance(classifier, PrecomputedClassifier) and classifier.kind == "label"
+
+
+def stated_confidence(classifier: Any, X: Any) -> NDArray:
+    """Return the confidences in X, on any scale, for a frozen stand-in."""
+    return classifier.estimator._read_answers(X)[1]
+
+
+def warn_of_two_orders(classifier: Any, classes: NDArray) -> None:
+    """Warn if an unlabelled cost matrix could be meant in the order of `classes=`."""
+    given = (
+        classifier.classes if isinstance(classifier, PrecomputedClassifier) else None
+    )
+    if given is not None and tables.as_array(given).tolist() != classes.tolist():
+        warn(
+            f"cost_matrix is read in the sorted order {listing(classes)}, and not in "
+            "that of classes. To leave no doubt, sort classes and list the columns in "
+            "that order, or pass the matrix as a labelled frame."
+        )
+
+
+def _as_table(X: Any) -> Any:
+    X = tables.as_table(X)
+    if len(X.shape) not in (1, 2):
+        raise ValueError(f"X must be a table of outputs, got shape {X.shape}.")
+    return X.reshape(-1, 1) if len(X.shape) == 1 else X
+
+
+def _floats(column: NDArray) -> NDArray:
+    """Single precision stays single, so that the gates allow for its rounding."""
+    if column.dtype == np.float32:
+        return column
+    if column.dtype.kind == "O":
+        column = np.where(list(map(tables.is_missing, column)), np.nan, column)
+    try:
+        return column.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"The outputs must be numbers ({error}). Pick them with columns. For an "
+            "answer followed by its confidence, set kind='label'."
+        ) from None
+
+
+def _require(fine: Any, problem: str, way_out: str = "") -> None:
+    if not fine.all():
+        way_out = way_out or "Fill them in, or give the wrapper a veto for such rows."
+        raise ValueError(
+            f"{problem} in rows {listing(np.flatnonzero(~fine))}. {way_out}"
+        )
+
+
+def _is_probability(values: NDArray) -> NDArray:
+    return (values >= -PROBABILITY_SLACK) & (values <= 1 + PROBABILITY_SLACK)
+
+
+def _from_probabilities(proba: NDArray) -> NDArray:
+    way_out = "For logits or log-probabilities, set kind='logits'."
+    _require(_is_probability(proba).all(axis=1), "An output is not in [0, 1]", way_out)
+    if proba.shape[1] == 1:
+        return np.hstack([1 - proba, proba]).clip(0, 1)
+    whole = np.abs(proba.sum(axis=1) - 1) <= _TWO_DECIMALS * proba.shape[1] + 1e-6
+    way_out = "Divide them by their sum, or pass their logs with kind='logits'."
+    _require(whole, "The probabilities do not sum to 1", way_out)
+    return proba.clip(0, 1)
+
+
+def _from_logits(logits: NDArray) -> NDArray:
+    logits = logits.astype(np.float64)
+    if logits.shape[1] == 1:
+        return expit(np.hstack([-logits, logits]))
+    # Minus infinity is the log of 0, and is fine for any class but the best.
+    _require(np.isfinite(logits.max(axis=1)), "The highest logit is infinite")
+    return softmax(logits, axis=1)
+
+
+def _spread(code: NDArray, confidence: NDArray, n_classes: int) -> NDArray:
+    way_out = "Scale it to that range. Any rising map will do if you then calibrate."
+    _require(_is_probability(confidence), "The confidence is not in [0, 1]", way_out)
+    own = np.maximum(confidence, 1 / n_classes + _LEAST_LEAD * (1 + confidence))
+    own = own.clip(max=1)[:, None]
+    return np.where(
+        np.arange(n_classes) == code[:, None], own, (1 - own) / (n_classes - 1)
+    )

@@ -1,0 +1,236 @@
+"""Several bounds in one model, against a population whose true rates are known."""
+
+import pickle
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.stats import binom
+from sklearn.base import clone
+
+from skreject import PrecomputedClassifier, RiskThresholdWrapper, decide
+from skreject._gates.guarantee import Chain, miss_floor, pass_together
+from tests.helpers import assert_same_decision
+
+U = (np.arange(500) + 0.5) / 500
+# Equally likely rows: an answer, a confidence that falls in u, and a subgroup.
+ANSWER, PLACE, GROUP = np.array(list(product([0, 1], U, [0, 1]))).T
+POPULATION = np.column_stack([ANSWER, 1 - PLACE / 2, GROUP])
+OUTPUTS = PrecomputedClassifier("label", classes=[0, 1], columns=[0, 1])
+SMOOTH = 0.3 * PLACE**2
+BOTH = {0: 0.05, 1: 0.05}
+
+
+def sample(n_rows, error=SMOOTH, seed=0):
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(len(POPULATION), size=n_rows)
+    y = ANSWER[rows] != (rng.random(n_rows) < error[rows])
+    return POPULATION[rows], y.astype(int)
+
+
+def certified(X, y, **params):
+    return RiskThresholdWrapper(OUTPUTS, **{"random_state": 0} | params).fit(X, y)
+
+
+def true_rates(model, error):
+    """Yield each bound's true rate over its level."""
+    accepted = decide(model, POPULATION).accepted
+    for line in pd.DataFrame(model.certificate_).itertuples():
+        rows = (line.subgroup == GROUP) | (line.subgroup is None)
+        if line.bound == "max_miss":
+            members = np.where(line.label == ANSWER, 1 - error, error)[rows].sum()
+            rate = error[rows & accepted & (line.label != ANSWER)].sum() / members
+        else:
+            rows &= accepted & (pd.isna(line.label) or line.label == ANSWER)
+            rate = error[rows].mean() if rows.any() else 0
+        yield rate / line.level
+
+
+@pytest.mark.filterwarnings("ignore:No threshold")
+@pytest.mark.parametrize(
+    ("params", "least"),
+    [
+        ({"max_risk": BOTH, "by": 2}, 0.02),
+        ({"max_risk": None, "max_miss": BOTH, "by": 2}, 0.03),
+        ({"max_risk": BOTH, "max_miss": BOTH}, 0.01),
+    ],
+    ids=["risks", "misses", "both"],
+)
+def test_all_bounds_hold_together_where_that_is_hardest(params, least):
+    # Strict thresholds pass, and then every rate is just above its bound. Were each
+    # bound given the whole level, a quarter of the runs would break one of four.
+    error = np.select([PLACE < 0.9, PLACE < 0.948], [0, 1], 0.045)
+    models = (certified(*sample(3000, error, seed), **params) for seed in range(150))
+    broken = np.mean([max(true_rates(model, error)) > 1 for model in models])
+    assert least <= broken <= 0.1
+
+
+def test_each_class_and_subgroup_gets_about_what_its_bound_allows():
+    error = SMOOTH * (1 + GROUP)
+    model = certified(*sample(40_000, error), max_risk={0: 0.02, 1: 0.08}, by=2)
+    assert all(0.7 < rate <= 1 for rate in true_rates(model, error))
+    assert model.threshold_.shape == (2, 2)
+    assert model.certificate_.threshold == model.threshold_.ravel().tolist()
+
+
+@pytest.mark.parametrize("max_risk", [None, 0.05, {"fine": 0.05, "toxic": None}])
+def test_a_miss_bound_raises_only_the_other_thresholds(max_risk):
+    rng = np.random.default_rng(0)
+    toxic = rng.random(80_000) < 0.03
+    logit = 2 * (rng.normal(size=len(toxic)) + 2 * toxic - 1) + np.log(0.03 / 0.97)
+    y, new = np.where(toxic, "toxic", "fine"), slice(30_000, None)
+    model = RiskThresholdWrapper(
+        PrecomputedClassifier("logits"),
+        max_risk=max_risk,
+        max_miss={"toxic": 0.05},
+        random_state=0,
+    )
+    said = model.fit(logit[:30_000], y[:30_000]).predict(logit[new])
+    assert 0.02 < (said[toxic[new]] == "fine").mean() <= 0.05
+    assert_array_equal(said == "toxic", logit[new] > 0)
+
+
+def test_a_threshold_is_not_certified_by_a_more_lenient_one():
+    # The surest answers of class 0 are bad, and the many good ones after dilute them.
+    error = np.where(ANSWER == 0, np.where(PLACE < 0.1, 0.2, 0.02), 0.0)
+    X, y = sample(20_000, error)
+    assert certified(X, y, max_risk=BOTH).coverage_ == 1
+    with pytest.warns(UserWarning, match=r"max_risk\[0\]=0.05, every such answer"):
+        model = certified(X, y, max_risk=BOTH, max_miss={1: 0.025})
+    assert model.threshold_.tolist() == [np.inf, -np.inf]
+
+
+@pytest.mark.parametrize(("n_wrong", "is_even"), [(150, False), (185, True)])
+def test_thresholds_that_stand_on_a_floor_need_stronger_evidence(n_wrong, is_even):
+    # The miss bound shuts out class 0 at .6. All 2,000 answers of class 1 are at .55,
+    # so only the floored chain can take them. It has 1/201 of the other's budget.
+    model = certified(*sample(4000), max_risk=0.5)
+    kinds = [[0, 0.9, 0], [0, 0.6, 0], [1, 0.55, 0], [1, 0.55, 0]]
+    counts = [2500, 300, n_wrong, 2000 - n_wrong]
+    model.set_params(max_risk=0.05, max_miss={1: 0.05})
+    model.certify(np.repeat(kinds, counts, axis=0), np.repeat([0, 1, 0, 1], counts))
+    assert binom.cdf(185, 4500, 0.05) < 0.025 / 5
+    assert model.predict(kinds[:3]).tolist() == [0, -1, -1 if is_even else 1]
+
+
+@pytest.mark.parametrize("n_rows", [40, 100, 400])
+def test_the_floor_against_brute_force(n_rows):
+    missed = np.random.default_rng(0).integers(12, size=15) * 1.0
+    safe = [
+        level
+        for level in np.arange(-0.5, 13)
+        if binom.cdf((missed >= level).sum(), n_rows, 0.05) <= 0.1
+    ]
+    floor = miss_floor(missed, n_rows, 0.05, 0.1)
+    assert_array_equal(missed >= floor, missed >= min(safe, default=np.inf))
+    assert (floor == np.inf) == (not safe)
+
+
+@pytest.mark.parametrize(("last", "passed"), [(0.01, [2, 1]), (0.9, [2])])
+def test_only_a_chain_that_passes_to_its_end_hands_on_its_budget(last, passed):
+    candidates, shares = np.array([2, 1, 0]), np.array([0.05, 0, 0])
+    first = Chain(candidates, np.array([0.01, 0.01, last]), shares)
+    second = Chain(candidates, np.array([0.01, 0.09, 0.11]), shares)
+    assert pass_together([first, second])[1].tolist() == passed
+
+
+def test_the_certificate_counts_the_rows_and_outlives_set_params():
+    model = certified(*sample(500), max_risk=0.3)
+    X, y = sample(6000, seed=1)
+    model.set_params(max_risk={0: 0.04, 1: None}, max_miss={0: 0.05}, by=2)
+    said, text = model.certify(X, y).predict(X), str(model.certificate_)
+    table = pd.DataFrame(model.certificate_).set_index(["subgroup", "bound"])
+    for group in 0, 1:
+        own, truth = said[X[:, 2] == group], y[X[:, 2] == group]
+        risk, miss = table.loc[group, "max_risk"], table.loc[group, "max_miss"]
+        assert (risk.rows, risk.errors) == (sum(own == 0), truth[own == 0].sum())
+        assert (miss.rows, miss.errors) == (sum(truth == 0), sum(own[truth == 0] == 1))
+        assert miss.coverage == np.mean(own[truth == 0] != -1)
+    assert text.splitlines()[1].split()[:3] == ["0.0", "max_risk[0]", "0.04"]
+    model.set_params(max_risk=0.5, max_miss=None, by=None, confidence_level=0.5)
+    model = pickle.loads(pickle.dumps(model))
+    assert str(model.certificate_) == text
+    assert_array_equal(model.predict(X), said)
+    with pytest.raises(ValueError, match="lacks 1"):
+        model.set_params(max_risk={0: 0.1}).certify(X, y)
+    assert str(model.certificate_) == text
+
+
+def test_a_small_or_unseen_subgroup_is_named_and_rejected():
+    X, y = sample(4000)
+    alone = certified(X, y, by=2).certify(X, y)
+    X, y = np.vstack([X, [[1, 1, 7]] * 20]), np.append(y, [1] * 20)
+    with pytest.warns(UserWarning, match=r"subgroup 7.0, every row .* at least 67 "):
+        model = pickle.loads(pickle.dumps(alone)).certify(X, y)
+    # It takes none of the others' budget.
+    assert model.threshold_.tolist() == [*alone.threshold_, np.inf]
+    assert model.certificate_.certified == [True, True, False]
+    with pytest.warns(UserWarning, match="subgroups 8, None, so"):
+        said = model.predict([[1, 1, group] for group in (0, 7, 8, np.nan)])
+    assert said.tolist() == [1, -1, -1, -1]
+
+
+def test_too_few_rows_of_a_class_shut_the_other_answers():
+    X, y = sample(60, 0 * SMOOTH)
+    with pytest.warns(UserWarning, match=r"max_miss\[1\].* 45 certifying rows of that"):
+        model = certified(X, y, max_risk=None, max_miss={1: 0.05})
+    assert_array_equal(model.predict(X), np.where(y == 1, 1, -1))
+    assert "not certified" in str(model.certificate_)
+
+
+@pytest.mark.parametrize(
+    ("library", "by"),
+    [
+        (pd.DataFrame, ["sex", "old"]),
+        (lambda c: pd.DataFrame(c).astype({"sex": "category"}), [2, -1]),
+        (pl.DataFrame, ("sex", "old")),
+        (pa.table, ["sex", "old"]),
+        (pd.DataFrame, lambda X: [X["sex"], X["old"]]),
+    ],
+)
+def test_subgroups_and_classes_as_users_hold_them(library, by):
+    X, y = sample(8000)
+    old, names = np.arange(len(y)) % 2, np.array(["yes", "no"])
+    numbered = np.column_stack([X[:, :2], 2 * X[:, 2] + old])
+    expected = decide(certified(numbered, y, max_risk={0: 0.1, 1: 0.2}, by=2), numbered)
+    frame = library(
+        {
+            "answer": names[X[:, 0].astype(int)].tolist(),
+            "confidence": X[:, 1],
+            "sex": [["f", None][int(k)] for k in X[:, 2]],
+            "old": old == 1,
+        }
+    )
+    model = RiskThresholdWrapper(
+        clone(OUTPUTS).set_params(classes=None),
+        max_risk={"yes": 0.1, "no": 0.2},
+        by=by,
+        random_state=0,
+    ).fit(frame, names[y])
+    assert model.subgroups_ == list(product(["f", None], [False, True]))
+    vars(expected)["label"] = names[expected.label]
+    assert_same_decision(decide(model, frame), expected)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"max_risk": {0: 0.1}}, "must list every class, and lacks 1"),
+        ({"max_risk": {"0": 0.1, "1": 0.1}}, "lists '0', '1', but the model's"),
+        ({"max_risk": {0: 5, 1: 0.1}}, r"max_risk\[0\] must be between 0 and 1"),
+        ({"max_risk": {0: None, 1: None}}, "nothing to certify"),
+        ({"max_miss": 0.05}, "max_miss must be None or a dict"),
+        ({"max_miss": {2: 0.05}}, "max_miss lists 2"),
+        ({"by": "sex"}, "asks for the column 'sex', but X has shape"),
+        ({"by": ["f", "m", "f"]}, "names of columns, not their values"),
+        ({"by": lambda X: X[:5, 2]}, "an entry for each of the 1500 rows"),
+        ({"by": lambda X: np.arange(len(X))}, "1,500 subgroups.*limit is 1,000"),
+    ],
+)
+def test_a_bad_policy_is_refused(params, message):
+    with pytest.raises(ValueError, match=message):
+        certified(*sample(1500), **params)

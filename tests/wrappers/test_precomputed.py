@@ -1,0 +1,174 @@
+"""Stored outputs must act as the model that gave them."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+
+from skreject import (
+    CascadeClassifier,
+    CoverageThresholdWrapper,
+    LearnedConfidence,
+    PrecomputedClassifier,
+    RejectOptionClassifier,
+    RiskThresholdWrapper,
+    decide,
+)
+from skreject.plot import RejectionRegionDisplay, RiskCoverageDisplay
+from tests.helpers import assert_same_decision, name, overlapping, wrappers
+
+NAMES = np.array(["bird", "cat", "dog"])
+X, codes = overlapping(600, n_classes=3, seed=1)
+y = NAMES[codes]
+X_OLD, codes_old = overlapping(n_classes=3)
+MODEL = LogisticRegression().fit(X_OLD, NAMES[codes_old])
+PROBA, LOGITS = MODEL.predict_proba(X), MODEL.decision_function(X)
+STATED = {"answer": MODEL.predict(X).tolist(), "sure": PROBA.max(axis=1)}
+HELD = {
+    "proba": ({}, PROBA),
+    "logits in a list": ({"kind": "logits"}, LOGITS.tolist()),
+    "in another order": ({"classes": NAMES[[2, 0, 1]]}, PROBA[:, [2, 0, 1]]),
+    "named by headers": (
+        {"kind": "logits"},
+        pd.DataFrame(np.log(PROBA), columns="p_" + NAMES.astype(object)).iloc[
+            :, [2, 0, 1]
+        ],
+    ),
+    "among others": (
+        {"columns": ["a", "b", "c"]},
+        pl.DataFrame({"text": y} | dict(zip("cba", PROBA.T[::-1], strict=True))),
+    ),
+    "label": ({"kind": "label"}, pa.table(STATED)),
+    "label as text": ({"kind": "label"}, np.column_stack(list(STATED.values()))),
+}
+
+
+@pytest.mark.parametrize("form", HELD)
+@pytest.mark.parametrize("wrapper", wrappers(FrozenEstimator(MODEL)), ids=name)
+def test_outputs_decide_as_their_model_does(wrapper, form):
+    params, outputs = HELD[form]
+    stored = clone(wrapper).set_params(estimator=PrecomputedClassifier(**params))
+    expected = decide(clone(wrapper).fit(X, y), X)
+    assert_same_decision(decide(stored.fit(outputs, y), outputs), expected)
+
+
+@pytest.mark.parametrize("method", ["auto", "sigmoid", "isotonic", "temperature"])
+def test_all_rows_calibrate(method):
+    live = RejectOptionClassifier(FrozenEstimator(MODEL), calibration=method)
+    stored = clone(live).set_params(estimator=PrecomputedClassifier("logits"))
+    found = stored.fit(LOGITS, y).predict_proba(LOGITS)
+    assert_allclose(found, live.fit(X, y).predict_proba(X), atol=1e-6)
+
+
+def test_auto_undoes_scores_that_leak_into_each_other():
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.normal(size=(3000, 4))
+    logits -= logits.mean(axis=1, keepdims=True)
+    labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    leaky = logits @ (np.eye(4) + 0.8 * np.eye(4, k=1) * [0, 1, 0, 2]) + [2, 0, 0, 0]
+    model = RejectOptionClassifier(PrecomputedClassifier("logits"), calibration="auto")
+    found = model.fit(leaky, labels).predict_proba(leaky)
+    assert model.calibration_ == "matrix"
+    assert np.abs(found - softmax(logits, axis=1)).mean() < 0.015
+
+
+@pytest.mark.parametrize("kind", ["proba", "logits"])
+def test_one_column_is_for_the_second_class(kind):
+    p = np.array([0.1, 0.8])
+    values = pd.Series(p if kind == "proba" else np.log(p / (1 - p)))
+    model = PrecomputedClassifier(kind, classes=["good", "bad"]).fit(values)
+    assert model.classes_.tolist() == ["bad", "good"]
+    assert_allclose(model.predict_proba(values), [[0.1, 0.9], [0.8, 0.2]])
+
+
+def test_a_stated_answer_stands_however_low_its_confidence():
+    stated = [["a", 0.1], ["b", 0.2], ["b", 0.9]]
+    outputs = PrecomputedClassifier("label", classes=["a", "b"])
+    decision = decide(RejectOptionClassifier(outputs, cost=0.85).fit(stated), stated)
+    assert decision.label.tolist() == ["a", "b", "b"]
+    assert decision.confidence.tolist() == [0.1, 0.2, 0.9]
+    assert decision.accepted.tolist() == [False, True, True]
+    assert outputs.fit(stated).predict_proba(stated).argmax(1).tolist() == [0, 1, 1]
+
+
+def test_a_learned_confidence_reads_the_other_columns():
+    rng = np.random.default_rng(0)
+    table = rng.random((800, 2))
+    labels = (table[:, 0] > 0.5) ^ ((table[:, 1] > 0.7) & (rng.random(800) < 0.6))
+    model = CoverageThresholdWrapper(
+        PrecomputedClassifier(columns=0),
+        coverage=0.6,
+        confidence=LearnedConfidence(LogisticRegression(), random_state=0),
+        cv=2,
+    )
+    assert (
+        decide(model.fit(table, labels), table).accepted[table[:, 1] > 0.7].mean() < 0.1
+    )
+
+
+def test_in_a_cascade_in_a_guarantee_in_a_plot():
+    both = np.hstack([softmax(LOGITS / 9 + np.roll(X[:, :3], 1, 0), axis=1), LOGITS])
+    stages = [
+        ("small", PrecomputedClassifier(columns=[0, 1, 2])),
+        ("large", PrecomputedClassifier("logits", columns=[3, 4, 5])),
+    ]
+    cascade = CascadeClassifier(stages, prices={"large": 0.01})
+    assert 0.5 < cascade.fit(both, y).trace(both).stage.mean() < 1
+    model = RiskThresholdWrapper(cascade, max_risk=0.2, random_state=0).fit(both, y)
+    assert RiskCoverageDisplay.from_estimator(model, both, y).operating_point[1] < 0.2
+    search = GridSearchCV(
+        RejectOptionClassifier(PrecomputedClassifier("logits")), {"theta": [0.0, 0.2]}
+    ).fit(pair := LOGITS[codes < 2, :2], y[codes < 2])
+    region = RejectionRegionDisplay.from_estimator(search, pair, grid_resolution=20)
+    assert 0 < region.accept_proba.mean() < 1
+
+
+def test_columns_in_the_wrong_order_are_noticed():
+    with pytest.warns(UserWarning, match="'bird', 'dog' are lower on its own rows"):
+        PrecomputedClassifier().fit(PROBA[:, ::-1], y)
+    model = RejectOptionClassifier(
+        PrecomputedClassifier(classes=["good", "bad"]), cost_matrix=[[0, 1], [5, 0]]
+    )
+    with pytest.warns(UserWarning, match="read in the sorted order 'bad', 'good'"):
+        model.fit([0.3])
+
+
+@pytest.mark.parametrize(
+    ("params", "outputs", "message"),
+    [
+        ({}, [[2.0, -1.0], [0.0, 1.0]], "rows 0. For logits"),
+        ({}, [[0.5, 0.5], [0.2, 0.3]], "do not sum to 1 in rows 1"),
+        ({}, [0.2, None], "missing in rows 1"),
+        ({}, [[0.2, 0.3, 0.5]] * 2, "3 columns of outputs for the 2 classes"),
+        ({}, [["a", 0.9]] * 2, "set kind='label'"),
+        ({}, pd.DataFrame({"p_a": [0.9, 0.1]}), "this one is called 'p_a'"),
+        ({"classes": [0, 1]}, [0.2, 0.8], "Code them alike"),
+        ({"classes": ["a", "a"]}, [0.2, 0.8], "each once"),
+        (
+            {"classes": ["a", "b"]},
+            pd.DataFrame(np.eye(2), columns=["b", "a"]),
+            "one order",
+        ),
+        ({"columns": 1}, pd.DataFrame(np.eye(2), columns=[1, 2]), "another's label"),
+        ({"kind": "logits"}, [[np.inf, 0.0], [0.0, -np.inf]], "infinite in rows 0\\."),
+        ({"kind": "label"}, [["a", 0.9], ["unsure", 0.5]], "Found 'unsure' outside"),
+        ({"kind": "label"}, [0.2, 0.8], "needs two columns"),
+    ],
+)
+def test_bad_outputs_are_refused(params, outputs, message):
+    with pytest.raises(ValueError, match=message):
+        PrecomputedClassifier(**params).fit(outputs, ["a", "b"])
+
+
+def test_without_labels_the_classes_must_be_listed():
+    with pytest.raises(ValueError, match="list the classes"):
+        CoverageThresholdWrapper(PrecomputedClassifier()).fit(PROBA)
+    model = CoverageThresholdWrapper(PrecomputedClassifier(classes=NAMES)).fit(PROBA)
+    assert_array_equal(decide(model, PROBA).label, STATED["answer"])
