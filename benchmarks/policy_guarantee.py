@@ -54,6 +54,13 @@ POLICIES: dict[str, dict[str, Any]] = {
     "by subgroup": {"by": 2},
     "risk and a miss": {"max_miss": {1: 0.05}},
     "all together": {"max_risk": BY_CLASS, "max_miss": {1: 0.1}, "by": 2},
+    "one bound, with a veto": {"veto": far_out},
+    "all, with a veto": {
+        "max_risk": BY_CLASS,
+        "max_miss": {1: 0.1},
+        "by": 2,
+        "veto": far_out,
+    },
 }
 
 

@@ -92,7 +92,7 @@ def mapie_by_hand(
         own, new = (p, test) if label else (1 - p, 1 - test)
         controller = BinaryClassificationController(
             lambda q: np.column_stack([1 - q, q]),
-            risk=positive_predictive_value,
+            risk="precision",
             target_level=1 - bound,
             confidence_level=(1 + LEVEL) / 2,
             list_predict_params=np.linspace(0.5, start, 100),

@@ -6,6 +6,8 @@ from skreject._core.precomputed import PrecomputedClassifier
 from skreject.cascade import CascadeClassifier
 from skreject.explore import CachedOracle, ExploratoryLearner, PurchaseError
 from skreject.hidden import HiddenClassClassifier
+from skreject.metrics import RiskMonitor
+from skreject.novelty import NoveltyDetector
 from skreject.svm import DoubleHingeSVM, KernelRejectionSVM, KernelRejectionSVMCV
 from skreject.wrappers import (
     CoverageThresholdWrapper,
@@ -27,9 +29,11 @@ __all__ = [
     "KernelRejectionSVM",
     "KernelRejectionSVMCV",
     "LearnedConfidence",
+    "NoveltyDetector",
     "PrecomputedClassifier",
     "PurchaseError",
     "RejectOptionClassifier",
+    "RiskMonitor",
     "RiskThresholdWrapper",
     "datasets",
     "decide",

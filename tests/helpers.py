@@ -108,6 +108,7 @@ def column(*values):
 def assert_same_decision(first, second, atol=1e-9):
     assert_array_equal(first.label, second.label)
     assert_array_equal(first.accepted, second.accepted)
+    assert_array_equal(first.reason, second.reason)
     assert_allclose(first.accept_proba, second.accept_proba, atol=atol)
     assert_allclose(first.confidence, second.confidence, atol=atol)
 

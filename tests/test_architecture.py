@@ -14,6 +14,7 @@ RANK = {
     "_core": 1,
     "datasets": 2,
     "metrics": 2,
+    "novelty": 2,
     "cascade": 2,
     "wrappers": 3,
     "svm": 3,

@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from skreject._core.params import refuse
 from skreject._core.rejector import Rejector
 from skreject._gates.gate import Verdict
 
@@ -26,13 +27,24 @@ class Decision:
     accept_proba : ndarray of shape (n_samples,)
         The probability of answering: 0 or 1, except on a randomised tie.
     confidence : ndarray of shape (n_samples,)
-        Higher is more willing to answer.
+        Higher is more willing to answer. It is -inf for a vetoed row.
+    reason : ndarray of str of shape (n_samples,)
+        "" for an accepted row, "veto" for a vetoed one, and else "uncertain".
     """
 
     label: NDArray
     accepted: NDArray
     accept_proba: NDArray
     confidence: NDArray
+    reason: Any = None
+
+    def __post_init__(self) -> None:
+        if self.reason is None:
+            vars(self)["reason"] = np.where(self.accepted, "", "uncertain")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
 
 def is_search(model: Any) -> bool:
@@ -63,6 +75,25 @@ def final_estimator(model: Any) -> Any:
 def is_rejector(model: Any) -> bool:
     """Tell whether the model is a rejector, or hands its predictions to one."""
     return isinstance(final_estimator(model), Rejector)
+
+
+def has_veto(model: Any) -> bool:
+    """Tell whether the model, or any classifier that it wraps, vetoes rows."""
+    final = final_estimator(model)
+    own = getattr(final, "__dict__", {})
+    if isinstance(final, Rejector) and own.get("veto_", own.get("veto")) is not None:
+        return True
+    inner = own.get("estimator_", own.get("estimator"))
+    if pairs := own.get("calibrated_classifiers_"):
+        inner = pairs[0].estimator
+    return inner is not None and has_veto(inner)
+
+
+def refuse_veto(name: str, model: Any) -> None:
+    """Refuse a stage or layer with a veto, which a cascade would not keep."""
+    if has_veto(model):
+        hint = "Put the veto on a wrapper round the whole cascade."
+        raise refuse(name, "free of any veto", model, hint)
 
 
 def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
@@ -153,11 +184,13 @@ def decide(model: Any, X: Any) -> Decision:
     (array([0, 1]), array([ True, False]))
     """
     verdict = verdict_of(model, X)
+    reasons = np.array(["", "uncertain", "veto"])
     return Decision(
         label=final_estimator(model).classes_[verdict.code],
         accepted=verdict.accepted,
         accept_proba=verdict.chance.astype(np.float64),
         confidence=verdict.confidence.astype(np.float64),
+        reason=reasons.take(2 - verdict.is_rated - verdict.accepted),
     )
 
 

@@ -17,6 +17,7 @@ from skreject._core.tables import (
     as_array,
     as_table,
     column_names,
+    column_types,
     headers,
     is_missing,
     plain,
@@ -184,9 +185,11 @@ def find_columns(name: str, columns: Any, X: Any) -> list[int]:
 
 
 def record_columns(estimator: Any, X: Any) -> None:
-    """Set `feature_names_in_`, if X has names."""
+    """Set `feature_names_in_` and `feature_types_in_`, if X has names."""
     if names := column_names(X):
         estimator.feature_names_in_ = np.array(names, dtype=object)
+        if len(set(names)) == len(names):
+            estimator.feature_types_in_ = column_types(X)
 
 
 def check_columns(estimator: Any, X: Any) -> bool:

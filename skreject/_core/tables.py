@@ -19,6 +19,8 @@ from sklearn.utils import _safe_indexing
 _LOSSY_IN_ARROW = re.compile("^dictionary|^date|tz=")
 # How Arrow, pandas and polars name the dtype of categories.
 _CATEGORICAL = re.compile("dictionary|category|Categorical|Enum")
+# More are ids, which a model should not carry about.
+_MAX_CATEGORIES = 10_000
 
 Kind = Literal["number", "text", "category"]
 
@@ -108,6 +110,23 @@ def are_categories(X: Any) -> list[bool]:
         getattr(column, "dtype", getattr(column, "type", "")) for column in columns
     )
     return [bool(_CATEGORICAL.match(str(each))) for each in types]
+
+
+def column_types(X: Any) -> list[Any]:
+    """Return what each column of a frame holds: a word, or a list of its categories."""
+    frame, types = nw.from_native(X), []
+    for name, dtype in frame.schema.items():
+        kind: Any = "number" if dtype.is_numeric() else "other"
+        kind = "integer" if dtype.is_integer() else kind
+        if dtype in (nw.String, nw.Boolean):
+            kind = "text" if dtype == nw.String else "boolean"
+        elif dtype in (nw.Categorical, nw.Enum):
+            # Only pandas fixes the categories, and their order, in the dtype.
+            listed = X[name].cat.categories.tolist() if hasattr(X, "loc") else []
+            is_plain = all(type(value) in (str, int, float, bool) for value in listed)
+            kind = listed if is_plain and len(listed) <= _MAX_CATEGORIES else "other"
+        types.append(kind)
+    return types
 
 
 def without_duplicates(X: Any) -> Any:

@@ -16,6 +16,11 @@ _LEAST_ROWS = 30
 
 def by_coverage(rating: Rating, coverage: float) -> Gate:
     """Return the gate that passes this share of the weight, which must be positive."""
+    if not (is_rated := rating.is_rated).all():
+        left = rating.weight[is_rated].sum() / rating.weight.sum()
+        if left <= coverage:
+            return Gate(-np.inf)
+        return by_coverage(rating.take(is_rated), coverage / left)
     ceiling = find_ceiling(rating.confidence)
     if coverage == 1:
         return Gate.at(-np.inf, ceiling)

@@ -1,7 +1,7 @@
 """The record that every gate reads, and the one comparison with a threshold."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,6 +21,8 @@ class Rating:
     doubt: NDArray | None = None
     #: A probability or margin for each class, if the classifier gave them on the way.
     scores: NDArray | None = None
+    #: The rows that never reached the classifier, and that no gate passes.
+    vetoed: NDArray | None = None
     # The rest is filled in for the gates that need it. Subgroups count from 0, and so
     # does the true class, which is -1 if it is none of the classifier's.
     wrong: Any = None
@@ -39,6 +41,25 @@ class Rating:
         """Put the parts one after another, keeping the arrays that all of them have."""
         names = set(cls.__dataclass_fields__).intersection(*map(cls._arrays, parts))
         return cls(**{n: np.concatenate([vars(p)[n] for p in parts]) for n in names})
+
+    @property
+    def is_rated(self) -> NDArray:
+        """A mask of the rows that were not vetoed."""
+        return np.ones(len(self.code), bool) if self.vetoed is None else ~self.vetoed
+
+    @classmethod
+    def with_vetoed(cls, rest: Self | None, vetoed: NDArray, code: int) -> Self:
+        """Put vetoed rows, with this label, among the `rest`, if there are any."""
+        fills = {"code": code, "confidence": -np.inf, "doubt": 1.0}
+        arrays = {"code": np.zeros(0, np.intp), "confidence": np.zeros(0)}
+        if issubclass(cls, Verdict):
+            arrays |= dict.fromkeys(["accepted", "chance"], vetoed[:0])
+        for name, values in (arrays if rest is None else rest._arrays()).items():
+            shape = len(vetoed), *values.shape[1:]
+            arrays[name] = np.full(shape, fills.get(name, 0), dtype=values.dtype)
+            arrays[name][~vetoed] = values
+        fields: Any = arrays | {"vetoed": vetoed}
+        return cls(**fields) if rest is None else replace(rest, **fields)
 
     def stretched(self, ceiling: Any) -> NDArray:
         return stretch(self.confidence, self.doubt, ceiling)
@@ -137,6 +158,8 @@ class Gate(NamedTuple):
             accepted = chance == 1
             if coins and (split := np.flatnonzero((chance > 0) & ~accepted)).size:
                 accepted[split] = coins(split) < chance[split]
+        if rating.vetoed is not None:
+            accepted, chance = accepted & ~rating.vetoed, chance * ~rating.vetoed
         outcome = {"accepted": accepted, "chance": chance, "threshold": gate.threshold}
         return Verdict(**vars(rating) | outcome)
 

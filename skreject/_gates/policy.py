@@ -64,9 +64,11 @@ def by_policy(
 ) -> tuple[Gate, list[Bound]]:
     """Return a gate with a threshold for each subgroup and class, and its bounds."""
     rows = Rating(rating.code, rating.stretched(ceiling), truth=rating.truth)
-    rows.wrong = rows.code != rows.truth
+    rows.wrong = (rows.code != rows.truth) & (is_rated := rating.is_rated)
     members = split_rows(rating.subgroup, n_subgroups)
-    risks = list(_each_bound("max_risk", policy.max_risk, members, rows.code))
+    # A vetoed row is no answer. It is still a row of its class, which was not missed.
+    answers = [own[is_rated[own]] for own in members]
+    risks = list(_each_bound("max_risk", policy.max_risk, answers, rows.code))
     misses = list(_each_bound("max_miss", policy.max_miss, members, rows.truth))
     each = policy.delta / (len(policy.max_risk) + len(policy.max_miss))
     _share(risks, each * len(policy.max_risk), [len(b.rows) for b in risks])

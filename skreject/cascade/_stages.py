@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 
+from skreject._core.decision import refuse_veto
 from skreject._core.inputs import listing
 from skreject._core.params import check_real, refuse
 from skreject._core.rejector import tags_of
@@ -29,6 +30,7 @@ def check_stages(name: str, stages: Any) -> None:
         raise refuse(name, "named each differently, and without '__'", given)
     for key, stage in named.items():
         check_classifier(f"{key!r} in {name}", stage)
+        refuse_veto(f"{key!r} in {name}", stage)
         tags = tags_of(stage)
         if tags and tags.input_tags.pairwise and not isinstance(stage, FrozenEstimator):
             expected = "one that reads columns, not a precomputed kernel"

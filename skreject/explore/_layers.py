@@ -8,7 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 from sklearn.utils import get_tags
 
-from skreject._core.decision import final_estimator, is_rejector
+from skreject._core.decision import final_estimator, is_rejector, refuse_veto
 from skreject._core.params import refuse
 from skreject._core.rejector import Rejector
 from skreject._core.training import TrainingSet, is_frozen, unfitted_copy
@@ -45,6 +45,7 @@ def prepare_template(
         hint = "Wrap a plain classifier in RejectOptionClassifier."
         expected = "a rejector, alone or ending a Pipeline, or 'latent'"
         raise refuse("estimator", expected, estimator, hint)
+    refuse_veto("estimator", estimator)
     template = unfitted_copy(estimator)
     params = template.get_params()
     parts = [template, *params.values()]

@@ -13,13 +13,16 @@ from sklearn.utils import Tags, get_tags, metadata_routing
 from sklearn.utils.metaestimators import available_if
 
 from skreject._core import inputs, training
+from skreject._core.decision import has_veto
 from skreject._core.loss import or_function
 from skreject._core.params import check_cost, check_parameters, refuse
 from skreject._core.precomputed import stated_confidence, states_confidence
 from skreject._core.rejector import Rejector, tags_of
-from skreject._core.tables import count_rows, take_columns
+from skreject._core.subgroups import Subgroups
+from skreject._core.tables import count_rows, distinct, take_columns
 from skreject._core.training import TrainingSet, fit_clone
-from skreject._gates.gate import Rating
+from skreject._gates.gate import Rating, Verdict
+from skreject.wrappers import _veto
 from skreject.wrappers._confidence import NAMED_CONFIDENCES, rate, require_scores
 from skreject.wrappers._learned import LearnedConfidence
 
@@ -54,14 +57,18 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         "cost": or_function(check_cost),
         "estimator": training.check_classifier,
         "confidence": _check_confidence,
+        "veto": _veto.check_veto,
     }
 
     #: What stored models from before these were added get.
-    _added_parameters: ClassVar[dict[str, Any]] = {}
-    _added_attributes: ClassVar[dict[str, Any]] = {}
+    _added_parameters: ClassVar[dict[str, Any]] = {"veto": None}
+    _added_attributes: ClassVar[dict[str, Any]] = {"veto_": None}
 
     estimator: Any
     confidence: Any
+    veto: Any
+    #: Each class's share of the rows, if this wrapper or one inside it has a veto.
+    _shares: NDArray | None = None
     #: From `find_safe_leads`. Stored 0.1 models have none, and ask `predict`.
     _safe_leads: NDArray | None = None
 
@@ -74,9 +81,13 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         return training.is_frozen(self.estimator)
 
     @property
+    def _learns_from_labels(self) -> bool:
+        return not self._frozen or isinstance(self.confidence, LearnedConfidence)
+
+    @property
     def _learns_nothing(self) -> bool:
-        """Whether all rows are fresh to both the classifier and the confidence."""
-        return self._frozen and not isinstance(self.confidence, LearnedConfidence)
+        """Whether all rows are fresh to the classifier, the confidence and the veto."""
+        return not (self._learns_from_labels or _veto.is_learned(self.veto))
 
     @property
     def _splits_rows(self) -> bool:
@@ -108,6 +119,11 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         if training.routing_enabled() and params:
             routed = metadata_routing.process_routing(self, "fit", **params)
             params = routed.estimator.fit
+        if pairwise and self.veto is not None:
+            hint = (
+                "A row of a kernel matrix says too little, and changes with each split."
+            )
+            raise refuse("veto", "None with a precomputed kernel", self.veto, hint)
         weights = inputs.check_weights(sample_weight, n_rows)
         groups = training.check_groups(groups, n_rows)
         if self._splits_rows:
@@ -121,12 +137,18 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         data: TrainingSet,
         rows: NDArray | None = None,
         fit: Callable[[Any, TrainingSet], Any] = fit_clone,
-    ) -> None:
-        """Set `estimator_`, the confidence and the attributes that describe X and y."""
+    ) -> TrainingSet:
+        """Fit the veto, the classifier and the confidence on some rows, or on all.
+
+        Also set the attributes that describe X and y. Return the rows that were fit
+        to show a classifier.
+        """
+        self.veto_ = _veto.fit_veto(self.veto, data, rows)
+        usable, rows = _veto.usable_rows(self.veto, data, rows)
         self.estimator_, self.confidence_ = fit_pair(
-            partial(fit, training.freeze_outputs(self.estimator, data)),
+            partial(fit, training.freeze_outputs(self.estimator, usable)),
             self.confidence,
-            data if rows is None else data.subset(rows),
+            usable if rows is None else data.subset(rows),
         )
         if self._takes_stated_confidence():
             self.confidence_ = stated_confidence
@@ -141,6 +163,14 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         if hasattr(self.estimator_, "feature_names_in_") and not data.pairwise:
             self.feature_names_in_ = self.estimator_.feature_names_in_
         inputs.record_columns(self, data.X)
+        self._shares = self._find_shares(usable) if has_veto(self) else None
+        return usable
+
+    def _find_shares(self, data: TrainingSet) -> NDArray:
+        """Count the true classes, or without labels the predicted ones."""
+        y = data.y if data.has_labels else self.classes_[self._rate(data.X).code]
+        codes = Subgroups(*distinct(y)).among(self.classes_.tolist())
+        return _veto.class_shares(codes, data.row_weights, len(self.classes_))
 
     def _takes_stated_confidence(self) -> bool:
         """Whether "auto" means a column of X, which may be on any scale."""
@@ -165,6 +195,41 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         X = self._inputs(X)
         return rate(self.estimator_, X, self.confidence_, self._safe_leads)
 
+    def _judge(self, X: Any, *, quick: bool = False) -> Verdict:
+        """As `_decide`, for rows that no veto turns away."""
+        raise NotImplementedError
+
+    def _vetoed(self, X: Any) -> NDArray:
+        """Return a mask of the rows that this veto, or one inside, turns away."""
+        self._inputs(X)
+
+        def inner(rest: Any) -> NDArray:
+            return _veto.inner_vetoes(self.estimator_, self._inputs(rest))
+
+        return _veto.find_vetoed(self.veto_, X, inner)
+
+    def _rate_with_veto(self, X: Any) -> Rating:
+        if self._shares is None:
+            return self._rate(X)
+        return _veto.spare(Rating, self._rate, X, self._vetoed(X), self._shares)
+
+    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
+        if self._shares is None:
+            return self._judge(X, quick=quick)
+        judge = partial(self._judge, quick=quick)
+        return _veto.spare(Verdict, judge, X, self._vetoed(X), self._shares)
+
+    def _forward(self, method: str, X: Any, filler: Any) -> NDArray:
+        """Ask the classifier. A vetoed row gets the filler."""
+        if self._shares is None or not (vetoed := self._vetoed(X)).any():
+            X = self._inputs(X)
+            return getattr(self.estimator_, method)(X)
+        values = np.full((len(vetoed), *np.shape(filler)), filler)
+        if not vetoed.all():
+            rest = self._inputs(_veto.rest_of(X, vetoed))
+            values[~vetoed] = getattr(self.estimator_, method)(rest)
+        return values
+
     def _offers(self, method: str) -> bool:
         return hasattr(getattr(self, "estimator_", self.estimator), method)
 
@@ -180,10 +245,10 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         Returns
         -------
         proba : ndarray of shape (n_samples, n_classes)
-            A column for each of `classes_`.
+            A column for each of `classes_`. A vetoed row gets the classes' shares of
+            the rows of `fit`.
         """
-        X = self._inputs(X)
-        return self.estimator_.predict_proba(X)
+        return self._forward("predict_proba", X, self._shares)
 
     @available_if(lambda self: self._offers("decision_function"))
     def decision_function(self, X: Any) -> NDArray:
@@ -197,10 +262,12 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         Returns
         -------
         values : ndarray of shape (n_samples,) or (n_samples, n_classes)
-            As the classifier returns them.
+            As the classifier returns them. A vetoed row gets zeros.
         """
-        X = self._inputs(X)
-        return self.estimator_.decision_function(X)
+        self._check_fitted()
+        n_classes = len(self.classes_)
+        zeros = np.zeros(n_classes if n_classes > 2 else ())
+        return self._forward("decision_function", X, zeros)
 
     def get_metadata_routing(self) -> metadata_routing.MetadataRouter:
         """Return what this wrapper asks for, and what it passes to the classifier.

@@ -48,22 +48,26 @@ def read_policy(
 
 
 def place_in_parts(
-    rating: Rating, ceiling: float, subgroups: Subgroups | None
+    rating: Rating, ceiling: float, n_classes: int, subgroups: Subgroups | None
 ) -> list[tuple[tuple[Any, ...], int | None, NDArray]]:
     """Return candidates for each class, and for each subgroup and class within it.
 
     An entry has the subgroup's name in a tuple, which is empty for all rows, the class
     or None, and the candidates. Stored models hold these lists.
     """
-    scores, placed = rating.stretched(ceiling), []
-    scopes: list[tuple[tuple[Any, ...], NDArray]] = [((), np.arange(len(scores)))]
-    if subgroups is not None:
-        members = split_rows(subgroups.codes, len(subgroups.names))
-        scopes += zip(zip(subgroups.names), members, strict=True)
-    for scope, rows in scopes:
+    scores = rating.stretched(ceiling)
+    placed: list[tuple[tuple[Any, ...], int | None, NDArray]] = []
+    for code in range(n_classes):
+        own = scores[rating.code == code]
+        enough = len(own) >= _LEAST_PLACING
+        placed.append(((), code, place_candidates(own if enough else scores)))
+    if subgroups is None:
+        return placed
+    members = split_rows(subgroups.codes, len(subgroups.names))
+    for name, rows in zip(subgroups.names, members, strict=True):
         codes = rating.code[rows]
         parts = {code: rows[codes == code] for code in np.unique(codes).tolist()}
-        for code, part in (parts | ({None: rows} if scope else {})).items():
+        for key, part in (parts | {None: rows}).items():
             if len(part) >= _LEAST_PLACING:
-                placed.append((scope, code, place_candidates(scores[part])))
+                placed.append(((name,), key, place_candidates(scores[part])))
     return placed

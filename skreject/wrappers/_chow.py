@@ -63,6 +63,10 @@ class RejectOptionClassifier(Wrapper):
     cv : int, splitter or list of splits, default=5
         The folds for `calibration`. An integer is stratified, and keeps `groups`
         together.
+    veto : outlier detector or callable, default=None
+        Rows that it flags are rejected, and never reach the classifier. A detector,
+        such as :class:`NoveltyDetector`, is cloned and fitted on the training rows
+        unless it is frozen. A callable takes X, and gives True for each row to reject.
     reject_label : str, number or None, default="auto"
         What `predict` returns for a rejected row. "auto" is "reject" for text
         labels and -1 for others, or a free value if that is a class. None makes
@@ -81,6 +85,8 @@ class RejectOptionClassifier(Wrapper):
         probability as well).
     confidence_ : str, callable or LearnedConfidence
         `confidence`, fitted if it is learned.
+    veto_ : outlier detector, callable or None
+        `veto`, fitted if it is a detector.
     theta_ : float or callable
         The level that the rule runs at.
     cost_matrix_ : ndarray of shape (n_classes, n_classes), callable or None
@@ -127,6 +133,7 @@ class RejectOptionClassifier(Wrapper):
         calibration: str | None = None,
         confidence: Any = "auto",
         cv: Any = 5,
+        veto: Any = None,
         reject_label: Any = "auto",
         n_jobs: int | None = None,
     ) -> None:
@@ -137,6 +144,7 @@ class RejectOptionClassifier(Wrapper):
         self.calibration = calibration
         self.confidence = confidence
         self.cv = cv
+        self.veto = veto
         self.reject_label = reject_label
         self.n_jobs = n_jobs
 
@@ -170,7 +178,7 @@ class RejectOptionClassifier(Wrapper):
             The fitted estimator.
         """
         self._check_parameters()
-        unneeded = self._learns_nothing and self.calibration is None
+        unneeded = not self._learns_from_labels and self.calibration is None
         data = self._read(X, y, sample_weight, groups, params, labels_optional=unneeded)
         calibrations: list[Calibration] = []
 
@@ -182,8 +190,7 @@ class RejectOptionClassifier(Wrapper):
             )
             return calibrations[-1].classifier
 
-        self._fit_classifier(data, fit=fit)
-        self._set_costs(data.X)
+        self._set_costs(self._fit_classifier(data, fit=fit).X)
         # The first is of all rows. Any others were for the folds of the confidence.
         self.calibration_ = calibrations[0].method if calibrations else None
         if calibrations and self.confidence == "auto":
@@ -266,7 +273,7 @@ class RejectOptionClassifier(Wrapper):
             return method == "predict_proba"
         return super()._offers(method)
 
-    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
+    def _judge(self, X: Any, *, quick: bool = False) -> Verdict:
         self._check_fitted()
         if self.confidence_ == "auto":
             proba = probabilities(self.estimator_, self._inputs(X))

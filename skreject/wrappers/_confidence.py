@@ -44,6 +44,8 @@ def find_safe_leads(classifier: Any, seen: Rating) -> NDArray | None:
     That spares a second pass. `seen` holds labels that `predict` gave. None means that
     it must always be asked: it chose otherwise, or has a threshold of its own.
     """
+    if not (seen := seen.take(seen.is_rated)).code.size:
+        return None
     final, code, scores = final_estimator(classifier), seen.code, seen.scores
     parts = [
         final,

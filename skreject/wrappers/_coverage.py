@@ -20,6 +20,7 @@ from skreject._core.training import TrainingSet, fit_clone
 from skreject._core.warn import warn
 from skreject._gates.coverage import by_coverage, expected_miss, in_subgroups
 from skreject._gates.gate import Gate, Rating, Verdict, for_each_subgroup
+from skreject.wrappers import _veto
 from skreject.wrappers._base import Wrapper, fit_pair
 from skreject.wrappers._confidence import find_safe_leads, rate
 from skreject.wrappers._row_hash import choose_precision, row_coins
@@ -77,6 +78,11 @@ class CoverageThresholdWrapper(Wrapper):
         "hash" takes a tied row's coin from its values, so a row always gets the
         same answer. "random" draws a fresh coin for each row and call, which is
         the only way to split identical rows.
+    veto : outlier detector or callable, default=None
+        Rows that it flags are rejected, and never reach the classifier. A detector,
+        such as :class:`NoveltyDetector`, is cloned and fitted on the training rows
+        unless it is frozen. A callable takes X, and gives True for each row to reject.
+        Vetoed rows count among the rejected share.
     reject_label : str, number or None, default="auto"
         What `predict` returns for a rejected row. "auto" is "reject" for text
         labels and -1 for others, or a free value if that is a class. None makes
@@ -92,6 +98,8 @@ class CoverageThresholdWrapper(Wrapper):
         The fitted classifier.
     confidence_ : str, callable or LearnedConfidence
         `confidence`, fitted if it is learned.
+    veto_ : outlier detector, callable or None
+        `veto`, fitted if it is a detector.
     threshold_ : float or ndarray
         Rows above it are accepted. It has an axis for the subgroups with `by`, and
         then one for the classes with `per_class`. A class that was never predicted
@@ -148,6 +156,7 @@ class CoverageThresholdWrapper(Wrapper):
         cv: Any = 0.25,
         per_class: bool = False,
         tie_break: str = "hash",
+        veto: Any = None,
         reject_label: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -160,6 +169,7 @@ class CoverageThresholdWrapper(Wrapper):
         self.cv = cv
         self.per_class = per_class
         self.tie_break = tie_break
+        self.veto = veto
         self.reject_label = reject_label
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -196,7 +206,12 @@ class CoverageThresholdWrapper(Wrapper):
         checks.check_parameters(self)
         self._seed = checks.draw_seed(self.random_state)
         data = self._read(
-            X, y, sample_weight, groups, params, labels_optional=self._learns_nothing
+            X,
+            y,
+            sample_weight,
+            groups,
+            params,
+            labels_optional=not self._learns_from_labels,
         )
         weights = data.row_weights
         find_subgroups(settle_by(self.by, X), X)  # To fail before a long fit.
@@ -208,7 +223,7 @@ class CoverageThresholdWrapper(Wrapper):
             require_classes(data.y, train, "the rows left for training")
             X, weights = take_rows(X, held), weights[held]
         self._fit_classifier(data, train)
-        self._set_gate(X, rating := self._rate(X), weights)
+        self._set_gate(X, rating := self._rate_with_veto(X), weights)
         self._safe_leads = find_safe_leads(self.estimator_, rating)
         return self
 
@@ -230,7 +245,9 @@ class CoverageThresholdWrapper(Wrapper):
         """
         checks.check_parameters(self)
         weights = 1 if sample_weight is None else sample_weight
-        self._set_gate(X, self._rate(X), check_weights(weights, count_rows(X)))
+        self._set_gate(
+            X, self._rate_with_veto(X), check_weights(weights, count_rows(X))
+        )
         return self
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -244,7 +261,9 @@ class CoverageThresholdWrapper(Wrapper):
         folds, weights = make_folds(self.cv, data), data.row_weights
         self._fit_classifier(data)
         estimator = self.estimator_ if self._frozen else self.estimator
-        fit = partial(_fit_fold, estimator, self.confidence, self.classes_)
+        confidence = self.confidence_ if callable(self.confidence_) else self.confidence
+        recipe = estimator, confidence, self.veto, self.classes_, self._shares
+        fit = partial(_fit_fold, *recipe)
         rows, parts = out_of_fold(fit, _rate_fold, data, folds, self.n_jobs)
         on_training_rows, on_test_rows = map(Rating.join, zip(*parts, strict=True))
         self._set_gate(take_rows(data.X, rows), on_test_rows, weights[rows])
@@ -255,7 +274,7 @@ class CoverageThresholdWrapper(Wrapper):
         subgroup = self._subgroup_of(data.X)
         before = self._apply(on_training_rows, subgroup[rows]).chance
         before = np.average(before, weights=weights[rows])
-        after = self._apply(self._rate(data.X), subgroup).chance
+        after = self._apply(self._rate_with_veto(data.X), subgroup).chance
         after = np.average(after, weights=weights)
         if abs(after - before) > _NOTABLE_MISS + 0.5 / np.sqrt(len(weights)):
             expected = np.clip(self.coverage + after - before, 0, 1)
@@ -301,9 +320,19 @@ class CoverageThresholdWrapper(Wrapper):
                 f"coverage={self.coverage}. Add rows, or recalibrate on more, which "
                 "need no labels."
             )
-        if not self._tosses_fresh_coins:
-            verdict = self._apply(rating, subgroups.codes, X)
-            self._warn_if_out_of_reach(verdict, weights / weights.sum())
+        verdict, shares = (
+            self._apply(rating, subgroups.codes, X),
+            weights / weights.sum(),
+        )
+        has_no_more = np.any(gate.threshold == -np.inf) and not rating.is_rated.all()
+        if has_no_more and shares @ verdict.chance < self.coverage - _NOTABLE_MISS:
+            warn(
+                f"The veto takes {shares @ ~rating.is_rated:.0%} of the rows, which "
+                f"leaves a coverage of {shares @ verdict.chance:.2f}, not "
+                f"{self.coverage}. Lower the coverage, or veto fewer rows."
+            )
+        elif not self._tosses_fresh_coins:
+            self._warn_if_out_of_reach(verdict, shares)
 
     def _settle_ties(self, gate: Gate) -> Gate:
         whole = {"accept": np.ceil, "reject": np.floor}.get(self.tie_break)
@@ -340,27 +369,39 @@ class CoverageThresholdWrapper(Wrapper):
             return np.random.default_rng().random(len(rows))
         return row_coins(take_rows(X, rows), self._seed, self._hash_precision)
 
-    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
+    def _judge(self, X: Any, *, quick: bool = False) -> Verdict:
         rating = self._rate(X)
         return self._apply(rating, self._by and self._subgroup_of(X), X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = not self._learns_nothing
+        tags.target_tags.required = self._learns_from_labels
         tags.non_deterministic = self.tie_break == "random"
         return tags
 
 
 def _fit_fold(
-    estimator: Any, confidence: Any, classes: NDArray, data: TrainingSet
+    estimator: Any,
+    confidence: Any,
+    veto: Any,
+    classes: NDArray,
+    shares: NDArray | None,
+    data: TrainingSet,
 ) -> Any:
     """Return a function that rates rows, and its rating of its own training rows."""
-    classifier, confidence = fit_pair(partial(fit_clone, estimator), confidence, data)
+    usable, _ = _veto.usable_rows(veto, data, None)
+    veto = _veto.fit_veto(veto, data, None)
+    classifier, confidence = fit_pair(partial(fit_clone, estimator), confidence, usable)
+
+    def rate_rest(X: Any) -> Rating:
+        rating = rate(classifier, X, confidence)
+        return for_classes(rating, classifier.classes_, classes)
 
     def rate_rows(X: Any) -> Rating:
-        return for_classes(
-            rate(classifier, X, confidence), classifier.classes_, classes
-        )
+        if shares is None:
+            return rate_rest(X)
+        vetoed = _veto.find_vetoed(veto, X, partial(_veto.inner_vetoes, classifier))
+        return _veto.spare(Rating, rate_rest, X, vetoed, shares)
 
     return rate_rows, rate_rows(data.X)
 

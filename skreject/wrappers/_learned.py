@@ -99,7 +99,9 @@ class LearnedConfidence(BaseEstimator):
         folds = [(train, test[labelled[test]]) for train, test in folds]
         folds = [fold for fold in folds if fold[1].size]
         rows, parts = out_of_fold(fit, partial(_rate_fold, classes), data, folds)
-        rating, tested = Rating.join(parts), replace(data, pairwise=False).subset(rows)
+        rating = Rating.join(parts)
+        rating, rows = rating.take(rating.is_rated), rows[rating.is_rated]
+        tested = replace(data, pairwise=False).subset(rows)
         self._safe_leads = find_safe_leads(classifier, rating)
         self._classes = _by_appearance(classes, data.y)
         self._columns = [] if data.pairwise else _numeric_columns(data.X)

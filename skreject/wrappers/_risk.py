@@ -86,7 +86,13 @@ class RiskThresholdWrapper(Wrapper):
         coverage; the guarantee holds for any.
     cv : float, default=0.3
         The share of rows, or of groups, that is held out to certify. With a frozen
-        model it applies only if the other rows are needed to learn the confidence.
+        model it applies only if the other rows are needed to learn the confidence or
+        the veto.
+    veto : outlier detector or callable, default=None
+        Rows that it flags are rejected, and never reach the classifier. A detector,
+        such as :class:`NoveltyDetector`, is cloned and fitted on the training rows
+        unless it is frozen. A callable takes X, and gives True for each row to reject.
+        The bounds are certified with the veto in force.
     reject_label : str, number or None, default="auto"
         What `predict` returns for a rejected row. "auto" is "reject" for text
         labels and -1 for others, or a free value if that is a class. None makes
@@ -100,6 +106,8 @@ class RiskThresholdWrapper(Wrapper):
         The fitted classifier.
     confidence_ : str, callable or LearnedConfidence
         `confidence`, fitted if it is learned.
+    veto_ : outlier detector, callable or None
+        `veto`, fitted if it is a detector.
     threshold_ : float or ndarray
         Rows at or above it are accepted. Infinite if nothing was certified. It has an
         axis for the subgroups with `by`, and then one for the predicted classes if
@@ -170,6 +178,7 @@ class RiskThresholdWrapper(Wrapper):
         cost: float | Callable[[Any], ArrayLike] = 0.2,
         confidence: Any = "auto",
         cv: float = 0.3,
+        veto: Any = None,
         reject_label: Any = "auto",
         random_state: Any = None,
     ) -> None:
@@ -181,6 +190,7 @@ class RiskThresholdWrapper(Wrapper):
         self.cost = cost
         self.confidence = confidence
         self.cv = cv
+        self.veto = veto
         self.reject_label = reject_label
         self.random_state = random_state
 
@@ -252,7 +262,7 @@ class RiskThresholdWrapper(Wrapper):
         -------
         self : RiskThresholdWrapper
             The estimator, at its current bounds, `by` and `confidence_level`, and with
-            a new `certificate_`. The classifier is unchanged.
+            a new `certificate_`. The classifier and the veto are unchanged.
         """
         self._inputs(X)
         check_parameters(self)
@@ -283,11 +293,14 @@ class RiskThresholdWrapper(Wrapper):
         """Place the candidates, for these bounds and for any of a later `certify`."""
         rating = Rating(rows, np.zeros(0))
         if rows.size:
-            rating = self._rate(take_rows(X, rows))
+            rating = self._rate_with_veto(take_rows(X, rows))
+            rating, rows = rating.take(rating.is_rated), rows[rating.is_rated]
         self._ceiling = find_ceiling(rating.confidence) if rows.size else np.inf
         self._candidates = guarantee.place_candidates(rating.stretched(self._ceiling))
         subgroups = subgroups and subgroups._replace(codes=subgroups.codes[rows])
-        self._part_candidates = place_in_parts(rating, self._ceiling, subgroups)
+        self._part_candidates = place_in_parts(
+            rating, self._ceiling, len(self.classes_), subgroups
+        )
 
     def _candidates_for(self, names: list[Any] | None) -> Candidates:
         placed = {(scope, code): each for scope, code, each in self._part_candidates}
@@ -316,8 +329,8 @@ class RiskThresholdWrapper(Wrapper):
                 raise ValueError(
                     "Every certifying row is unlabelled (-1). Label more of the rows."
                 )
-        rating, y = self._rate(take_rows(data.X, rows)), data.y[rows]
-        wrong = find_errors(y, classes[rating.code])
+        rating, y = self._rate_with_veto(take_rows(data.X, rows)), data.y[rows]
+        wrong = find_errors(y, classes[rating.code]) & rating.is_rated
         truth = Subgroups(*distinct(y)).among(classes.tolist())
         rating = replace(rating, truth=truth, subgroup=subgroups.codes[rows])
         names = None if by is None else subgroups.names
@@ -360,7 +373,7 @@ class RiskThresholdWrapper(Wrapper):
             "check that the labels are coded alike. "
         )
 
-    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
+    def _judge(self, X: Any, *, quick: bool = False) -> Verdict:
         rating = self._rate(X)
         if self._by is None:
             return self._gate.apply(replace(rating, subgroup=rating.code))

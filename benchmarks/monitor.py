@@ -1,0 +1,72 @@
+"""False alarms and delays of RiskMonitor against a bound of 5%, beside MAPIE."""
+
+import argparse
+from typing import Any
+
+import numpy as np
+from _common import show
+from joblib import Parallel, delayed
+from mapie.exchangeability_testing import RiskMonitoring
+from numpy.typing import NDArray
+
+from skreject import RiskMonitor
+
+BOUND, HORIZON = 0.05, 20_000
+
+
+def stream(seed: int, n_good: int, before: float, after: float) -> NDArray:
+    risk = np.where(np.arange(n_good + HORIZON) < n_good, before, after)
+    return (np.random.default_rng(seed).random(len(risk)) < risk).astype(int)
+
+
+def false_alarm(seed: int, max_risk: Any) -> bool:
+    wrong, answers = stream(seed, 0, BOUND, BOUND), np.arange(HORIZON) % 2
+    return RiskMonitor(max_risk).update(answers ^ wrong, answers).alarm_
+
+
+def our_delay(wrong: NDArray, n_good: int) -> float:
+    """Search for the shortest start of the stream that raises the alarm."""
+    low, high = 0, len(wrong) + 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        alarm = RiskMonitor(BOUND).update(wrong[:middle], 0 * wrong[:middle]).alarm_
+        low, high = (low, middle) if alarm else (middle, high)
+    return high - n_good if high <= len(wrong) else np.inf
+
+
+def mapie_delay(wrong: NDArray, n_good: int) -> float:
+    """It keeps half of its level for a reference set. With none, it gets twice ours."""
+    monitor = RiskMonitoring("accuracy", test_level=0.1, threshold=BOUND, warn=False)
+    wrong = wrong[: n_good + 6000]
+    bounds = monitor.update(wrong, 0 * wrong).online_risk_lower_bound_sequence_history
+    return np.append(np.flatnonzero(bounds > BOUND), np.inf)[0] + 1 - n_good
+
+
+def main() -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--runs", type=int, default=1000)
+    arguments.add_argument("--peer-runs", type=int, default=15)
+    options, run = arguments.parse_args(), Parallel(-1)
+    seeds = range(options.runs)
+    show(f"at exactly the bound, {HORIZON:,} answers", "false alarms", header=True)
+    for max_risk in BOUND, {0: BOUND, 1: BOUND}:
+        show(
+            max_risk,
+            f"{np.mean(run(delayed(false_alarm)(s, max_risk) for s in seeds)):.1%}",
+        )
+    show("median delay", "good answers before", "skreject", "MAPIE", header=True)
+    for after, n_good in (0.1, 0), (0.1, 5000), (0.07, 0), (0.07, 5000), (0.25, 5000):
+        medians = [
+            np.median(
+                run(delayed(find)(stream(s, n_good, 0.04, after), n_good) for s in part)
+            )
+            for find, part in (
+                (our_delay, seeds),
+                (mapie_delay, seeds[: options.peer_runs]),
+            )
+        ]
+        show(f"4% to {after:.0%}", n_good, *(f"{median:.0f}" for median in medians))
+
+
+if __name__ == "__main__":
+    main()

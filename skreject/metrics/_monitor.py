@@ -1,0 +1,222 @@
+"""Watching a model's audited answers for a broken bound."""
+
+from collections.abc import Mapping
+from copy import copy
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+
+from skreject._core import params
+from skreject._core.inputs import as_labels, listing
+from skreject._core.loss import encode, find_errors
+from skreject._core.marker import (
+    check_reject_label,
+    could_be_marker,
+    find_marker,
+    find_missing,
+    is_auto,
+    resolve_marker,
+)
+from skreject._core.subgroups import Subgroups
+from skreject._core.tables import distinct, is_missing, plain
+from skreject._core.warn import warn
+from skreject.metrics._evidence import Gambler
+from skreject.metrics._outcomes import read_classes, refuse_missing
+
+# The log of the largest evidence that is shown, which a float can still hold.
+_MOST_SHOWN = 700.0
+# An answer that is given this often in a batch, and is never true, looks like a marker.
+_SUSPECT_COUNT = 20
+
+
+class RiskMonitor(BaseEstimator):
+    """Raise an alarm when the error rate among answers has risen above a bound.
+
+    Feed it a random share of the *answered* rows, in the order of time, with their
+    true labels. While the true risk is at most `max_risk`, the chance that it ever
+    alarms is at most 1 - `confidence_level`, however often it is read. The size of the
+    batches does not matter, and its own size does not grow.
+
+    Parameters
+    ----------
+    max_risk : float or dict, default=0.05
+        The bound on the error rate. A dict bounds it among the answers of each
+        predicted class, and lists every class, with None for no bound.
+    confidence_level : float, default=0.95
+        The probability that there is never a false alarm.
+    reject_label : str, number or None, default="auto"
+        The marker of the rows to skip. "auto" applies the estimators' rule to the
+        classes. If those are not known, it is "reject" for text and -1 for numbers.
+    labels : array-like of shape (n_classes,), default=None
+        The model's classes, by default the keys of `max_risk`. Any other answer is
+        then refused. Needed if -1 or "reject" is a class.
+
+    Attributes
+    ----------
+    evidence_ : float
+        The evidence against the bounds. It starts at 1, and alarms at
+        ``1 / (1 - confidence_level)``.
+    class_evidence_ : dict
+        With a dict, the evidence against each class's bound. `evidence_` is their mean.
+    alarm_ : bool
+        Whether the evidence has ever reached that level. To begin again, make a new
+        monitor.
+    n_answers_, n_errors_ : int
+        The answers that it has seen, and the wrong ones among them.
+
+    Examples
+    --------
+    >>> from skreject import RiskMonitor
+    >>> monitor = RiskMonitor(0.05)
+    >>> monitor.update(["ok"] * 97 + ["bad"] * 3, ["ok"] * 100).alarm_
+    False
+    >>> monitor.update(["ok", "ok", "bad"] * 20, ["ok"] * 60).alarm_
+    True
+    """
+
+    _parameter_rules: ClassVar[dict[str, params.Rule]] = {
+        "max_risk": params.check_bound,
+        "confidence_level": params.rule(params.check_real, 0, 1, ends="()"),
+        "reject_label": check_reject_label,
+    }
+    # The state before the first answer.
+    evidence_, alarm_, n_answers_, n_errors_ = 1.0, False, 0, 0
+    class_evidence_: Mapping[Any, float] = {}
+    _gamblers: tuple[tuple[Any, Gambler], ...] = ()
+
+    def __init__(
+        self,
+        max_risk: float | Mapping[Any, float | None] = 0.05,
+        *,
+        confidence_level: float = 0.95,
+        reject_label: Any = "auto",
+        labels: ArrayLike | None = None,
+    ) -> None:
+        self.max_risk = max_risk
+        self.confidence_level = confidence_level
+        self.reject_label = reject_label
+        self.labels = labels
+
+    def update(self, y_true: ArrayLike, y_pred: ArrayLike) -> Self:
+        """Take the next audited rows. A call that fails changes nothing.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_samples,)
+            The true labels. That of a rejected row may be missing.
+        y_pred : array-like of shape (n_samples,)
+            The output of `predict`. Rejected rows are skipped.
+
+        Returns
+        -------
+        self : RiskMonitor
+            This monitor.
+        """
+        params.check_parameters(self)
+        gamblers, classes = self._check_bounds(), self._known_classes()
+        answers, wrong = self._read(y_true, y_pred, classes)
+        labels = [label for label, _ in gamblers]
+        owner = Subgroups(*distinct(answers)).among(labels)
+        total, last = np.full(len(wrong) + 1, -np.inf), {}
+        for place, (label, gambler) in enumerate(gamblers):
+            own = (owner == place) | (label is None)
+            wealth = gambler.watch(wrong[own])
+            total = np.logaddexp(total, wealth[np.append(0, own.cumsum())])
+            last[label] = float(np.exp(min(wealth[-1], _MOST_SHOWN)))
+        level = np.log(len(gamblers) / (1 - self.confidence_level))
+        self.alarm_ = self.alarm_ or bool(total.max() >= level)
+        self.evidence_ = sum(last.values()) / len(last)
+        self.class_evidence_ = {} if None in last else last
+        self.n_answers_ += len(wrong)
+        self.n_errors_ += int(wrong.sum())
+        self._gamblers = gamblers
+        return self
+
+    def _check_bounds(self) -> tuple[tuple[Any, Gambler], ...]:
+        """Return each bounded class, or None for all, with a copy of its gambler."""
+        given = self.max_risk
+        bounds: Any = given if isinstance(given, Mapping) else {None: given}
+        bounds = {plain(k): float(v) for k, v in bounds.items() if v is not None}
+        if not bounds:
+            raise params.refuse("max_risk", "a bound for at least one class", given)
+        if not self._gamblers:
+            return tuple((label, Gambler(level)) for label, level in bounds.items())
+        if bounds != {label: gambler.max_risk for label, gambler in self._gamblers}:
+            raise ValueError(
+                "max_risk has changed, but the evidence so far is against the old "
+                "bound. Make a new monitor."
+            )
+        return tuple((label, copy(gambler)) for label, gambler in self._gamblers)
+
+    def _known_classes(self) -> NDArray | None:
+        listed = list(self.max_risk) if isinstance(self.max_risk, Mapping) else None
+        if self.labels is None:
+            return None if listed is None else as_labels(listed, "max_risk")
+        classes = read_classes(np.zeros(0), self.labels)
+        if listed is not None and set(listed) != set(classes.tolist()):
+            raise ValueError(
+                f"max_risk lists {listing(listed)}, but labels are {listing(classes)}. "
+                "List every class, with None for one that needs no bound."
+            )
+        return classes
+
+    def _read(
+        self, y_true: Any, y_pred: Any, classes: NDArray | None
+    ) -> tuple[NDArray, NDArray]:
+        """Return the answers, and which are wrong. A batch may lack any class."""
+        y_pred = as_labels(y_pred, "y_pred")
+        y_true = as_labels(y_true, "y_true", len(y_pred))
+        marker = self._marker(y_true, y_pred, classes)
+        if marker is None or not is_missing(marker):
+            way_out = "If that marks a rejection, pass reject_label=float('nan')."
+            refuse_missing(find_missing(y_pred), way_out)
+        answered = ~find_marker(y_pred, marker)
+        if (unlabelled := answered & find_missing(y_true)).any():
+            raise ValueError(
+                f"y_true has no label in the answered rows "
+                f"{listing(np.flatnonzero(unlabelled))}. Pass only the audited rows."
+            )
+        y_true, answers = y_true[answered], y_pred[answered]
+        if not answers.size:
+            return answers, answered[:0]
+        if classes is not None:
+            encode(answers, classes, "List it, or pass it as reject_label.")
+        wrong = find_errors(y_true, answers)
+        if classes is None:
+            self._check_strays(y_true, answers[wrong], marker)
+        return answers, wrong
+
+    def _marker(self, y_true: NDArray, y_pred: NDArray, classes: NDArray | None) -> Any:
+        seen = y_true[~find_missing(y_true)] if classes is None else classes
+        if classes is None:
+            is_text = any(isinstance(v, str) for v in [*seen[:1], *y_pred[:1]][:1])
+            classes = np.array(["" if is_text else 0])
+        marker = resolve_marker(self.reject_label, classes)
+        if find_marker(seen, marker).any():
+            raise ValueError(
+                f"The marker {marker!r} is also a class, so rejections cannot be told "
+                "from answers. Make a new monitor, with the model's classes_ as labels "
+                "or its reject_label_ as reject_label."
+            )
+        return marker
+
+    def _check_strays(self, y_true: NDArray, errors: NDArray, marker: Any) -> None:
+        """Without the classes, look among the wrong answers for another marker."""
+        values, codes = distinct(errors)
+        truths = set(distinct(y_true)[0])
+        way_out = "Pass the model's classes_ as labels, or its marker as reject_label."
+        for value, count in zip(values, np.bincount(codes), strict=True):
+            if value in truths:
+                continue
+            guessed = is_auto(self.reject_label) and could_be_marker(value, y_true)
+            if guessed or (marker is not None and value == str(marker)):
+                raise ValueError(
+                    f"y_pred holds {value!r}, which may mark a rejection. {way_out}"
+                )
+            if count >= _SUSPECT_COUNT:
+                warn(
+                    f"y_pred holds {value!r} {count} times, and y_true never. It "
+                    f"counts as a wrong answer, and not as rejected. {way_out}"
+                )

@@ -1,0 +1,261 @@
+"""An outlier detector that takes frames as they are."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
+
+from skreject._core import inputs, params, tables
+from skreject._core.rejector import atomic
+from skreject.novelty._columns import Categories, Cells, describe
+
+_NEIGHBOURS = 3
+# These keep a pickle under 10 MB, and the time for a row bounded.
+_MAX_ROWS, _MAX_CELLS, _MAX_CATEGORIES, _MAX_AXES = 10_000, 800_000, 250_000, 4000
+# The threshold is set on enough rows to have so many beyond it, within these limits.
+_TAIL_ROWS, _SCORED_ROWS = 300, (10_000, 100_000)
+# The distance of a row that is odd in kind. It is finite, for scikit-learn's metrics.
+_ODD = 1e12
+# Closer than this, two rows are copies, one of them perhaps in single precision.
+_SAME = 1e-5
+# The cells that are worked on at a time.
+_BATCH = 2**21
+
+
+class NoveltyDetector(OutlierMixin, BaseEstimator):
+    """Flag rows that are unlike the training rows. It needs no tuning.
+
+    Pass it to a wrapper as `veto`. It flags a row that is far from the three nearest
+    training rows, with numbers standardised. It also flags a category that training
+    never had, a gap in a column that had none, more gaps than any training row had,
+    text or infinity among numbers, and a change in a constant.
+
+    Of dates, ids and free text it reads only the gaps. So many rare categories that an
+    unseen one is ordinary are not flagged either. It keeps up to 10,000 of the training
+    rows, standardised, and takes up to 4,000 columns, a categorical one counting as
+    up to 16.
+
+    Parameters
+    ----------
+    contamination : float, default=0.01
+        The share of ordinary new rows that is flagged, at most 0.5. It takes
+        about ``10 / contamination`` training rows to meet that within a third.
+    random_state : int, RandomState or None, default=None
+        Seeds the choice of the rows to keep, if there are too many.
+
+    Attributes
+    ----------
+    offset_ : float
+        A row is flagged if its `score_samples` is below this.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names, if X had any.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skreject import NoveltyDetector
+    >>> X = pd.DataFrame({"age": range(20, 80), "ward": ["a", "b"] * 30})
+    >>> new = pd.DataFrame({"age": [41, 4100, None, 41], "ward": ["a", "a", "a", "z"]})
+    >>> NoveltyDetector().fit(X).predict(new).tolist()
+    [1, -1, -1, -1]
+    """
+
+    _parameter_rules: ClassVar[dict[str, params.Rule]] = {
+        "contamination": params.rule(params.check_real, 0, 0.5, ends="(]"),
+    }
+
+    def __init__(
+        self, *, contamination: float = 0.01, random_state: Any = None
+    ) -> None:
+        self.contamination = contamination
+        self.random_state = random_state
+
+    @atomic
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn what ordinary rows are like.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Ordinary rows. They may hold text, categories and missing values.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : NoveltyDetector
+            The fitted estimator.
+        """
+        params.check_parameters(self)
+        rng = np.random.default_rng(params.draw_seed(self.random_state))
+        X = self._check(X, reset=True)
+        n_rows, n_columns = X.shape
+        if n_rows < 2:
+            raise ValueError(f"X has {n_rows} sample, and a fit needs at least 2.")
+        self._check_width(n_columns)
+        declared = (
+            tables.are_categories(X) if tables.headers(X) else [False] * n_columns
+        )
+        self._columns, gaps = [], np.zeros(n_rows, dtype=np.intp)
+        for column, is_categorical in zip(
+            tables.list_columns(X), declared, strict=True
+        ):
+            cells = Cells.read(column, is_categorical)
+            self._columns.append(describe(cells, is_categorical))
+            gaps += cells.is_gap
+        self._most_gaps = min(int(gaps.max()), max(n_columns - 1, 1))
+        left = self.contamination - self._admit_categories()
+        self._set_threshold(X, rng.permutation(n_rows), left)
+        return self
+
+    def _check(self, X: Any, *, reset: bool) -> Any:
+        X = tables.as_table(X)
+        if sparse.issparse(X) or len(X.shape) != 2:
+            raise ValueError(
+                "NoveltyDetector needs a dense 2D table, and not sparse data, "
+                "documents or images. Reshape your data, or put the detector at the "
+                "end of a Pipeline that reduces it to columns, as TruncatedSVD does."
+            )
+        if not tables.headers(X):
+            check_array(X, dtype=None, ensure_all_finite=False)
+        inputs.validate_input(self, X, reset=reset)
+        return X
+
+    @staticmethod
+    def _check_width(n_axes: int) -> None:
+        if n_axes > _MAX_AXES:
+            raise ValueError(
+                f"X makes {n_axes:,} columns, and the limit is {_MAX_AXES:,}. Put the "
+                "detector at the end of a Pipeline that reduces them, as PCA does."
+            )
+
+    def _admit_categories(self) -> float:
+        """Choose the columns whose unseen categories are flagged. Return how often."""
+        columns = [each for each in self._columns if isinstance(each, Categories)]
+        rate, size = 0.0, 0
+        for column in sorted(columns, key=lambda column: column.unseen_rate):
+            more = rate + column.unseen_rate, size + np.size(column.known)
+            if more[0] <= self.contamination and more[1] <= _MAX_CATEGORIES:
+                rate, size = more
+            else:
+                column.known = None
+        return rate
+
+    def _set_threshold(self, X: Any, order: NDArray, share: float) -> None:
+        """Keep the first rows, and flag about `share` of new ones as too far."""
+        self._check_width(
+            width := self._place(tables.take_rows(X, order[:1]))[0].shape[1]
+        )
+        n_kept = min(_MAX_ROWS, _MAX_CELLS // width)
+        self._rows = self._place(tables.take_rows(X, np.sort(order[:n_kept])))[0]
+        # Some is always left for distance, even where rare categories take it all.
+        share = max(share, self.contamination / 4)
+        wanted = int(np.clip(_TAIL_ROWS / share, *_SCORED_ROWS))
+        # A row that was kept finds itself, as a new row would not.
+        parts = [(order[:n_kept], 1), (order[n_kept:wanted], 0)]
+        found = [self._distances(X, rows, own) for rows, own in parts if rows.size]
+        distances = np.concatenate(found)
+        self.offset_ = -_cut(distances[distances < _ODD], share)
+
+    def _place(self, X: Any) -> tuple[NDArray, NDArray]:
+        """Return the rows' coordinates, and a mask of those that are odd in kind."""
+        axes, odd = [], np.zeros(X.shape[0], dtype=bool)
+        gaps = np.zeros(X.shape[0], dtype=np.intp)
+        for column, values in zip(self._columns, tables.list_columns(X), strict=True):
+            cells = Cells.read(values, isinstance(column, Categories))
+            axes += column.place(cells)
+            odd |= column.is_odd(cells)
+            gaps += cells.is_gap
+        points = np.array(axes or [np.zeros(len(odd))], dtype=np.float64).T
+        return np.ascontiguousarray(points), odd | (gaps > self._most_gaps)
+
+    def _distances(self, X: Any, rows: NDArray, n_own: int = 0) -> NDArray:
+        """Return the mean distance to the nearest kept rows, but for `n_own` copies."""
+        size, found = _BATCH // self._rows.shape[1], [np.zeros(0)]
+        for start in range(0, len(rows), size):
+            points, odd = self._place(tables.take_rows(X, rows[start : start + size]))
+            nearest = _nearest(points, self._rows, _NEIGHBOURS + n_own + 1)[:, n_own:]
+            # One copy does not count, so that a training row scores as a new one would.
+            is_copy = nearest[:, :1] < _SAME
+            if nearest.shape[1] > 1:
+                nearest = np.where(is_copy, nearest[:, 1:], nearest[:, :-1])
+            found.append(np.where(odd, _ODD, nearest.mean(axis=1)))
+        return np.concatenate(found)
+
+    def score_samples(self, X: Any) -> NDArray:
+        """Return minus each row's distance from the training rows.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The rows, with the columns of `fit`.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,)
+            Lower is stranger. It is -1e12 for a row that is flagged for the kind of a
+            cell, such as an unseen category.
+        """
+        check_is_fitted(self)
+        X = self._check(X, reset=False)
+        return -self._distances(X, np.arange(X.shape[0]))
+
+    def decision_function(self, X: Any) -> NDArray:
+        """Return `score_samples` less `offset_`.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The rows, with the columns of `fit`.
+
+        Returns
+        -------
+        values : ndarray of shape (n_samples,)
+            Negative for a flagged row.
+        """
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> NDArray:
+        """Return -1 for a flagged row, and 1 for an ordinary one.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The rows, with the columns of `fit`.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            As from scikit-learn's outlier detectors.
+        """
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = True
+        return tags
+
+
+def _nearest(points: NDArray, rows: NDArray, count: int) -> NDArray:
+    """Return each point's distances to so many of the nearest rows, rising."""
+    search = NearestNeighbors(n_neighbors=min(count, len(rows)), algorithm="brute")
+    neighbours = search.fit(rows).kneighbors(points, return_distance=False)
+    # The search's own distances are rounded in a way that depends on the batch.
+    exact = [np.linalg.norm(rows[each] - points, axis=1) for each in neighbours.T]
+    return np.sort(np.column_stack(exact), axis=1)
+
+
+def _cut(distances: NDArray, share: float) -> float:
+    """Return a distance that about this share exceeds, clear of any that rows have."""
+    ranked = np.sort(np.append(distances, 0.0))[::-1]
+    ranked = np.append(1.1 * ranked[0] + 4 * _SAME, ranked)
+    cuts = np.flatnonzero(-np.diff(ranked) > 2 * _SAME)
+    above = cuts[np.abs(cuts - share * len(distances)).argmin()]
+    return float(ranked[above : above + 2].mean())
