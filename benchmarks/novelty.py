@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skreject import NoveltyDetector
 
+SETS = "adult german letter magic mfeat pendigits skin thyroid_ann"
 FALSE_RATE, SEEDS = 0.02, 10
 FORESTS = [
     IsolationForest(n_estimators=200, max_samples=size, random_state=0)
@@ -71,7 +72,7 @@ def garbage(folder: Path | None) -> None:
 def false_rate(folder: Path | None) -> None:
     shares = 0.002, 0.01, 0.05
     show("flagged over contamination", "training rows", *shares, header=True)
-    for name in "adult german letter magic mfeat pendigits skin thyroid_ann".split():
+    for name in SETS.split():
         X = load_frame(name, folder).drop(columns="target")
         n_train, ratios = min(len(X) // 2, 20_000), []
         for share, seed in product(shares, range(5)):

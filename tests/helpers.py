@@ -101,6 +101,15 @@ def closed_lab(name, ids):
     raise ConnectionError("Everything should come from the store.")
 
 
+def is_noisy(X):
+    """Stored pickles refer to this and to the next by name, too."""
+    return X[:, 2] > 0
+
+
+def noise_costs(X):
+    return np.where(is_noisy(X), 0.3, 0.05)
+
+
 def column(*values):
     return np.array(values, dtype=float).reshape(-1, 1)
 

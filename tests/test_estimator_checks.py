@@ -16,6 +16,7 @@ from skreject import (
     HiddenClassClassifier,
     KernelRejectionSVM,
     KernelRejectionSVMCV,
+    NoveltyDetector,
     RejectOptionClassifier,
     RiskThresholdWrapper,
 )
@@ -59,7 +60,7 @@ def expected_failures(estimator):
         reason = "A repeated row would vouch for its own label."
         failures["check_sample_weight_equivalence_on_dense_data"] = reason
         failures["check_sample_weight_equivalence_on_sparse_data"] = reason
-    if estimator.reject_label is not None:
+    if getattr(estimator, "reject_label", None) is not None:
         reason = "It needs predict to return only classes."
         failures["check_classifiers_train"] = reason
         if isinstance(estimator, CoverageThresholdWrapper | RiskThresholdWrapper):
@@ -68,7 +69,8 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [clone(e).set_params(reject_label=None) for e in ESTIMATORS] + ONE_OF_EACH,
+    [clone(e).set_params(reject_label=None) for e in ESTIMATORS]
+    + [*ONE_OF_EACH, NoveltyDetector()],
     expected_failed_checks=expected_failures,
     xfail_strict=False,
 )
@@ -76,6 +78,6 @@ def test_check(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=name)
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, NoveltyDetector()], ids=name)
 def test_column_names(estimator):
     check_dataframe_column_names_consistency(name(estimator), clone(estimator))

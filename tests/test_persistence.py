@@ -23,8 +23,8 @@ from skreject import (
     RiskThresholdWrapper,
 )
 from tests.explore.lab import learner
-from tests.helpers import name, overlapping, run_python
-from tests.stored.make import X_NEW, answers, fit_models
+from tests.helpers import is_noisy, name, overlapping, run_python
+from tests.stored.make import NEW_RECORDS, X_NEW, answers, fit_models
 
 VERSIONS = sorted(Path(__file__).parent.glob("stored/*/models.pkl"))
 RELOAD = """
@@ -41,14 +41,15 @@ results.append(answer(joblib.load("models.joblib", mmap_mode="r")))
 import skops.io
 unknown = skops.io.get_untrusted_types(file="models.skops")
 expected = "skreject.", "sklearn.", "scipy.sparse."
-trusted = [name for name in unknown if name.startswith(expected)]
+trusted = [name for name in unknown if name.startswith((*expected, "tests.helpers."))]
 results.append(answer(skops.io.load("models.skops", trusted=trusted)))
 joblib.dump(results, "results")
 """
 
 
 def assert_same_answers(found, expected):
-    for field in "label", "accepted", "predicted":
+    # Version 0.1 gave no reason.
+    for field in {"label", "accepted", "predicted", "reason"} & set(expected):
         assert_array_equal(found[field], expected[field], strict=True)
     for field in "accept_proba", "confidence":
         assert_allclose(found[field], expected[field], atol=1e-9)
@@ -105,11 +106,24 @@ def test_what_earlier_versions_stored_still_opens(path, tmp_path, monkeypatch):
     for model, expected in stored.values():
         assert_same_answers(answers(model, X), expected)
         assert repr(clone(model)) == repr(model)
-    assert stored["chow"][0].calibration_ is None
+    assert stored["chow"][0].calibration_ is stored["chow"][0].veto_ is None
+    risk, (rows, labels) = stored["risk"][0], overlapping()
+    assert (risk.certificate_ is None) == (path.parent.name == "0.1")
+    risk.set_params(max_risk={"home": 0.3, "icu": 0.3}, by=is_noisy)
+    assert all(risk.certify(rows, risk.classes_[labels]).certificate_.certified)
     shutil.copy(path.with_name("purchases.db"), tmp_path)
     monkeypatch.chdir(tmp_path)
     assert oracle("panel", ["7", 7]).tolist() == [[0.1, 3.0], [1.5, -2.0]]
     assert oracle.spent == 5
+
+
+@pytest.mark.usefixtures("_old_pickles")
+def test_a_monitor_and_a_detector_of_version_0_2():
+    path = Path(__file__).parent / "stored/0.2/others.pkl"
+    monitor, detector, scores = pickle.loads(path.read_bytes())
+    assert_allclose(detector.score_samples(NEW_RECORDS), scores)
+    whole = clone(monitor).update(["icu"] * 4, ["home", "icu", "reject", "home"])
+    assert monitor.update(["icu"], ["home"]).evidence_ == pytest.approx(whole.evidence_)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,12 @@
 """The gate that answers a chosen share of the rows, by splitting those tied at it."""
 
-from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._gates.gate import Gate, Rating, split_rows
+from skreject._gates.gate import Gate, Rating, for_each_subgroup, split_rows
 from skreject._gates.rounding import find_ceiling, tie_tolerance
 
 # The relative rounding error of a sum of weights.
@@ -16,11 +17,6 @@ _LEAST_ROWS = 30
 
 def by_coverage(rating: Rating, coverage: float) -> Gate:
     """Return the gate that passes this share of the weight, which must be positive."""
-    if not (is_rated := rating.is_rated).all():
-        left = rating.weight[is_rated].sum() / rating.weight.sum()
-        if left <= coverage:
-            return Gate(-np.inf)
-        return by_coverage(rating.take(is_rated), coverage / left)
     ceiling = find_ceiling(rating.confidence)
     if coverage == 1:
         return Gate.at(-np.inf, ceiling)
@@ -42,22 +38,47 @@ def by_coverage(rating: Rating, coverage: float) -> Gate:
     return Gate.at(level, ceiling, tolerance=tolerance)
 
 
+def _without_vetoed(rating: Rating, coverage: float) -> tuple[Rating, float]:
+    """Return the other rows, and the share of them that gives this coverage of all."""
+    if (is_rated := rating.is_rated).all():
+        return rating, coverage
+    left = rating.weight[is_rated].sum() / rating.weight.sum()
+    return (rating.take(is_rated), coverage / left) if left > coverage else (rating, 1)
+
+
+def pooled_gate(rating: Rating, coverage: float, n_classes: int | None) -> Gate:
+    """Return the gate of all rows. With `n_classes`, each class has a threshold."""
+    rating, coverage = _without_vetoed(rating, coverage)
+    make_gate = partial(by_coverage, coverage=coverage)
+    if n_classes is None:
+        return make_gate(rating)
+    return for_each_subgroup(
+        make_gate, replace(rating, subgroup=rating.code), n_classes
+    )
+
+
 def in_subgroups(
-    make_gate: Callable[[Rating], Gate], rating: Rating, n_subgroups: int, pooled: Gate
+    rating: Rating, coverage: float, n_subgroups: int, pooled: Gate
 ) -> tuple[Gate, NDArray]:
     """Set a gate for each subgroup, or for each class in it if `pooled` is by class.
 
     One with too few rows gets the pooled gate. Also return the subgroups so small.
     """
-    rows = np.array([np.ravel(field) for field in np.broadcast_arrays(*pooled)]).T
-    n_classes = len(rows)
-    cells = rating.subgroup * n_classes + rating.code * (n_classes > 1)
-    gates = [
-        make_gate(rating.take(own)) if len(own) >= _LEAST_ROWS else rows[k % n_classes]
-        for k, own in enumerate(split_rows(cells, n_subgroups * n_classes))
-    ]
-    fields = np.array(gates).T.reshape(-1, n_subgroups, *np.shape(pooled.threshold))
-    return Gate(*fields), np.bincount(rating.subgroup, None, n_subgroups) < _LEAST_ROWS
+
+    def enough(rows: Rating, share: float, otherwise: Gate) -> Gate:
+        return by_coverage(rows, share) if len(rows.code) >= _LEAST_ROWS else otherwise
+
+    gates, sizes = [], []
+    for members in split_rows(rating.subgroup, n_subgroups):
+        rows, share = _without_vetoed(rating.take(members), coverage)
+        sizes.append(len(rows.code))
+        if np.ndim(pooled.threshold) == 0:
+            gates.append(enough(rows, share, pooled))
+            continue
+        classes = enumerate(split_rows(rows.code, len(pooled.threshold)))
+        each = [enough(rows.take(own), share, pooled.part(k)) for k, own in classes]
+        gates.append(Gate.stack(each))
+    return Gate.stack(gates), np.array(sizes) < _LEAST_ROWS
 
 
 def expected_miss(gate: Gate, rating: Rating, coverage: float) -> float:

@@ -18,8 +18,8 @@ from skreject._core.subgroups import check_by, find_subgroups, read_subgroups, s
 from skreject._core.tables import count_rows, take_rows
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._core.warn import warn
-from skreject._gates.coverage import by_coverage, expected_miss, in_subgroups
-from skreject._gates.gate import Gate, Rating, Verdict, for_each_subgroup
+from skreject._gates.coverage import expected_miss, in_subgroups, pooled_gate
+from skreject._gates.gate import Gate, Rating, Verdict
 from skreject.wrappers import _veto
 from skreject.wrappers._base import Wrapper, fit_pair
 from skreject.wrappers._confidence import find_safe_leads, rate
@@ -291,18 +291,15 @@ class CoverageThresholdWrapper(Wrapper):
         subgroups = find_subgroups(by := settle_by(self.by, X), X)
         subgroup = rating.code if self.per_class else np.zeros_like(rating.code)
         rows = replace(rating, weight=weights, subgroup=subgroup).take(used)
-        make_gate = partial(by_coverage, coverage=self.coverage)
-        if self.per_class:
-            gate = for_each_subgroup(make_gate, rows, len(self.classes_))
-        else:
-            gate = make_gate(rows)
+        n_classes = len(self.classes_) if self.per_class else None
+        gate = pooled_gate(rows, self.coverage, n_classes)
         miss = expected_miss(gate, rows, self.coverage)
-        pooled, self._pooled_fields = gate, self._settle_ties(gate)._asdict()
+        self._pooled_fields = self._settle_ties(gate)._asdict()
         self._by, self.subgroups_ = by, None if by is None else subgroups.names
         is_small = np.zeros(0, dtype=bool)
         if by is not None:
             rows.subgroup, n_subgroups = subgroups.codes[used], len(subgroups.names)
-            gate, is_small = in_subgroups(make_gate, rows, n_subgroups, pooled)
+            gate, is_small = in_subgroups(rows, self.coverage, n_subgroups, gate)
         self._hash_precision = choose_precision(X, used)
         self._gate = gate = self._settle_ties(gate)
         self.tie_proba_ = gate.tie_proba

@@ -12,9 +12,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import skreject as sk
-from tests.helpers import closed_lab, overlapping
+from tests.helpers import closed_lab, is_noisy, noise_costs, overlapping
 
 X_NEW = overlapping(40, seed=1)[0].round(3)
+RECORDS = [[k, "ab"[k % 2], None if k % 3 else 1.0] for k in range(30)]
+NEW_RECORDS = [[3.5, "a", None], [90, "b", 1.0], [3, "c", 1.0]]
 
 
 def fit_models():
@@ -57,6 +59,24 @@ def fit_models():
             prices={"svm": 0.01},
             random_state=0,
         ),
+        "policy": sk.RiskThresholdWrapper(
+            sk.PrecomputedClassifier("logits", columns=3),
+            max_risk={"home": 0.4, "icu": 0.5},
+            max_miss={"icu": 0.3},
+            by=is_noisy,
+            confidence_level=0.7,
+            random_state=0,
+        ),
+        "subgroups and a veto": sk.CoverageThresholdWrapper(
+            bayes,
+            by=is_noisy,
+            cv=0.7,
+            veto=sk.NoveltyDetector(contamination=0.05),
+            random_state=0,
+        ),
+        "costs by row": sk.RejectOptionClassifier(
+            bayes, cost=noise_costs, calibration="auto"
+        ),
     }
     return {name: model.fit(X, labels) for name, model in models.items()}
 
@@ -78,6 +98,11 @@ if __name__ == "__main__":
     }
     oracle = sk.CachedOracle(closed_lab, "purchases.db", {"panel": 2.5}, max_spend=9)
     oracle.path = "purchases.db"  # Found from the working folder, wherever that is.
+    monitor = sk.RiskMonitor({"home": 0.05, "icu": 0.1})
+    monitor.update(["icu"] * 3, ["home", "icu", "reject"])
+    detector = sk.NoveltyDetector().fit(RECORDS)
+    others = monitor, detector, detector.score_samples(NEW_RECORDS)
+    (folder / "others.pkl").write_bytes(pickle.dumps(others, protocol=5))
     (folder / "models.pkl").write_bytes(
         pickle.dumps((X_NEW, stored, oracle), protocol=5)
     )

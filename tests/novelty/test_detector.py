@@ -1,0 +1,150 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from skreject import NoveltyDetector
+
+
+def people(n_rows, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "age": rng.integers(18, 90, n_rows),
+            "income": np.where(
+                rng.random(n_rows) < 0.1, np.nan, rng.normal(50, 9, n_rows)
+            ),
+            "job": rng.choice(["clerk", "cook", "nurse"], n_rows),
+            "branch": pd.Categorical(rng.choice([10, 20, 30], n_rows)),
+            "version": 2.0,
+            "name": [f"person {seed}.{k}" for k in range(n_rows)],
+            "seen": pd.date_range(f"202{seed}-01-01", periods=n_rows, freq="min"),
+        }
+    )
+
+
+NEW = people(200, seed=1)
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return NoveltyDetector().fit(people(2000))
+
+
+def test_the_score_against_brute_force():
+    rng = np.random.default_rng(0)
+    X, new = rng.normal(size=(2, 200, 3)) * [1, 10, 100]
+    distances = np.sort(cdist(new, X, "seuclidean", V=X.var(axis=0)), axis=1)
+    scores = NoveltyDetector().fit(X).score_samples(new)
+    assert_allclose(scores, -distances[:, :3].mean(axis=1))
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"age": 100 * NEW["age"]},
+        {"age": np.nan},
+        {"age": np.inf},
+        {"age": "forty"},
+        {"income": 1e308},
+        {"job": "pilot"},
+        {"job": None},
+        {"job": 3},
+        {"branch": 21},
+        {"version": 2.1},
+        {"seen": pd.NaT},
+        dict.fromkeys(NEW, np.nan),
+    ],
+    ids=lambda fault: str(fault)[:20],
+)
+def test_garbage_is_flagged(detector, fault):
+    assert (detector.predict(NEW.assign(**fault)) == -1).all()
+
+
+def test_new_ids_dates_and_the_usual_gaps_are_ordinary(detector):
+    assert (detector.predict(NEW.assign(income=np.nan)) == 1).mean() > 0.9
+
+
+def test_an_empty_row_is_flagged_where_every_column_has_gaps():
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    X[X > 0.3] = np.nan
+    assert NoveltyDetector().fit(X).predict([[np.nan] * 3]) == -1
+
+
+def test_one_wild_training_value_does_not_blind_a_column():
+    X = np.random.default_rng(0).normal(5, 1, size=(1000, 2))
+    X[0, 0] = 1e12
+    assert NoveltyDetector().fit(X).predict([[500, 5], [5, 5]]).tolist() == [-1, 1]
+
+
+DRAWS = {
+    "smooth": lambda rng, n: rng.normal(size=(n, 4)),
+    "heavy tails": lambda rng, n: rng.lognormal(size=(n, 3)),
+    "many copies": lambda rng, n: rng.poisson([1, 2, 3, 0.5], size=(n, 4)),
+    "rare categories": lambda rng, n: pd.DataFrame(
+        {"x": rng.normal(size=n), "town": rng.zipf(2.2, n).astype(str)}
+    ),
+    "very many categories": lambda rng, n: pd.DataFrame(
+        {"x": rng.normal(size=n), "town": rng.zipf(1.3, n).astype(str)}
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", DRAWS)
+def test_the_false_rate_is_the_contamination(kind):
+    rng = np.random.default_rng(0)
+    model = NoveltyDetector(contamination=0.03).fit(DRAWS[kind](rng, 3000))
+    flagged = model.predict(DRAWS[kind](rng, 5000)) == -1
+    assert flagged.mean() == pytest.approx(0.03, rel=1 / 3)
+
+
+def test_more_rows_than_it_keeps(monkeypatch):
+    monkeypatch.setattr("skreject.novelty._detector._MAX_CELLS", 1000)
+    X, new = np.random.default_rng(0).normal(size=(2, 5000, 4))
+    model = NoveltyDetector(contamination=0.03, random_state=0).fit(
+        X[X[:, 0].argsort()]
+    )
+    assert len(pickle.dumps(model)) < 10_000
+    assert (model.predict(new) == -1).mean() == pytest.approx(0.03, rel=1 / 3)
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        pl.from_pandas,
+        pa.Table.from_pandas,
+        pd.DataFrame.convert_dtypes,
+        lambda frame: frame.astype({"job": "category", "age": object}),
+        lambda frame: frame.to_numpy().tolist(),
+    ],
+    ids=["polars", "arrow", "nullable", "other dtypes", "list"],
+)
+def test_any_table_gives_the_same_scores(hold):
+    old, new = (frame.drop(columns="branch") for frame in (people(300), NEW))
+    expected = NoveltyDetector().fit(old).score_samples(new)
+    assert_allclose(NoveltyDetector().fit(hold(old)).score_samples(hold(new)), expected)
+
+
+def test_a_row_does_not_depend_on_its_batch(detector):
+    rows = NEW[:20].assign(job=["pilot", None, *NEW["job"][2:20]])
+    alone = [detector.score_samples(rows[k : k + 1])[0] for k in range(20)]
+    assert_array_equal(alone, detector.score_samples(rows))
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (sparse.eye(5), "not sparse data"),
+        (["a document", "another"], "TruncatedSVD"),
+        (np.zeros((2, 4001)), "the limit is 4,000"),
+    ],
+)
+def test_what_it_cannot_read_is_refused(X, message):
+    with pytest.raises(ValueError, match=message):
+        NoveltyDetector().fit(X)
