@@ -86,7 +86,9 @@ def simulate(world: str, policy: str, n_rows: int, runs: int) -> tuple[float, fl
     ones, error_rate, levels = WORLDS[world]
     share = np.where(GROUP, SMALL_SUBGROUP, 1 - SMALL_SUBGROUP) / len(U)
     share, error = share * np.where(ANSWER, ones, 1 - ones), error_rate(PLACE)
-    X = np.column_stack([ANSWER, -np.floor(levels * PLACE), GROUP, PLACE])
+    # In most worlds this is close enough to the truth to aim the budget.
+    confidence = 1 - 0.2 * (np.floor(levels * PLACE) / levels) ** 2
+    X = np.column_stack([ANSWER, confidence, GROUP, PLACE])
     outputs = PrecomputedClassifier("label", classes=[0, 1], columns=[0, 1])
     results = []
     for seed in range(runs):

@@ -63,15 +63,19 @@ def _one_of_each_kind(labels: NDArray) -> dict[type, Any]:
     return examples
 
 
-def encode(labels: NDArray, classes: NDArray, problem: str) -> NDArray:
-    """Return each label's position in `classes`, or raise `problem` for others."""
+def positions_in(classes: NDArray, labels: NDArray) -> NDArray:
+    """Return each label's position in `classes`, or -1 if it is none of them."""
     position = {value: index for index, value in enumerate(classes.tolist())}
     if labels.dtype.kind == "O":
-        codes = np.array([position.get(value, -1) for value in labels], dtype=np.intp)
-    else:
-        values, inverse = np.unique(labels, return_inverse=True)
-        known = [position.get(value, -1) for value in values.tolist()]
-        codes = np.array(known, dtype=np.intp)[inverse]
+        return np.array([position.get(value, -1) for value in labels], dtype=np.intp)
+    values, inverse = np.unique(labels, return_inverse=True)
+    known = [position.get(value, -1) for value in values.tolist()]
+    return np.array(known, dtype=np.intp)[inverse]
+
+
+def encode(labels: NDArray, classes: NDArray, problem: str) -> NDArray:
+    """Return each label's position in `classes`, or raise `problem` for others."""
+    codes = positions_in(classes, labels)
     if (codes < 0).any():
         unknown = list(dict.fromkeys(labels[codes < 0].tolist()))
         raise ValueError(

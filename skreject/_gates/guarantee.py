@@ -9,7 +9,7 @@ be fixed without the certifying rows.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,11 @@ _HEADROOM = 1.3
 _LEAST_RATIO = 1.4
 # The last one stops short of full coverage by this share of the step between two.
 _LAST_GAP = 0.25
+# With a forecast, this share of the budget enters where a pass looks likeliest.
+_AIMED = 0.6
+# Probabilities forecast nothing if the errors are off by this factor. No row is taken
+# to be safer than the least error, so that the aim is not at a handful of sure ones.
+_MOST_OFF, _LEAST_ERROR = 2.0, 0.005
 # What the chains hand each other dwindles in each round. Stopping early is safe.
 _MAX_ROUNDS = 8
 
@@ -47,19 +52,43 @@ def place_candidates(scores: NDArray) -> NDArray:
     return np.append(levels - tie_tolerance(scores), -np.inf)
 
 
+def expected_errors(confidence: NDArray, wrong: NDArray) -> NDArray:
+    """Return each placing row's chance of an error, or NaN if it cannot be told."""
+    doubt = 1 - confidence.astype(np.float64)
+    if ((doubt >= 0) & (doubt <= 1)).all():
+        ratio = (wrong.sum() + 2) / (doubt.sum() + 2)
+        if 1 / _MOST_OFF < ratio < _MOST_OFF:
+            return ratio * doubt + _LEAST_ERROR
+    return np.full(len(doubt), np.nan)
+
+
+def forecast_risks(scores: NDArray, expected: NDArray, candidates: NDArray) -> NDArray:
+    """Return the mean expected error of the placing rows above each candidate."""
+    if not scores.size:
+        return np.full(len(candidates), np.nan)
+    order = np.argsort(-scores)
+    counts = np.searchsorted(-scores[order], -candidates, side="right").clip(min=1)
+    return expected[order].cumsum()[counts - 1] / counts
+
+
 def rows_needed(max_risk: float, budget: float) -> int:
     """Return the fewest accepted rows, all correct, that pass a test on this budget."""
     return math.ceil(math.log(budget) / math.log1p(-max_risk))
 
 
 def share_budget(
-    n_candidates: int, n_rows: int, max_risk: float, delta: float
+    n_candidates: int,
+    n_rows: int,
+    max_risk: float,
+    delta: float,
+    forecast: Any = np.nan,
 ) -> NDArray:
     """Return the part of `delta` that enters at each candidate.
 
     The last candidate first gets what it needs to pass if no row is wrong, because a
     few placing rows may put every entry point too high. With many rows that is next to
-    none. The rest goes evenly to as many entry points as the rows have room for.
+    none. The rest goes evenly to as many entry points as the rows have room for, but
+    for a part that a `forecast` of each candidate's risk may aim.
     """
     shares = np.zeros(n_candidates)
     shares[-1] = min(binom.cdf(0, n_rows, max_risk), delta)
@@ -73,6 +102,10 @@ def share_budget(
     progress = np.arange(n_entries) / (n_entries - 1 + _LAST_GAP)
     coverages = min(first / n_rows, 1.0) ** (1 - progress)
     places = np.ceil(coverages * n_candidates).astype(int).clip(1, n_candidates) - 1
+    room = (max_risk - forecast) * np.sqrt(np.arange(1, n_candidates + 1))
+    if room.max() > 0:
+        shares[room.argmax()] += _AIMED * delta
+        delta *= 1 - _AIMED
     return shares + np.bincount(places, minlength=n_candidates) * (delta / n_entries)
 
 
@@ -91,13 +124,14 @@ class Chain(NamedTuple):
         candidates: NDArray,
         max_risk: float,
         delta: float,
+        forecast: Any = np.nan,
     ) -> Self:
         """Count what `Gate.apply` would pass at each candidate, for all at once."""
         accepted, errors = (
             len(part) - np.searchsorted(np.sort(part.astype(np.float64)), candidates)
             for part in (scores, scores[wrong])
         )
-        shares = share_budget(len(candidates), len(scores), max_risk, delta)
+        shares = share_budget(len(candidates), len(scores), max_risk, delta, forecast)
         return cls(candidates, binom.cdf(errors, accepted, max_risk), shares)
 
     def test(self, gift: float = 0.0) -> tuple[NDArray, float]:

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from skreject._gates.gate import Gate, Rating, split_rows
 from skreject._gates.guarantee import Chain, miss_floor, pass_together, rows_needed
 
-#: Gives the stretched candidates for a subgroup and a predicted class, or all classes.
-Candidates = Callable[[int, int | None], NDArray]
+#: Gives the stretched candidates for a subgroup and a predicted class, or all classes,
+#: and a forecast of their risks, which may be NaN.
+Candidates = Callable[[int, int | None], tuple[NDArray, Any]]
 
 
 class Policy(NamedTuple):
@@ -121,10 +122,13 @@ def _find_thresholds(
     """Return the floors, raised as far as the bounds on risk require."""
     tested, chains = [bound for bound in risks if bound.is_tested], []
     for bound in tested:
-        own, places = rows.take(bound.rows), candidates(bound.subgroup, bound.code)
+        own = rows.take(bound.rows)
+        places, forecast = candidates(bound.subgroup, bound.code)
         # The other half is for the chain that stands on the floors.
         budget = bound.budget / (2 if bound.code is None and n_floors else 1)
-        chains.append(Chain.on(own.confidence, own.wrong, places, bound.level, budget))
+        chains.append(
+            Chain.on(own.confidence, own.wrong, places, bound.level, budget, forecast)
+        )
     thresholds, results = (
         floors.copy(),
         iter(zip(chains, pass_together(chains), strict=True)),

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from skreject._core import params
 from skreject._core.inputs import as_labels, listing
-from skreject._core.loss import encode, find_errors
+from skreject._core.loss import encode, find_errors, positions_in
 from skreject._core.marker import (
     check_reject_label,
     could_be_marker,
@@ -19,7 +19,6 @@ from skreject._core.marker import (
     is_auto,
     resolve_marker,
 )
-from skreject._core.subgroups import Subgroups
 from skreject._core.tables import distinct, is_missing, plain
 from skreject._core.warn import warn
 from skreject.metrics._evidence import Gambler
@@ -117,8 +116,7 @@ class RiskMonitor(BaseEstimator):
         params.check_parameters(self)
         gamblers, classes = self._check_bounds(), self._known_classes()
         answers, wrong = self._read(y_true, y_pred, classes)
-        labels = [label for label, _ in gamblers]
-        owner = Subgroups(*distinct(answers)).among(labels)
+        owner = positions_in(np.array([k for k, _ in gamblers], dtype=object), answers)
         total, last = np.full(len(wrong) + 1, -np.inf), {}
         for place, (label, gambler) in enumerate(gamblers):
             own = (owner == place) | (label is None)

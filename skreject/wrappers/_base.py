@@ -14,12 +14,11 @@ from sklearn.utils.metaestimators import available_if
 
 from skreject._core import inputs, training
 from skreject._core.decision import has_veto
-from skreject._core.loss import or_function
+from skreject._core.loss import or_function, positions_in
 from skreject._core.params import check_cost, check_parameters, refuse
 from skreject._core.precomputed import stated_confidence, states_confidence
 from skreject._core.rejector import Rejector, tags_of
-from skreject._core.subgroups import Subgroups
-from skreject._core.tables import count_rows, distinct, take_columns
+from skreject._core.tables import count_rows, take_columns
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._gates.gate import Rating, Verdict
 from skreject.wrappers import _veto
@@ -169,7 +168,7 @@ class Wrapper(MetaEstimatorMixin, Rejector):
     def _find_shares(self, data: TrainingSet) -> NDArray:
         """Count the true classes, or without labels the predicted ones."""
         y = data.y if data.has_labels else self.classes_[self._rate(data.X).code]
-        codes = Subgroups(*distinct(y)).among(self.classes_.tolist())
+        codes = positions_in(self.classes_, y)
         return _veto.class_shares(codes, data.row_weights, len(self.classes_))
 
     def _takes_stated_confidence(self) -> bool:

@@ -1,6 +1,6 @@
 """Reading the bounds of a `RiskThresholdWrapper`, and keeping its candidates."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,15 @@ from numpy.typing import NDArray
 from skreject._core.inputs import listing
 from skreject._core.subgroups import Subgroups
 from skreject._gates.gate import Rating, split_rows
-from skreject._gates.guarantee import place_candidates
-from skreject._gates.policy import Policy
+from skreject._gates.guarantee import expected_errors, forecast_risks, place_candidates
+from skreject._gates.policy import Candidates, Policy
 
 # With fewer placing rows, a part of the rows borrows the candidates of a wider part.
 _LEAST_PLACING = 5
+
+#: A subgroup's name in a tuple, which is empty for all rows; a class, or None for all;
+#: and the candidates with their forecast. Stored models hold lists of these.
+Placed = tuple[tuple[Any, ...], int | None, tuple[NDArray, NDArray]]
 
 
 def read_policy(
@@ -49,18 +53,19 @@ def read_policy(
 
 def place_in_parts(
     rating: Rating, ceiling: float, n_classes: int, subgroups: Subgroups | None
-) -> list[tuple[tuple[Any, ...], int | None, NDArray]]:
-    """Return candidates for each class, and for each subgroup and class within it.
-
-    An entry has the subgroup's name in a tuple, which is empty for all rows, the class
-    or None, and the candidates. Stored models hold these lists.
-    """
+) -> list[Placed]:
+    """Return candidates for each class, and for each subgroup and class within it."""
     scores = rating.stretched(ceiling)
-    placed: list[tuple[tuple[Any, ...], int | None, NDArray]] = []
+    expected = expected_errors(rating.confidence, rating.wrong)
+
+    def place(rows: Any) -> tuple[NDArray, NDArray]:
+        candidates = place_candidates(scores[rows])
+        return candidates, forecast_risks(scores[rows], expected[rows], candidates)
+
+    placed: list[Placed] = []
     for code in range(n_classes):
-        own = scores[rating.code == code]
-        enough = len(own) >= _LEAST_PLACING
-        placed.append(((), code, place_candidates(own if enough else scores)))
+        own = rating.code == code
+        placed.append(((), code, place(own if own.sum() >= _LEAST_PLACING else ...)))
     if subgroups is None:
         return placed
     members = split_rows(subgroups.codes, len(subgroups.names))
@@ -69,5 +74,16 @@ def place_in_parts(
         parts = {code: rows[codes == code] for code in np.unique(codes).tolist()}
         for key, part in (parts | {None: rows}).items():
             if len(part) >= _LEAST_PLACING:
-                placed.append(((name,), key, place_candidates(scores[part])))
+                placed.append(((name,), key, place(part)))
     return placed
+
+
+def look_up(placed: Sequence[Placed], overall: NDArray, names: Any) -> Candidates:
+    """Give each part its own candidates, or else its class's, or else the `overall`."""
+    table = {(scope, code): found for scope, code, found in placed}
+
+    def candidates(subgroup: int, code: int | None) -> tuple[NDArray, Any]:
+        wider = table.get(((), code), (overall, np.nan))
+        return table.get(((names[subgroup],), code), wider) if names else wider
+
+    return candidates

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._core.inputs import check_target, check_weights, listing
-from skreject._core.loss import find_errors
+from skreject._core.loss import find_errors, positions_in
 from skreject._core.marker import find_marker
 from skreject._core.params import (
     check_bound,
@@ -28,15 +28,15 @@ from skreject._core.subgroups import (
     read_subgroups,
     settle_by,
 )
-from skreject._core.tables import count_rows, distinct, take_rows
+from skreject._core.tables import count_rows, take_rows
 from skreject._core.training import TrainingSet, check_groups, warn_of_few_groups
 from skreject._core.warn import warn
 from skreject._gates import guarantee
 from skreject._gates.gate import Gate, Rating, Verdict
-from skreject._gates.policy import Candidates, by_policy
+from skreject._gates.policy import by_policy
 from skreject._gates.rounding import find_ceiling
 from skreject.wrappers._base import Wrapper
-from skreject.wrappers._bounds import place_in_parts, read_policy
+from skreject.wrappers._bounds import look_up, place_in_parts, read_policy
 from skreject.wrappers._certificate import describe_failures, write_certificate
 from skreject.wrappers._confidence import find_safe_leads
 
@@ -238,7 +238,7 @@ class RiskThresholdWrapper(Wrapper):
             train = self._training_rows(data, rest)
             self._fit_classifier(data, train)
             self._skips_unlabelled = bool(data.unlabelled(self.estimator_, train).any())
-        self._place(X, placing, None if by is None else subgroups)
+        self._place(data, placing, None if by is None else subgroups)
         # A class that the split kept from the classifier has had its warning.
         rating = self._certify(
             data, certifying, by, subgroups, names_strays=self._frozen
@@ -289,27 +289,21 @@ class RiskThresholdWrapper(Wrapper):
                 )
         return rows
 
-    def _place(self, X: Any, rows: NDArray, subgroups: Subgroups | None) -> None:
+    def _place(
+        self, data: TrainingSet, rows: NDArray, subgroups: Subgroups | None
+    ) -> None:
         """Place the candidates, for these bounds and for any of a later `certify`."""
         rating = Rating(rows, np.zeros(0))
         if rows.size:
-            rating = self._rate_with_veto(take_rows(X, rows))
+            rating = self._rate_with_veto(take_rows(data.X, rows))
             rating, rows = rating.take(rating.is_rated), rows[rating.is_rated]
+        rating.wrong = rating.code != positions_in(self.classes_, data.y[rows])
         self._ceiling = find_ceiling(rating.confidence) if rows.size else np.inf
         self._candidates = guarantee.place_candidates(rating.stretched(self._ceiling))
         subgroups = subgroups and subgroups._replace(codes=subgroups.codes[rows])
         self._part_candidates = place_in_parts(
             rating, self._ceiling, len(self.classes_), subgroups
         )
-
-    def _candidates_for(self, names: list[Any] | None) -> Candidates:
-        placed = {(scope, code): each for scope, code, each in self._part_candidates}
-
-        def candidates(subgroup: int, code: int | None) -> NDArray:
-            wider = placed.get(((), code), self._candidates)
-            return placed.get(((names[subgroup],), code), wider) if names else wider
-
-        return candidates
 
     def _certify(
         self,
@@ -331,14 +325,15 @@ class RiskThresholdWrapper(Wrapper):
                 )
         rating, y = self._rate_with_veto(take_rows(data.X, rows)), data.y[rows]
         wrong = find_errors(y, classes[rating.code]) & rating.is_rated
-        truth = Subgroups(*distinct(y)).among(classes.tolist())
+        truth = positions_in(classes, y)
         rating = replace(rating, truth=truth, subgroup=subgroups.codes[rows])
         names = None if by is None else subgroups.names
+        candidates = look_up(self._part_candidates, self._candidates, names)
         gate, bounds = by_policy(
             rating,
             policy,
             len(subgroups.names),
-            self._candidates_for(names),
+            candidates,
             self._ceiling,
         )
         verdict = gate.apply(rating)

@@ -61,7 +61,7 @@ def fit_models():
         ),
         "policy": sk.RiskThresholdWrapper(
             sk.PrecomputedClassifier("logits", columns=3),
-            max_risk={"home": 0.4, "icu": 0.5},
+            max_risk={"home": 0.7, "icu": 0.6},
             max_miss={"icu": 0.3},
             by=is_noisy,
             confidence_level=0.7,

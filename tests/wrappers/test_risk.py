@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from skreject import RiskThresholdWrapper
-from skreject._gates.guarantee import Chain, share_budget
+from skreject._gates.guarantee import Chain, expected_errors, share_budget
 from tests.helpers import Echo, column, frozen_echo, overlapping
 
 GRID = (np.arange(20_000) + 0.5) / 20_000
@@ -70,9 +70,19 @@ def test_it_certifies_most_of_what_is_possible(error_rate):
     assert (risk > 0.05).mean() <= 0.1
 
 
+@pytest.mark.parametrize("forecast", [np.nan, np.linspace(0, 0.1, 200)])
 @pytest.mark.parametrize("n_rows", [1, 50, 300, 10**6])
-def test_the_entry_points_share_exactly_the_budget(n_rows):
-    assert share_budget(200, n_rows, 0.05, 0.1).sum() == pytest.approx(0.1)
+def test_the_entry_points_share_exactly_the_budget(n_rows, forecast):
+    assert share_budget(200, n_rows, 0.05, 0.1, forecast).sum() == pytest.approx(0.1)
+
+
+def test_a_forecast_aims_the_budget_where_a_pass_is_likeliest():
+    # With a risk of v / 10 at coverage v, (.05 - risk) * sqrt(v) peaks at v = 1/6.
+    shares = share_budget(600, 5000, 0.05, 0.1, np.arange(1, 601) / 6000)
+    assert shares.argmax() + 1 == 100
+    sure = np.full(100, 0.9)
+    assert expected_errors(sure, np.arange(100) < 10) == pytest.approx(0.105)
+    assert np.isnan(expected_errors(sure, np.arange(100) < 40)).all()
 
 
 @pytest.mark.parametrize("n_rows", [50, 60, 80, 110])
