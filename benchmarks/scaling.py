@@ -21,6 +21,12 @@ from skreject.datasets import make_hidden_class
 
 CAP_GB = 4
 CANDIDATES = list(range(2, 11))
+
+
+def side(X: np.ndarray) -> np.ndarray:
+    return X[:, 5] > 0
+
+
 GROWTH: dict[str, tuple[Any, int]] = {
     "LogisticRegression (peer)": (LogisticRegression(), 100_000),
     "RejectOptionClassifier": (
@@ -33,6 +39,24 @@ GROWTH: dict[str, tuple[Any, int]] = {
         50_000,
     ),
     "RiskThresholdWrapper": (sk.RiskThresholdWrapper(LogisticRegression()), 100_000),
+    "RiskThresholdWrapper, by class and subgroup": (
+        sk.RiskThresholdWrapper(
+            LogisticRegression(), max_risk={0: 0.3, 1: 0.3}, max_miss={1: 0.2}, by=side
+        ),
+        100_000,
+    ),
+    "PrecomputedClassifier, calibrated": (
+        sk.RejectOptionClassifier(
+            sk.PrecomputedClassifier("logits", columns=0), calibration="auto"
+        ),
+        100_000,
+    ),
+    "NoveltyDetector": (sk.NoveltyDetector(), 100_000),
+    "RiskMonitor": (sk.RiskMonitor(), 100_000),
+    "CascadeClassifier": (
+        sk.CascadeClassifier([("a", GaussianNB()), ("b", LogisticRegression())]),
+        20_000,
+    ),
     "LearnedConfidence": (
         sk.RejectOptionClassifier(
             LogisticRegression(), confidence=sk.LearnedConfidence()
@@ -85,7 +109,10 @@ def measure(model: Any, n_rows: int) -> tuple[float, float, str]:
         reset.write("5")
     before, start, outcome = peak_megabytes(), time.perf_counter(), "fits"
     try:
-        model.fit(X, y).predict(X)
+        if isinstance(model, sk.RiskMonitor):
+            model.update(y, X[:, 0] > 0)
+        else:
+            model.fit(X, y).predict(X)
     except ValueError:
         outcome = "refused"
     return time.perf_counter() - start, peak_megabytes() - before, outcome

@@ -93,3 +93,27 @@ def test_name_the_class(tmp_path):
     is_four, called_four = found["truth"][found["test"]] == 4, found["answers"] == 4
     assert min(is_four[called_four].mean(), called_four[is_four].mean()) >= 0.9
     assert len(list(tmp_path.glob("name_the_class_*.png"))) == 2
+
+
+def test_credit_policy():
+    results = run("credit_policy.py")["results"]
+    assert results["promised"]["approvals that are bad"] < 0.02
+    assert results["promised"]["declines that are good"] < 0.1
+    assert results["5% referred"]["referred"] == pytest.approx(0.05, abs=0.01)
+    assert min(results, key=lambda name: results[name]["dollars a loan"]) == "cheapest"
+
+
+def test_from_logits():
+    found = run("from_logits.py")
+    answered = found["answers"] != -1
+    assert answered.mean() > 0.6
+    assert (found["answers"] != found["labels"][5000:])[answered].mean() < 0.02
+
+
+def test_drift(tmp_path):
+    found = run("drift.py")
+    (alarm,), log = found["alarms"], found["log"]
+    assert found["DRIFT_DAY"] <= alarm < found["DRIFT_DAY"] + 7
+    assert log.vetoed.idxmax() == 6
+    assert log["wrong among answers"][alarm:].mean() < 0.05
+    assert (tmp_path / "drift.png").exists()

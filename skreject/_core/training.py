@@ -127,7 +127,8 @@ def warn_of_few_groups(groups: NDArray | None) -> None:
             f"{sizes.max() / sizes.sum():.0%} of the rows. Whole groups are held out, "
             "so the threshold or calibration may not fit other rows. groups is for "
             "clusters of dependent rows, such as one patient's visits. To compare "
-            "subgroups, leave it out here and pass it to rejection_report."
+            "subgroups, leave it out here and pass it to rejection_report. For a "
+            "threshold in each, use by."
         )
 
 
