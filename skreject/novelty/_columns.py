@@ -86,9 +86,11 @@ class Numbers(Column):
     mean: float
     #: 0 for a constant.
     spread: float
+    #: Whether training had text among the numbers, such as "?" for a gap.
+    has_text: bool
 
     def place(self, cells: Cells) -> list[NDArray]:
-        axes = super().place(cells)
+        axes = [np.isnan(cells.numbers)] * (self.has_gaps or self.has_text)
         if self.spread:
             with np.errstate(over="ignore"):
                 distance = np.nan_to_num((cells.numbers - self.mean) / self.spread)
@@ -99,7 +101,8 @@ class Numbers(Column):
         fine = np.isfinite(cells.numbers)
         if not self.spread:
             fine &= np.isclose(cells.numbers, self.mean, rtol=1e-6, atol=1e-12)
-        return super().is_odd(cells) | ~(fine | cells.is_gap)
+        fine |= np.isnan(cells.numbers) if self.has_text else cells.is_gap
+        return super().is_odd(cells) | ~fine
 
 
 @dataclass
@@ -125,10 +128,10 @@ def describe(cells: Cells, is_categorical: bool) -> Column:
     has_gaps, present = bool(cells.is_gap.any()), ~cells.is_gap
     if not present.any():
         return Column(has_gaps)
-    if cells.keys is None or not (
-        is_categorical or np.isnan(cells.numbers[present]).any()
-    ):
-        return _describe_numbers(cells.numbers[np.isfinite(cells.numbers)], has_gaps)
+    text_share = np.isnan(cells.numbers[present]).mean()
+    if cells.keys is None or (text_share < 0.5 and not is_categorical):
+        values = cells.numbers[np.isfinite(cells.numbers)]
+        return _describe_numbers(values, has_gaps, bool(text_share))
     keys, first, counts = np.unique(cells.keys, return_index=True, return_counts=True)
     # Good and Turing: a new row is unseen about as often as an old one is the only one.
     unseen_rate = float((counts[present[first]] == 1).sum() / len(present))
@@ -138,11 +141,11 @@ def describe(cells: Cells, is_categorical: bool) -> Column:
     return Categories(has_gaps, common, keys, unseen_rate=unseen_rate)
 
 
-def _describe_numbers(values: NDArray, has_gaps: bool) -> Column:
+def _describe_numbers(values: NDArray, has_gaps: bool, has_text: bool) -> Column:
     if not values.size:
         return Column(has_gaps)
     low, high = np.quantile(values, [_TAIL, 1 - _TAIL], method="nearest")
     if low < high:
         values = values.clip(low, high)
     spread = float(values.std()) if np.ptp(values) else 0.0
-    return Numbers(has_gaps, float(values.mean()), spread)
+    return Numbers(has_gaps, float(values.mean()), spread, has_text)

@@ -111,7 +111,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
             self._columns.append(describe(cells, is_categorical))
             gaps += cells.is_gap
         self._most_gaps = min(int(gaps.max()), max(n_columns - 1, 1))
-        left = self.contamination - self._admit_categories()
+        left = self.contamination - self._admit_categories(n_rows)
         self._set_threshold(X, rng.permutation(n_rows), left)
         return self
 
@@ -136,13 +136,14 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
                 "detector at the end of a Pipeline that reduces them, as PCA does."
             )
 
-    def _admit_categories(self) -> float:
+    def _admit_categories(self, n_rows: int) -> float:
         """Choose the columns whose unseen categories are flagged. Return how often."""
         columns = [each for each in self._columns if isinstance(each, Categories)]
-        rate, size = 0.0, 0
+        # In a small sample, a rare category or two say little about the rate.
+        rate, size, most = 0.0, 0, self.contamination + 2 / n_rows
         for column in sorted(columns, key=lambda column: column.unseen_rate):
             more = rate + column.unseen_rate, size + np.size(column.known)
-            if more[0] <= self.contamination and more[1] <= _MAX_CATEGORIES:
+            if more[0] <= most and more[1] <= _MAX_CATEGORIES:
                 rate, size = more
             else:
                 column.known = None

@@ -77,6 +77,12 @@ def test_an_empty_row_is_flagged_where_every_column_has_gaps():
     assert NoveltyDetector().fit(X).predict([[np.nan] * 3]) == -1
 
 
+def test_a_stray_cell_in_training_does_not_blind_a_column():
+    X = pd.DataFrame({"age": ["?", *range(20, 99)], "job": ["pilot"] + ["cook"] * 79})
+    new = pd.DataFrame({"age": [40, 4000, 40], "job": ["cook", "cook", "diver"]})
+    assert NoveltyDetector().fit(X).predict(new).tolist() == [1, -1, -1]
+
+
 def test_one_wild_training_value_does_not_blind_a_column():
     X = np.random.default_rng(0).normal(5, 1, size=(1000, 2))
     X[0, 0] = 1e12
