@@ -17,6 +17,7 @@ from skreject import (
     KernelRejectionSVM,
     KernelRejectionSVMCV,
     NoveltyDetector,
+    PrecomputedClassifier,
     RejectOptionClassifier,
     RiskThresholdWrapper,
 )
@@ -40,6 +41,8 @@ ESTIMATORS = [
     CascadeClassifier([("a", LogisticRegression(C=0.1)), ("b", LogisticRegression())]),
 ]
 
+OTHERS = [NoveltyDetector(), PrecomputedClassifier("logits", classes=[0, 1], columns=0)]
+
 # The marker is written by one method, whatever the settings.
 ONE_OF_EACH = list({type(e): e for e in reversed(ESTIMATORS)}.values())
 
@@ -60,6 +63,14 @@ def expected_failures(estimator):
         reason = "A repeated row would vouch for its own label."
         failures["check_sample_weight_equivalence_on_dense_data"] = reason
         failures["check_sample_weight_equivalence_on_sparse_data"] = reason
+    if isinstance(estimator, PrecomputedClassifier):
+        reason = "Its X must be the outputs of a model, for the classes that it lists."
+        for check in "classes", "train":
+            failures[f"check_classifiers_{check}"] = reason
+        for check in "_sparse_array", "_sparse_matrix", "s_pickle":
+            failures[f"check_estimator{check}"] = reason
+        for check in "fit1d", "fit2d_predict1d":
+            failures[f"check_{check}"] = "A vector is one column of outputs."
     if getattr(estimator, "reject_label", None) is not None:
         reason = "It needs predict to return only classes."
         failures["check_classifiers_train"] = reason
@@ -70,7 +81,7 @@ def expected_failures(estimator):
 
 @parametrize_with_checks(
     [clone(e).set_params(reject_label=None) for e in ESTIMATORS]
-    + [*ONE_OF_EACH, NoveltyDetector()],
+    + [*ONE_OF_EACH, *OTHERS],
     expected_failed_checks=expected_failures,
     xfail_strict=False,
 )
@@ -78,6 +89,6 @@ def test_check(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", [*ESTIMATORS, NoveltyDetector()], ids=name)
+@pytest.mark.parametrize("estimator", ESTIMATORS + OTHERS, ids=name)
 def test_column_names(estimator):
     check_dataframe_column_names_consistency(name(estimator), clone(estimator))

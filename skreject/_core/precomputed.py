@@ -4,24 +4,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from skreject._core import inputs, params, tables
+from skreject._core import outputs as stored
 from skreject._core.inputs import listing
 from skreject._core.loss import encode
 from skreject._core.rejector import atomic
 from skreject._core.warn import warn
-from skreject._gates.rounding import PROBABILITY_SLACK
 
-# How far a probability that was written with two decimals may be off.
-_TWO_DECIMALS = 0.005
 # A column that falls on its own class's rows by so many standard errors is misplaced.
 _CONTRARY = 4.0
-# What is kept of a stated confidence that is too low to leave its answer on top.
-_LEAST_LEAD = 1e-4
 
 
 def _check_classes(name: str, classes: Any) -> None:
@@ -200,8 +195,11 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
     def _read_answers(self, X: Any) -> tuple[NDArray, NDArray]:
         answers, confidence = self._outputs(X)
         way_out = "The first column is the answer. List it in classes, or veto the row."
-        code, confidence = encode(answers, self.classes_, way_out), _floats(confidence)
-        _require(np.isfinite(confidence), "The confidence is missing or infinite")
+        code, confidence = (
+            encode(answers, self.classes_, way_out),
+            stored.as_floats(confidence),
+        )
+        stored.require(np.isfinite(confidence), "The confidence is missing or infinite")
         return code, confidence
 
     def predict_proba(self, X: Any) -> NDArray:
@@ -222,10 +220,14 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self)
         if self._kind == "label":
-            return _spread(*self._read_answers(X), len(self.classes_))
-        outputs = np.column_stack([_floats(column) for column in self._outputs(X)])
-        _require(~np.isnan(outputs).any(axis=1), "An output is missing")
-        read = _from_logits if self._kind == "logits" else _from_probabilities
+            return stored.from_answers(*self._read_answers(X), len(self.classes_))
+        outputs = np.column_stack(
+            [stored.as_floats(column) for column in self._outputs(X)]
+        )
+        stored.require(~np.isnan(outputs).any(axis=1), "An output is missing")
+        read = (
+            stored.from_logits if self._kind == "logits" else stored.from_probabilities
+        )
         return read(outputs)[:, self._sorter]
 
     def predict(self, X: Any) -> NDArray:
@@ -248,7 +250,9 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.one_d_array = True
+        # The columns that it does not read may hold anything.
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.input_tags.string = tags.classifier_tags.poor_score = True
         tags.target_tags.required = self.classes is None
         return tags
 
@@ -280,61 +284,6 @@ def _as_table(X: Any) -> Any:
     X = tables.as_table(X)
     if len(X.shape) not in (1, 2):
         raise ValueError(f"X must be a table of outputs, got shape {X.shape}.")
+    if not tables.headers(X):
+        check_array(X, True, dtype=None, ensure_all_finite=False, ensure_2d=X.ndim == 2)
     return X.reshape(-1, 1) if len(X.shape) == 1 else X
-
-
-def _floats(column: NDArray) -> NDArray:
-    """Single precision stays single, so that the gates allow for its rounding."""
-    if column.dtype == np.float32:
-        return column
-    if column.dtype.kind == "O":
-        column = np.where(list(map(tables.is_missing, column)), np.nan, column)
-    try:
-        return column.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"The outputs must be numbers ({error}). Pick them with columns. For an "
-            "answer followed by its confidence, set kind='label'."
-        ) from None
-
-
-def _require(fine: Any, problem: str, way_out: str = "") -> None:
-    if not fine.all():
-        way_out = way_out or "Fill them in, or give the wrapper a veto for such rows."
-        raise ValueError(
-            f"{problem} in rows {listing(np.flatnonzero(~fine))}. {way_out}"
-        )
-
-
-def _is_probability(values: NDArray) -> NDArray:
-    return (values >= -PROBABILITY_SLACK) & (values <= 1 + PROBABILITY_SLACK)
-
-
-def _from_probabilities(proba: NDArray) -> NDArray:
-    way_out = "For logits or log-probabilities, set kind='logits'."
-    _require(_is_probability(proba).all(axis=1), "An output is not in [0, 1]", way_out)
-    if proba.shape[1] == 1:
-        return np.hstack([1 - proba, proba]).clip(0, 1)
-    whole = np.abs(proba.sum(axis=1) - 1) <= _TWO_DECIMALS * proba.shape[1] + 1e-6
-    way_out = "Divide them by their sum, or pass their logs with kind='logits'."
-    _require(whole, "The probabilities do not sum to 1", way_out)
-    return proba.clip(0, 1)
-
-
-def _from_logits(logits: NDArray) -> NDArray:
-    logits = logits.astype(np.float64)
-    if logits.shape[1] == 1:
-        return expit(np.hstack([-logits, logits]))
-    # Minus infinity is the log of 0, and is fine for any class but the best.
-    _require(np.isfinite(logits.max(axis=1)), "The highest logit is infinite")
-    return softmax(logits, axis=1)
-
-
-def _spread(code: NDArray, confidence: NDArray, n_classes: int) -> NDArray:
-    way_out = "Scale it to that range. Any rising map will do if you then calibrate."
-    _require(_is_probability(confidence), "The confidence is not in [0, 1]", way_out)
-    own = np.maximum(confidence, 1 / n_classes + _LEAST_LEAD * (1 + confidence))
-    own = own.clip(max=1)[:, None]
-    return np.where(
-        np.arange(n_classes) == code[:, None], own, (1 - own) / (n_classes - 1)
-    )

@@ -10,14 +10,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
 
+from skreject._core.costs import cost_matrix_of, cost_of
 from skreject._core.inputs import check_weights
-from skreject._core.loss import (
-    answer_loss,
-    check_truth,
-    cost_matrix_of,
-    cost_of,
-    rejection_loss,
-)
+from skreject._core.loss import answer_loss, check_truth, rejection_loss
 from skreject._core.marker import (
     append_marker,
     check_reject_label,

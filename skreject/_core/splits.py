@@ -52,7 +52,7 @@ def make_folds(cv: Any, data: TrainingSet) -> list[Split]:
     if not folds:
         hint = "A generator can be used only once."
         raise refuse("cv", "a source of splits", cv, hint)
-    for train, _ in folds:
+    for train, _ in folds if data.has_labels else ():
         require_classes(data.y, train, "a training fold", at_least=2)
     return folds
 

@@ -12,8 +12,9 @@ from sklearn.utils import Bunch, Tags
 
 from skreject._core import inputs, params, training
 from skreject._core.calibration import Calibration, calibrate
+from skreject._core.costs import check_costs
 from skreject._core.folds import widen
-from skreject._core.loss import answer_loss, check_costs, rejection_loss
+from skreject._core.loss import answer_loss, rejection_loss
 from skreject._core.params import refuse
 from skreject._core.rejector import Rejector, atomic, tags_of
 from skreject._core.sample import Sample

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._core.costs import check_cost_matrix
 from skreject._core.decision import final_estimator
-from skreject._core.loss import check_cost_matrix
 from skreject._core.params import check_real
 
 

@@ -13,7 +13,7 @@ from sklearn.utils import Bunch, Tags
 from tqdm import tqdm
 
 from skreject._core import inputs, params, training
-from skreject._core.loss import check_costs
+from skreject._core.costs import check_costs
 from skreject._core.params import optional, rule
 from skreject._core.rejector import Rejector, atomic, tags_of
 from skreject._core.tables import as_array, column_names, count_rows, headers, take_rows

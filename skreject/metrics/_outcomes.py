@@ -8,14 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
+from skreject._core.costs import read_cost
 from skreject._core.inputs import as_labels, check_weights, listing
-from skreject._core.loss import (
-    answer_loss,
-    check_truth,
-    find_errors,
-    read_cost,
-    rejection_loss,
-)
+from skreject._core.loss import answer_loss, check_truth, find_errors, rejection_loss
 from skreject._core.marker import (
     check_reject_label,
     could_be_marker,

@@ -8,23 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skreject._core.decision import unwrap, verdict_of
-from skreject._core.inputs import check_weights
-from skreject._core.loss import (
-    answer_loss,
-    check_cost_matrix,
-    check_truth,
+from skreject._core.costs import (
+    check_any_cost,
+    check_any_matrix,
     cost_matrix_of,
     cost_of,
-    or_function,
 )
+from skreject._core.decision import unwrap, verdict_of
+from skreject._core.inputs import check_weights
+from skreject._core.loss import answer_loss, check_truth
 from skreject._core.params import (
     ParameterError,
     check_flag,
     check_option,
-    check_real,
-    optional,
-    rule,
 )
 from skreject._gates.curve import Curve, build_curve
 from skreject.metrics._outcomes import Outcomes
@@ -206,8 +202,8 @@ def make_rejection_scorer(
     rules = {
         "coverage": check_coverage,
         "risk": lambda _, risk: check_risk(risk, kwargs.get("cost_matrix")),
-        "cost": or_function(rule(check_real, 0)),
-        "cost_matrix": or_function(optional(lambda _, m: check_cost_matrix(m))),
+        "cost": check_any_cost,
+        "cost_matrix": check_any_matrix,
     }
     for name, value in kwargs.items():
         rules[name](name, value)

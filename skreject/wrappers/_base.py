@@ -13,8 +13,9 @@ from sklearn.utils import Tags, get_tags, metadata_routing
 from sklearn.utils.metaestimators import available_if
 
 from skreject._core import inputs, training
+from skreject._core.costs import or_function
 from skreject._core.decision import has_veto
-from skreject._core.loss import or_function, positions_in
+from skreject._core.loss import positions_in
 from skreject._core.params import check_cost, check_parameters, refuse
 from skreject._core.precomputed import stated_confidence, states_confidence
 from skreject._core.rejector import Rejector, tags_of
@@ -119,9 +120,7 @@ class Wrapper(MetaEstimatorMixin, Rejector):
             routed = metadata_routing.process_routing(self, "fit", **params)
             params = routed.estimator.fit
         if pairwise and self.veto is not None:
-            hint = (
-                "A row of a kernel matrix says too little, and changes with each split."
-            )
+            hint = "The columns of a kernel matrix change with each split."
             raise refuse("veto", "None with a precomputed kernel", self.veto, hint)
         weights = inputs.check_weights(sample_weight, n_rows)
         groups = training.check_groups(groups, n_rows)
@@ -139,8 +138,8 @@ class Wrapper(MetaEstimatorMixin, Rejector):
     ) -> TrainingSet:
         """Fit the veto, the classifier and the confidence on some rows, or on all.
 
-        Also set the attributes that describe X and y. Return the rows that were fit
-        to show a classifier.
+        Also set the attributes that describe X and y. Return the data without the rows
+        that a fixed veto turns away.
         """
         self.veto_ = _veto.fit_veto(self.veto, data, rows)
         usable, rows = _veto.usable_rows(self.veto, data, rows)

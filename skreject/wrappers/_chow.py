@@ -8,9 +8,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from skreject._core import params as checks
 from skreject._core.calibration import METHODS, Calibration, calibrate
+from skreject._core.costs import (
+    check_any_cost,
+    check_any_matrix,
+    check_cost_matrix,
+    cost_matrix_of,
+    cost_of,
+    or_function,
+)
 from skreject._core.decision import final_estimator
 from skreject._core.inputs import listing
-from skreject._core.loss import check_cost_matrix, cost_matrix_of, cost_of, or_function
 from skreject._core.params import optional, refuse, rule
 from skreject._core.precomputed import warn_of_two_orders
 from skreject._core.rejector import atomic
@@ -115,8 +122,8 @@ class RejectOptionClassifier(Wrapper):
     __metadata_request__fit = {"sample_weight": True, "groups": True}  # noqa: RUF012
     # Without a cost matrix, cost and theta are also held to at most 1.
     _parameter_rules = Wrapper._parameter_rules | {
-        "cost": or_function(rule(checks.check_real, 0)),
-        "cost_matrix": or_function(optional(lambda _, m: check_cost_matrix(m))),
+        "cost": check_any_cost,
+        "cost_matrix": check_any_matrix,
         "theta": optional(checks.check_real, 0),
         "calibration": rule(checks.check_option, (None, *METHODS)),
         "cv": check_folds,

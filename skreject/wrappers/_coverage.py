@@ -10,19 +10,19 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 
 from skreject._core import params as checks
-from skreject._core.folds import for_classes, out_of_fold
+from skreject._core.folds import out_of_fold
 from skreject._core.inputs import check_weights, listing
 from skreject._core.rejector import atomic
 from skreject._core.splits import check_folds, hold_out, make_folds, require_classes
 from skreject._core.subgroups import check_by, find_subgroups, read_subgroups, settle_by
 from skreject._core.tables import count_rows, take_rows
-from skreject._core.training import TrainingSet, fit_clone
+from skreject._core.training import TrainingSet
 from skreject._core.warn import warn
 from skreject._gates.coverage import expected_miss, in_subgroups, pooled_gate
 from skreject._gates.gate import Gate, Rating, Verdict
-from skreject.wrappers import _veto
-from skreject.wrappers._base import Wrapper, fit_pair
-from skreject.wrappers._confidence import find_safe_leads, rate
+from skreject.wrappers._base import Wrapper
+from skreject.wrappers._confidence import find_safe_leads
+from skreject.wrappers._folds import fit_fold, rate_fold
 from skreject.wrappers._row_hash import choose_precision, row_coins
 
 # A miss of the target that is worth a warning, beyond what chance explains.
@@ -263,8 +263,8 @@ class CoverageThresholdWrapper(Wrapper):
         estimator = self.estimator_ if self._frozen else self.estimator
         confidence = self.confidence_ if callable(self.confidence_) else self.confidence
         recipe = estimator, confidence, self.veto, self.classes_, self._shares
-        fit = partial(_fit_fold, *recipe)
-        rows, parts = out_of_fold(fit, _rate_fold, data, folds, self.n_jobs)
+        fit = partial(fit_fold, *recipe)
+        rows, parts = out_of_fold(fit, rate_fold, data, folds, self.n_jobs)
         on_training_rows, on_test_rows = map(Rating.join, zip(*parts, strict=True))
         self._set_gate(take_rows(data.X, rows), on_test_rows, weights[rows])
         self._safe_leads = find_safe_leads(self.estimator_, on_test_rows)
@@ -317,19 +317,8 @@ class CoverageThresholdWrapper(Wrapper):
                 f"coverage={self.coverage}. Add rows, or recalibrate on more, which "
                 "need no labels."
             )
-        verdict, shares = (
-            self._apply(rating, subgroups.codes, X),
-            weights / weights.sum(),
-        )
-        has_no_more = np.any(gate.threshold == -np.inf) and not rating.is_rated.all()
-        if has_no_more and shares @ verdict.chance < self.coverage - _NOTABLE_MISS:
-            warn(
-                f"The veto takes {shares @ ~rating.is_rated:.0%} of the rows, which "
-                f"leaves a coverage of {shares @ verdict.chance:.2f}, not "
-                f"{self.coverage}. Lower the coverage, or veto fewer rows."
-            )
-        elif not self._tosses_fresh_coins:
-            self._warn_if_out_of_reach(verdict, shares)
+        verdict = self._apply(rating, subgroups.codes, X)
+        self._warn_if_out_of_reach(verdict, weights / weights.sum())
 
     def _settle_ties(self, gate: Gate) -> Gate:
         whole = {"accept": np.ceil, "reject": np.floor}.get(self.tie_break)
@@ -340,7 +329,16 @@ class CoverageThresholdWrapper(Wrapper):
         # One row cannot be split, and fair coins on distinct rows also stray.
         stray = 4 * np.sqrt(shares**2 @ (verdict.chance * (1.0 - verdict.chance)))
         one_row = shares.max() * np.size(self.threshold_)
-        if abs(reached - self.coverage) > _NOTABLE_MISS + max(stray, one_row):
+        vetoed, expected = shares @ ~verdict.is_rated, shares @ verdict.chance
+        is_open = np.any(self.threshold_ == -np.inf)
+        if vetoed and is_open and expected < self.coverage - _NOTABLE_MISS:
+            warn(
+                f"The veto takes {vetoed:.0%} of the rows, which leaves a coverage of "
+                f"{expected:.2f}, not {self.coverage}. Lower it, or veto fewer rows."
+            )
+        elif self._tosses_fresh_coins:
+            return
+        elif abs(reached - self.coverage) > _NOTABLE_MISS + max(stray, one_row):
             cause, way_out = "many rows tie at the threshold", "hash"
             if self.tie_break == "hash":
                 cause, way_out = "many rows at the threshold are identical", "random"
@@ -375,34 +373,3 @@ class CoverageThresholdWrapper(Wrapper):
         tags.target_tags.required = self._learns_from_labels
         tags.non_deterministic = self.tie_break == "random"
         return tags
-
-
-def _fit_fold(
-    estimator: Any,
-    confidence: Any,
-    veto: Any,
-    classes: NDArray,
-    shares: NDArray | None,
-    data: TrainingSet,
-) -> Any:
-    """Return a function that rates rows, and its rating of its own training rows."""
-    usable, _ = _veto.usable_rows(veto, data, None)
-    veto = _veto.fit_veto(veto, data, None)
-    classifier, confidence = fit_pair(partial(fit_clone, estimator), confidence, usable)
-
-    def rate_rest(X: Any) -> Rating:
-        rating = rate(classifier, X, confidence)
-        return for_classes(rating, classifier.classes_, classes)
-
-    def rate_rows(X: Any) -> Rating:
-        if shares is None:
-            return rate_rest(X)
-        vetoed = _veto.find_vetoed(veto, X, partial(_veto.inner_vetoes, classifier))
-        return _veto.spare(Rating, rate_rest, X, vetoed, shares)
-
-    return rate_rows, rate_rows(data.X)
-
-
-def _rate_fold(fitted: Any, X: Any) -> tuple[Rating, Rating]:
-    rate_rows, on_training_rows = fitted
-    return on_training_rows, rate_rows(X)

@@ -1,0 +1,77 @@
+"""Turning a model's stored outputs into probabilities, and naming the bad rows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+
+from skreject._core import tables
+from skreject._core.inputs import listing
+from skreject._gates.rounding import PROBABILITY_SLACK
+
+# How far a probability that was written with two decimals may be off.
+_TWO_DECIMALS = 0.005
+# What is kept of a stated confidence that is too low to leave its answer on top.
+_LEAST_LEAD = 1e-4
+
+
+def as_floats(column: NDArray) -> NDArray:
+    """Return numbers. Single precision stays single, for the gates' rounding."""
+    if column.dtype == np.float32:
+        return column
+    if column.dtype.kind == "O":
+        column = np.where(list(map(tables.is_missing, column)), np.nan, column)
+    try:
+        return column.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"The outputs must be numbers ({error}). Pick them with columns. For an "
+            "answer followed by its confidence, set kind='label'."
+        ) from None
+
+
+def require(fine: Any, problem: str, way_out: str = "") -> None:
+    """Raise unless all rows are fine."""
+    if not fine.all():
+        way_out = way_out or "Fill them in, or give the wrapper a veto for such rows."
+        raise ValueError(
+            f"{problem} in rows {listing(np.flatnonzero(~fine))}. {way_out}"
+        )
+
+
+def _is_probability(values: NDArray) -> NDArray:
+    return (values >= -PROBABILITY_SLACK) & (values <= 1 + PROBABILITY_SLACK)
+
+
+def from_probabilities(proba: NDArray) -> NDArray:
+    """Check a column for each class, or one for the second of two."""
+    way_out = "For logits or log-probabilities, set kind='logits'."
+    require(_is_probability(proba).all(axis=1), "An output is not in [0, 1]", way_out)
+    if proba.shape[1] == 1:
+        return np.hstack([1 - proba, proba]).clip(0, 1)
+    whole = np.abs(proba.sum(axis=1) - 1) <= _TWO_DECIMALS * proba.shape[1] + 1e-6
+    way_out = "Divide them by their sum, or pass their logs with kind='logits'."
+    require(whole, "The probabilities do not sum to 1", way_out)
+    return proba.clip(0, 1)
+
+
+def from_logits(logits: NDArray) -> NDArray:
+    """Take a column for each class, or the log-odds of the second of two."""
+    logits = logits.astype(np.float64)
+    if logits.shape[1] == 1:
+        return expit(np.hstack([-logits, logits]))
+    # Minus infinity is the log of 0, and is fine for any class but the best.
+    require(np.isfinite(logits.max(axis=1)), "The highest logit is infinite")
+    return softmax(logits, axis=1)
+
+
+def from_answers(code: NDArray, confidence: NDArray, n_classes: int) -> NDArray:
+    """Give each answer its confidence, but keep it on top, and spread the rest."""
+    way_out = "Scale it to that range. Any rising map will do if you then calibrate."
+    require(_is_probability(confidence), "The confidence is not in [0, 1]", way_out)
+    own = np.maximum(confidence, 1 / n_classes + _LEAST_LEAD * (1 + confidence))
+    own = own.clip(max=1)[:, None]
+    return np.where(
+        np.arange(n_classes) == code[:, None], own, (1 - own) / (n_classes - 1)
+    )
