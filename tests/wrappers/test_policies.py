@@ -69,6 +69,12 @@ def test_all_bounds_hold_together_where_that_is_hardest(params, least):
     assert least <= broken <= 0.1
 
 
+def test_risks_and_misses_of_all_subgroups_share_one_level():
+    model = certified(*sample(8000), max_risk=BOTH, max_miss={1: 0.05}, by=2)
+    # Each of six bounds has a sixth of .1, and .95 ** 80 < .1 / 6 < .95 ** 79.
+    assert model.certificate_.rows_needed == [80] * 6
+
+
 def test_each_class_and_subgroup_gets_about_what_its_bound_allows():
     error = SMOOTH * (1 + GROUP)
     model = certified(*sample(40_000, error), max_risk={0: 0.02, 1: 0.08}, by=2)

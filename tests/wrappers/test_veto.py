@@ -117,6 +117,12 @@ def test_the_guarantee_holds_with_the_veto_in_force():
     assert np.median(in_force) > 0.055
 
 
+def test_vetoed_rows_do_not_pass_for_right_answers():
+    rows, labels = known.sample(6000, 0.075 + 0 * known.SMOOTH)
+    with pytest.warns(UserWarning, match="No threshold"):
+        assert not known.certified(rows, labels, veto=lambda X: X[:, 2] == 1).certified_
+
+
 def test_a_vetoed_row_counts_in_its_class_and_is_not_missed():
     rows, labels = known.sample(2000)
     model = known.certified(
