@@ -118,7 +118,8 @@ def test_the_guarantee_holds_with_the_veto_in_force():
 
 
 def test_vetoed_rows_do_not_pass_for_right_answers():
-    rows, labels = known.sample(6000, 0.075 + 0 * known.SMOOTH)
+    rows, labels = known.sample(60, 0 * known.SMOOTH)
+    assert known.certified(rows, labels).certified_
     with pytest.warns(UserWarning, match="No threshold"):
         assert not known.certified(rows, labels, veto=lambda X: X[:, 2] == 1).certified_
 
