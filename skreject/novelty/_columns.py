@@ -107,14 +107,17 @@ class Numbers(Column):
 
 @dataclass
 class Categories(Column):
-    """Two rows of different common categories are a distance of 1 apart."""
+    """Two rows of different common categories are a distance of about 1 apart."""
 
     common: NDArray
+    #: A rarer category lies a little further out, so that few distances tie.
+    lengths: NDArray
     #: Every category, or None if an unseen one is nothing unusual.
     known: Any
 
     def place(self, cells: Cells) -> list[NDArray]:
-        return [np.sqrt(0.5) * (cells.keys == key) for key in self.common]
+        axes = zip(self.common, self.lengths, strict=True)
+        return [length * (cells.keys == key) for key, length in axes]
 
     def is_odd(self, cells: Cells) -> NDArray:
         odd = super().is_odd(cells)
@@ -137,8 +140,9 @@ def describe(cells: Cells, is_categorical: bool) -> Column:
     unseen_rate = float((counts[present[first]] == 1).sum() / len(present))
     if unseen_rate > _FREE_TEXT * present.mean() or not cells.keys[present].any():
         return Column(has_gaps)
-    common = keys[np.lexsort((first, -counts))[:_MAX_AXES]]
-    return Categories(has_gaps, common, keys, unseen_rate=unseen_rate)
+    common = np.lexsort((first, -counts))[:_MAX_AXES]
+    lengths = np.sqrt(0.5) * (counts[common] / counts.max()) ** -0.05
+    return Categories(has_gaps, keys[common], lengths, keys, unseen_rate=unseen_rate)
 
 
 def _describe_numbers(values: NDArray, has_gaps: bool, has_text: bool) -> Column:

@@ -6,23 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, OutlierMixin
-from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from skreject._core import inputs, params, tables
 from skreject._core.rejector import atomic
 from skreject.novelty._columns import Categories, Cells, describe
+from skreject.novelty._neighbours import SAME, Neighbours
 
-_NEIGHBOURS = 3
 # These keep a pickle under 10 MB, and the time for a row bounded.
 _MAX_ROWS, _MAX_CELLS, _MAX_CATEGORIES, _MAX_AXES = 10_000, 800_000, 250_000, 4000
 # The threshold is set on enough rows to have so many beyond it, within these limits.
 _TAIL_ROWS, _SCORED_ROWS = 300, (10_000, 100_000)
 # The distance of a row that is odd in kind. It is finite, for scikit-learn's metrics.
 _ODD = 1e12
-# Closer than this, two rows are copies, one of them perhaps in single precision.
-_SAME = 1e-5
 # The cells that are worked on at a time.
 _BATCH = 2**21
 
@@ -31,9 +28,10 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
     """Flag rows that are unlike the training rows. It needs no tuning.
 
     Pass it to a wrapper as `veto`. It flags a row that is far from the three nearest
-    training rows, with numbers standardised. It also flags a category that training
-    never had, a gap in a column that had none, more gaps than any training row had,
-    text or infinity among numbers, and a change in a constant.
+    training rows, with numbers standardised, and allows more where those are far
+    apart themselves. It also flags a category that training never had, a gap in a
+    column that had none, more gaps than any training row had, text or infinity among
+    numbers, and a change in a constant.
 
     Of dates, ids and free text it reads only the gaps. So many rare categories that an
     unseen one is ordinary are not flagged either. It keeps up to 10,000 of the training
@@ -155,14 +153,13 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
             width := self._place(tables.take_rows(X, order[:1]))[0].shape[1]
         )
         n_kept = min(_MAX_ROWS, _MAX_CELLS // width)
-        self._rows = self._place(tables.take_rows(X, np.sort(order[:n_kept])))[0]
+        kept = tables.take_rows(X, np.sort(order[:n_kept]))
+        self._neighbours = Neighbours.of(self._place(kept)[0])
         # Some is always left for distance, even where rare categories take it all.
         share = max(share, self.contamination / 4)
         wanted = int(np.clip(_TAIL_ROWS / share, *_SCORED_ROWS))
-        # A row that was kept finds itself, as a new row would not.
-        parts = [(order[:n_kept], 1), (order[n_kept:wanted], 0)]
-        found = [self._distances(X, rows, own) for rows, own in parts if rows.size]
-        distances = np.concatenate(found)
+        own = self._distances(X, order[:n_kept], are_own=True)
+        distances = np.append(own, self._distances(X, order[n_kept:wanted]))
         self.offset_ = -_cut(distances[distances < _ODD], share)
 
     def _place(self, X: Any) -> tuple[NDArray, NDArray]:
@@ -177,17 +174,12 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         points = np.array(axes or [np.zeros(len(odd))], dtype=np.float64).T
         return np.ascontiguousarray(points), odd | (gaps > self._most_gaps)
 
-    def _distances(self, X: Any, rows: NDArray, n_own: int = 0) -> NDArray:
-        """Return the mean distance to the nearest kept rows, but for `n_own` copies."""
-        size, found = _BATCH // self._rows.shape[1], [np.zeros(0)]
+    def _distances(self, X: Any, rows: NDArray, *, are_own: bool = False) -> NDArray:
+        size, found = _BATCH // self._neighbours.rows.shape[1], [np.zeros(0)]
         for start in range(0, len(rows), size):
             points, odd = self._place(tables.take_rows(X, rows[start : start + size]))
-            nearest = _nearest(points, self._rows, _NEIGHBOURS + n_own + 1)[:, n_own:]
-            # One copy does not count, so that a training row scores as a new one would.
-            is_copy = nearest[:, :1] < _SAME
-            if nearest.shape[1] > 1:
-                nearest = np.where(is_copy, nearest[:, 1:], nearest[:, :-1])
-            found.append(np.where(odd, _ODD, nearest.mean(axis=1)))
+            distances = self._neighbours.distances(points, are_own=are_own)
+            found.append(np.where(odd, _ODD, distances))
         return np.concatenate(found)
 
     def score_samples(self, X: Any) -> NDArray:
@@ -244,19 +236,10 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         return tags
 
 
-def _nearest(points: NDArray, rows: NDArray, count: int) -> NDArray:
-    """Return each point's distances to so many of the nearest rows, rising."""
-    search = NearestNeighbors(n_neighbors=min(count, len(rows)), algorithm="brute")
-    neighbours = search.fit(rows).kneighbors(points, return_distance=False)
-    # The search's own distances are rounded in a way that depends on the batch.
-    exact = [np.linalg.norm(rows[each] - points, axis=1) for each in neighbours.T]
-    return np.sort(np.column_stack(exact), axis=1)
-
-
 def _cut(distances: NDArray, share: float) -> float:
     """Return a distance that about this share exceeds, clear of any that rows have."""
     ranked = np.sort(np.append(distances, 0.0))[::-1]
-    ranked = np.append(1.1 * ranked[0] + 4 * _SAME, ranked)
-    cuts = np.flatnonzero(-np.diff(ranked) > 2 * _SAME)
+    ranked = np.append(1.1 * ranked[0] + 4 * SAME, ranked)
+    cuts = np.flatnonzero(-np.diff(ranked) > 2 * SAME)
     above = cuts[np.abs(cuts - share * len(distances)).argmin()]
     return float(ranked[above : above + 2].mean())

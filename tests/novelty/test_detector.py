@@ -40,9 +40,12 @@ def detector():
 def test_the_score_against_brute_force():
     rng = np.random.default_rng(0)
     X, new = rng.normal(size=(2, 200, 3)) * [1, 10, 100]
-    distances = np.sort(cdist(new, X, "seuclidean", V=X.var(axis=0)), axis=1)
-    scores = NoveltyDetector().fit(X).score_samples(new)
-    assert_allclose(scores, -distances[:, :3].mean(axis=1))
+    own, other = (cdist(A, X, "seuclidean", V=X.var(axis=0)) for A in (X, new))
+    spacing = np.sort(own)[:, 1:4].mean(axis=1)
+    spacing = np.minimum(spacing, np.percentile(spacing, 99))
+    nearby = spacing[np.argsort(other)[:, :3]].mean(axis=1)
+    expected = np.sort(other)[:, :3].mean(axis=1) / (1 + nearby / spacing.mean())
+    assert_allclose(NoveltyDetector().fit(X).score_samples(new), -expected)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +119,7 @@ def test_more_rows_than_it_keeps(monkeypatch):
     model = NoveltyDetector(contamination=0.03, random_state=0).fit(
         X[X[:, 0].argsort()]
     )
-    assert len(pickle.dumps(model)) < 10_000
+    assert len(pickle.dumps(model)) < 14_000
     assert (model.predict(new) == -1).mean() == pytest.approx(0.03, rel=1 / 3)
 
 
