@@ -30,6 +30,7 @@ from skreject import (
     KernelRejectionSVM,
     NoveltyDetector,
     RejectOptionClassifier,
+    RiskThresholdWrapper,
     decide,
 )
 from tests.helpers import ROOT, overlapping
@@ -189,6 +190,14 @@ def test_lightgbm_behind_a_veto():
     assert reply[1]["confidence"] is None
 
 
+def test_a_huge_integer_spoils_no_other_row():
+    frame = (10 * FRAME).astype(int).set_axis(list("abcd"), axis=1)
+    boosting = LGBMClassifier(n_estimators=3, verbose=-1)
+    with served(RejectOptionClassifier(boosting).fit(frame, y)) as post:
+        row = records(frame)[0]
+        assert post([row, row | {"a": 2**64}])[1][0] == post([row])[1][0]
+
+
 def test_a_learner_says_what_to_order():
     model = ExploratoryLearner(CHOW, candidates=["model_config"], budget_ratio=1)
     blank = FRAME.assign(model_config=np.nan)
@@ -199,6 +208,21 @@ def test_a_learner_says_what_to_order():
     assert orders == model.required_features(blank).tolist()
     assert set(orders) == {None, "model_config"}
     assert all(each["accepted"] == (each["order_next"] is None) for each in reply)
+
+
+def test_a_learner_under_a_guarantee_and_a_veto():
+    learner = ExploratoryLearner(CHOW, candidates=["model_config"], on_missing="reject")
+    observed = make_column_transformer(
+        ("drop", ["model_config"]), remainder="passthrough"
+    )
+    veto = make_pipeline(observed, NoveltyDetector())
+    model = RiskThresholdWrapper(learner, max_risk=0.4, veto=veto, random_state=0)
+    row = dict.fromkeys(FRAME, 0.0) | {"age": 0.75, "pulse (bpm)": -0.5}
+    rows = [row | {"model_config": cell} for cell in (None, 4.0, "failed")]
+    with served(model.fit(FRAME, y)) as post:
+        reply = pd.DataFrame(post([*rows, rows[0] | {"age": 1e4}])[1])
+    assert reply.order_next.notna().tolist() == [True, False, False, False]
+    assert reply.reason.tolist() == ["uncertain", "", "veto", "veto"]
 
 
 def test_a_lab_that_answers_later(tmp_path):

@@ -12,7 +12,7 @@ import pickle
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -27,13 +27,14 @@ from skreject import ExploratoryLearner, PurchaseError, decide, unwrap
 MAX_ROWS, MAX_BYTES = 10_000, 32 * 2**20
 MAX_ERRORS, MAX_MESSAGE = 20, 500
 Number = Annotated[float, Field(allow_inf_nan=False)]
+Whole = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 # What a request may hold, by the kind of a column. Null is always allowed.
 CELLS = {
     "number": Number,
-    "integer": int | Number,
+    "integer": Whole | Number,
     "boolean": bool | Number,
     "text": str,
-    "other": str | bool | int | Number,
+    "other": str | bool | Whole | Number,
 }
 # Where a fitted estimator keeps others.
 INNER = (
@@ -102,17 +103,19 @@ def find_kinds(model: Any, row: dict[str, Any], columns: list[str]) -> dict[str,
     return {name: kinds.get(name, "number") for name in columns}
 
 
-def cell_type(kind: Any) -> Any:
+def has_learner(model: Any) -> bool:
+    return any(isinstance(part, ExploratoryLearner) for part, _ in parts(model, []))
+
+
+def cell_type(kind: Any, may_fail: bool) -> Any:
+    if may_fail and kind in ("number", "integer"):
+        return CELLS[kind] | Literal["failed"]
     if isinstance(kind, str):
         return CELLS[kind]
     are_text = {isinstance(category, str) for category in kind or [""]}
-    return (
-        CELLS["other"]
-        if len(are_text) > 1
-        else str
-        if any(are_text)
-        else bool | int | Number
-    )
+    if len(are_text) > 1:
+        return CELLS["other"]
+    return str if any(are_text) else bool | Whole | Number
 
 
 def as_column(cells: list[Any], kind: Any) -> Any:
@@ -122,6 +125,7 @@ def as_column(cells: list[Any], kind: Any) -> Any:
         return pd.Categorical(cells, list(dict.fromkeys([*kind, *given])))
     if kind in ("text", "other"):
         return pd.Series([np.nan if c is None else c for c in cells], dtype=object)
+    cells = [np.inf if cell == "failed" else cell for cell in cells]
     is_exact = kind != "number" and None not in cells
     return pd.Series(cells, dtype=None if is_exact else float)
 
@@ -130,6 +134,13 @@ def find_orders(model: Any, X: pd.DataFrame) -> list[Any]:
     """Return what a learner must have ordered before it can answer each row."""
     learner, X = unwrap(model, X)
     orders = np.full(len(X), None)
+    if hasattr(learner, "veto_"):
+        # It is a wrapper round one, and nothing is ordered for a row that it vetoes.
+        vetoed = np.zeros(len(X))
+        if (veto := learner.veto_) is not None:
+            vetoed = veto.predict(X) == -1 if hasattr(veto, "predict") else veto(X)
+        if (passes := ~np.asarray(vetoed, dtype=bool)).any():
+            orders[passes] = find_orders(learner.estimator_, X[passes])
     if not isinstance(learner, ExploratoryLearner):
         return orders.tolist()
     if learner.oracle is None:
@@ -153,7 +164,8 @@ def answer(
     model: Any, kinds: dict[str, Any], rows: list[dict[str, Any]]
 ) -> list[Answer]:
     X = pd.DataFrame({n: as_column([r[n] for r in rows], k) for n, k in kinds.items()})
-    answers = [Answer(order_next=order) for order in find_orders(model, X)]
+    orders = find_orders(model, X) if has_learner(model) else [None] * len(X)
+    answers = [Answer(order_next=order) for order in orders]
     if ready := [row for row, each in enumerate(answers) if each.order_next is None]:
         fields = vars(decide(model, X.iloc[ready]))
         for row, found in zip(
@@ -196,7 +208,7 @@ def make_app(model: Any, example: dict[str, Any] | None = None) -> FastAPI:
         raise SystemExit(f"This model cannot be served. {error}") from error
     # Aliases, because a column's name need not be a valid identifier.
     fields: Any = {
-        f"c{i}": (cell_type(kind) | None, Field(alias=name))
+        f"c{i}": (cell_type(kind, has_learner(model)) | None, Field(alias=name))
         for i, (name, kind) in enumerate(kinds.items())
     }
     row = create_model("Row", __base__=Closed, **fields)

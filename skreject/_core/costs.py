@@ -83,7 +83,7 @@ def _by_row(name: str, values: Any, shape: tuple[int, ...], what: str) -> NDArra
     fine = (np.isfinite(costs) & (costs >= 0)).reshape(len(costs), -1).all(axis=1)
     if not fine.all():
         raise ValueError(
-            f"{name} must be finite and not negative, but is not in rows "
+            f"{name} is negative, missing or infinite in rows "
             f"{listing(np.flatnonzero(~fine))}. Fill in what it is computed from."
         )
     return costs

@@ -29,7 +29,8 @@ class Decision:
     confidence : ndarray of shape (n_samples,)
         Higher is more willing to answer. It is -inf for a vetoed row.
     reason : ndarray of str of shape (n_samples,)
-        "" for an accepted row, "veto" for a vetoed one, and else "uncertain".
+        "" for an accepted row, "veto" for one that is vetoed or whose bought result
+        failed, and else "uncertain".
     """
 
     label: NDArray

@@ -14,6 +14,7 @@ from skreject._gates.rounding import PROBABILITY_SLACK
 _TWO_DECIMALS = 0.005
 # What is kept of a stated confidence that is too low to leave its answer on top.
 _LEAST_LEAD = 1e-4
+_MANY = 30
 
 
 def as_floats(column: NDArray) -> NDArray:
@@ -42,6 +43,13 @@ def require(fine: Any, problem: str, way_out: str = "") -> None:
 
 def _is_probability(values: NDArray) -> NDArray:
     return (values >= -PROBABILITY_SLACK) & (values <= 1 + PROBABILITY_SLACK)
+
+
+def look_like_probabilities(values: NDArray) -> bool:
+    """Tell whether all of many rows would pass for probabilities, unlike logits."""
+    width = values.shape[1]
+    is_whole = width == 1 or np.allclose(values.sum(1), 1, atol=_TWO_DECIMALS * width)
+    return len(values) >= _MANY and is_whole and bool(_is_probability(values).all())
 
 
 def from_probabilities(proba: NDArray) -> NDArray:

@@ -117,10 +117,12 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, self._sorter = np.sort(order), np.argsort(order)
         if self._kind == "label":
             self._read_answers(X)
-        elif labels is None:
-            self.predict_proba(X)
-        else:
-            self._warn_if_contrary(self.predict_proba(X), labels)
+            return self
+        proba = self.predict_proba(X)
+        if self._kind == "logits" and stored.look_like_probabilities(self._numbers(X)):
+            warn("These logits look like probabilities. If they are, set kind='proba'.")
+        if labels is not None:
+            self._warn_if_contrary(proba, labels)
         return self
 
     def _order_classes(self, y: NDArray | None, names: list[Any]) -> NDArray:
@@ -192,6 +194,9 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
             )
         return tables.list_columns(tables.take_columns(X, self._positions))
 
+    def _numbers(self, X: Any) -> NDArray:
+        return np.column_stack([stored.as_floats(each) for each in self._outputs(X)])
+
     def _read_answers(self, X: Any) -> tuple[NDArray, NDArray]:
         answers, confidence = self._outputs(X)
         way_out = "The first column is the answer. List it in classes, or veto the row."
@@ -221,9 +226,7 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         if self._kind == "label":
             return stored.from_answers(*self._read_answers(X), len(self.classes_))
-        outputs = np.column_stack(
-            [stored.as_floats(column) for column in self._outputs(X)]
-        )
+        outputs = self._numbers(X)
         stored.require(~np.isnan(outputs).any(axis=1), "An output is missing")
         read = (
             stored.from_logits if self._kind == "logits" else stored.from_probabilities

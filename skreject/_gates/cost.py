@@ -18,7 +18,11 @@ def by_cost(theta: float, tolerance: float) -> Gate:
 
 
 def by_row_costs(
-    code: NDArray, loss: NDArray, theta: NDArray, proba: NDArray
+    code: NDArray,
+    loss: NDArray,
+    theta: NDArray,
+    proba: NDArray,
+    vetoed: NDArray | None = None,
 ) -> Verdict:
     """Decide where each row has its own level. Its confidence is what answering saves.
 
@@ -26,9 +30,8 @@ def by_row_costs(
     """
     saving = theta - loss
     saving[np.abs(saving) <= _LOSS_ROUNDING * rounding_error(proba) * theta] = 0
-    return Gate(0.0).apply(
-        Rating(code, saving, scores=proba if proba.ndim > 1 else None)
-    )
+    scores = proba if proba.ndim > 1 else None
+    return Gate(0.0).apply(Rating(code, saving, scores=scores, vetoed=vetoed))
 
 
 def chows_rule(

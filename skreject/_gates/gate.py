@@ -58,7 +58,7 @@ class Rating:
             shape = len(vetoed), *values.shape[1:]
             arrays[name] = np.full(shape, fills.get(name, 0), dtype=values.dtype)
             arrays[name][~vetoed] = values
-        fields: Any = arrays | {"vetoed": vetoed}
+        fields: Any = arrays | {"vetoed": vetoed | arrays.get("vetoed", False)}
         return cls(**fields) if rest is None else replace(rest, **fields)
 
     def stretched(self, ceiling: Any) -> NDArray:

@@ -53,7 +53,9 @@ class Route:
             # A coin that was tossed here has decided where the row goes.
             chance = accepted
         code = self._best_guess[rows]
-        return Verdict(code, confidence, accepted=accepted, chance=chance), stops
+        # As a veto, a failed result stays rejected whatever gate a wrapper sets.
+        outcome = {"accepted": accepted, "chance": chance, "vetoed": ~usable}
+        return Verdict(code, confidence, **outcome), stops
 
     def decide(self) -> tuple[Verdict, NDArray]:
         """Return each row's verdict, and the layer that gave it."""

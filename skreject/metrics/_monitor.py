@@ -184,6 +184,12 @@ class RiskMonitor(BaseEstimator):
         wrong = find_errors(y_true, answers)
         if classes is None:
             self._check_strays(y_true, answers[wrong], marker)
+        elif (is_stray := positions_in(classes, y_true) < 0).any():
+            warn(
+                f"y_true holds {listing(distinct(y_true[is_stray])[0])}, which count "
+                f"as errors, since the classes are {listing(classes)}. Check that the "
+                "labels are coded alike."
+            )
         return answers, wrong
 
     def _marker(self, y_true: NDArray, y_pred: NDArray, classes: NDArray | None) -> Any:

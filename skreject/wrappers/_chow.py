@@ -295,5 +295,7 @@ class RejectOptionClassifier(Wrapper):
             )
         if callable(self.theta_):
             loss = 1 - confidence if rating.doubt is None else rating.doubt
-            return by_row_costs(rating.code, loss, cost_of(self.theta_, X), confidence)
+            return by_row_costs(
+                rating.code, loss, cost_of(self.theta_, X), confidence, rating.vetoed
+            )
         return by_cost(self.theta_, rounding_error(confidence)).apply(rating)

@@ -1,6 +1,7 @@
 """Reading a label, and a confidence in that label, off a fitted classifier."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,6 @@ _CLOSE_CALL = 0.5
 
 def predicted_codes(classifier: Any, X: Any) -> NDArray:
     """Return the classifier's labels as positions in its `classes_`."""
-    if is_rejector(classifier):
-        return verdict_of(classifier, X).code
     labels = as_labels(classifier.predict(X), "The classifier's prediction")
     hint = "If that is the marker of a rejector inside it, set reject_label=None there."
     return encode(labels, np.asarray(classifier.classes_), hint)
@@ -82,15 +81,29 @@ def rate(
     """Return the classifier's labels and the confidence in each."""
     if hasattr(confidence, "_rate"):
         return confidence._rate(classifier, X)
+    if not is_rejector(classifier):
+        return _rate_scores(classifier, X, confidence, safe_leads, None)
+    inner = verdict_of(classifier, X)
+    if confidence == "auto":
+        return inner
+    rating = _rate_scores(classifier, X, confidence, safe_leads, inner)
+    return replace(rating, vetoed=inner.vetoed)
+
+
+def _rate_scores(
+    classifier: Any,
+    X: Any,
+    confidence: Any,
+    safe_leads: NDArray | None,
+    inner: Rating | None,
+) -> Rating:
+    """As `rate`. The labels of a rejector come from its verdict, `inner`."""
     if callable(confidence):
-        code = predicted_codes(classifier, X)
+        code = predicted_codes(classifier, X) if inner is None else inner.code
         return Rating(
             code, as_scores(confidence(classifier, X), code.shape, "confidence")
         )
-    if is_rejector(classifier):
-        inner = verdict_of(classifier, X)
-        if confidence == "auto":
-            return inner
+    if inner is not None:
         code, scores = inner.code, inner.scores
         scores = class_scores(classifier, X) if scores is None else scores
     elif safe_leads is None:

@@ -121,7 +121,7 @@ class LearnedConfidence(BaseEstimator):
         proba = probabilities(self.model_, self._describe(classifier, X, rating))
         right = np.asarray(self.model_.classes_, dtype=bool)
         confidence, doubt = proba[:, right].sum(axis=1), proba[:, ~right].sum(axis=1)
-        return Rating(rating.code, confidence, doubt, rating.scores)
+        return Rating(rating.code, confidence, doubt, rating.scores, rating.vetoed)
 
     def _describe(self, classifier: Any, X: Any, rating: Rating) -> NDArray:
         """Return the second model's features, the first being the plain confidence."""

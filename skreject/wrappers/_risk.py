@@ -349,6 +349,7 @@ class RiskThresholdWrapper(Wrapper):
             warn(
                 f"No threshold could be certified at confidence_level={level}"
                 f"{' for some bounds' * self.certified_}. {cause}{failures}Add rows, "
+                f"{'raise cv, ' * (not self._learns_nothing)}"
                 "improve the classifier or its confidence, or relax the bounds."
             )
         elif cause and names_strays:

@@ -98,6 +98,11 @@ def test_a_marker_that_it_was_not_told_of_warns():
         RiskMonitor().update(["a"] * 30, ["REVIEW"] * 30)
 
 
+def test_a_true_label_that_is_no_class_warns_and_counts():
+    with pytest.warns(UserWarning, match="'A', which count as errors"):
+        assert RiskMonitor(labels=["a", "b"]).update(["A"], ["a"]).n_errors_ == 1
+
+
 @pytest.mark.parametrize(
     ("params", "y_true", "y_pred", "message"),
     [

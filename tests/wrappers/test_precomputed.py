@@ -130,6 +130,11 @@ def test_in_a_cascade_in_a_guarantee_in_a_plot():
     assert 0 < region.accept_proba.mean() < 1
 
 
+def test_probabilities_are_noticed_among_logits():
+    with pytest.warns(UserWarning, match="look like probabilities"):
+        PrecomputedClassifier("logits").fit(PROBA, y)
+
+
 def test_columns_in_the_wrong_order_are_noticed():
     with pytest.warns(UserWarning, match="'bird', 'dog' are lower on its own rows"):
         PrecomputedClassifier().fit(PROBA[:, ::-1], y)

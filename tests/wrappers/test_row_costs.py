@@ -137,7 +137,7 @@ def test_scorer_and_display_take_a_function_for_a_curve():
         ({"cost": review(LOANS)}, "cost cannot be an array of rows"),
         ({"cost_matrix": losses(LOANS)}, "cost_matrix cannot be an array of rows"),
         ({"cost": lambda X: 5}, r"a number for each row: shape \(400,\)"),
-        ({"cost": lambda X: review(X).mask(X.index == 7)}, "is not in rows 7\\."),
+        ({"cost": lambda X: review(X).mask(X.index == 7)}, "or infinite in rows 7\\."),
         ({"cost_matrix": lambda X: losses(X).T}, r"\[row, true, predicted\]"),
     ],
 )

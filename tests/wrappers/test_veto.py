@@ -214,6 +214,33 @@ def test_a_bad_veto_is_refused(veto, message):
         RejectOptionClassifier(LINEAR, veto=veto).fit(X, y)
 
 
+@pytest.mark.parametrize(
+    "outer",
+    [
+        RiskThresholdWrapper(None, max_risk=0.4),
+        RiskThresholdWrapper(None, max_risk=0.4, veto=lambda X: X[:, 2] > 9),
+        CoverageThresholdWrapper(
+            None, coverage=1, confidence=LearnedConfidence(LINEAR)
+        ),
+        RejectOptionClassifier(
+            None,
+            cost=lambda X: np.ones(len(X)),
+            confidence=lambda _, X: np.ones(len(X)),
+        ),
+    ],
+    ids=name,
+)
+def test_a_learners_failed_result_stays_rejected_in_a_wrapper(outer):
+    layer = RejectOptionClassifier(LINEAR, cost=0.1)
+    learner = ExploratoryLearner(layer, candidates=[3], on_missing="reject").fit(X, y)
+    failed = np.column_stack([X[:, :3], np.full(len(X), np.inf)])
+    needs_it = learner.trace(X).layer > 0
+    model = clone(outer).set_params(estimator=FrozenEstimator(learner)).fit(X, y)
+    assert decide(model, X).accepted.all()
+    assert 0 < needs_it.mean() < 1
+    assert_array_equal(decide(model, failed).reason, np.where(needs_it, "veto", ""))
+
+
 def test_a_cascade_refuses_a_veto_that_it_would_lose():
     stage = RejectOptionClassifier(LINEAR, veto=has_gaps)
     for model in (
