@@ -206,9 +206,10 @@ def make_app(model: Any, example: dict[str, Any] | None = None) -> FastAPI:
         kinds = inspect(model, example or {})
     except ValueError as error:
         raise SystemExit(f"This model cannot be served. {error}") from error
+    may_fail = has_learner(model)
     # Aliases, because a column's name need not be a valid identifier.
     fields: Any = {
-        f"c{i}": (cell_type(kind, has_learner(model)) | None, Field(alias=name))
+        f"c{i}": (cell_type(kind, may_fail) | None, Field(alias=name))
         for i, (name, kind) in enumerate(kinds.items())
     }
     row = create_model("Row", __base__=Closed, **fields)
