@@ -161,10 +161,10 @@ def find_orders(model: Any, X: pd.DataFrame) -> list[Any]:
 
 
 def answer(
-    model: Any, kinds: dict[str, Any], rows: list[dict[str, Any]]
+    model: Any, kinds: dict[str, Any], rows: list[dict[str, Any]], buys: bool
 ) -> list[Answer]:
     X = pd.DataFrame({n: as_column([r[n] for r in rows], k) for n, k in kinds.items()})
-    orders = find_orders(model, X) if has_learner(model) else [None] * len(X)
+    orders = find_orders(model, X) if buys else [None] * len(X)
     answers = [Answer(order_next=order) for order in orders]
     if ready := [row for row, each in enumerate(answers) if each.order_next is None]:
         fields = vars(decide(model, X.iloc[ready]))
@@ -191,7 +191,7 @@ def inspect(model: Any, example: dict[str, Any]) -> dict[str, Any]:
             # A trial must buy nothing.
             unwrap(model, pd.DataFrame(rows))
         else:
-            answer(model, kinds, rows)
+            answer(model, kinds, rows, has_learner(model))
     except Exception as error:
         raise ValueError(
             f"It failed on a trial row: {error}\nIf that row was at fault, give a "
@@ -206,10 +206,10 @@ def make_app(model: Any, example: dict[str, Any] | None = None) -> FastAPI:
         kinds = inspect(model, example or {})
     except ValueError as error:
         raise SystemExit(f"This model cannot be served. {error}") from error
-    may_fail = has_learner(model)
+    buys = has_learner(model)
     # Aliases, because a column's name need not be a valid identifier.
     fields: Any = {
-        f"c{i}": (cell_type(kind, may_fail) | None, Field(alias=name))
+        f"c{i}": (cell_type(kind, buys) | None, Field(alias=name))
         for i, (name, kind) in enumerate(kinds.items())
     }
     row = create_model("Row", __base__=Closed, **fields)
@@ -235,7 +235,8 @@ def make_app(model: Any, example: dict[str, Any] | None = None) -> FastAPI:
     @app.post("/predict")
     def predict(request: batch) -> list[Answer]:
         try:
-            return answer(model, kinds, request.model_dump(by_alias=True)["rows"])
+            given = request.model_dump(by_alias=True)["rows"]
+            return answer(model, kinds, given, buys)
         # The model passed its trial, so it is the rows: a null, say, or an overflow.
         except Exception as error:
             problem = {"loc": ["body", "rows"], "msg": str(error)}

@@ -8,6 +8,7 @@ from scipy.special import expit, softmax
 
 from skreject._core import tables
 from skreject._core.inputs import listing
+from skreject._core.scores import are_probabilities
 from skreject._gates.rounding import PROBABILITY_SLACK
 
 # How far a probability that was written with two decimals may be off.
@@ -49,7 +50,7 @@ def look_like_probabilities(values: NDArray) -> bool:
     """Tell whether all of many rows would pass for probabilities, unlike logits."""
     width = values.shape[1]
     is_whole = width == 1 or np.allclose(values.sum(1), 1, atol=_TWO_DECIMALS * width)
-    return len(values) >= _MANY and is_whole and bool(_is_probability(values).all())
+    return len(values) >= _MANY and is_whole and are_probabilities(values)
 
 
 def from_probabilities(proba: NDArray) -> NDArray:

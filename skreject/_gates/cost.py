@@ -1,5 +1,6 @@
 """Chow's rule: give the answer of least expected loss, if that loss is low enough."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,21 +18,16 @@ def by_cost(theta: float, tolerance: float) -> Gate:
     return Gate(1.0 - theta, tolerance, ceiling=1.0, doubt=theta)
 
 
-def by_row_costs(
-    code: NDArray,
-    loss: NDArray,
-    theta: NDArray,
-    proba: NDArray,
-    vetoed: NDArray | None = None,
-) -> Verdict:
-    """Decide where each row has its own level. Its confidence is what answering saves.
+def by_row_costs(rating: Rating, theta: NDArray, rounding: float) -> Verdict:
+    """Decide where each row has its own level, from one minus its expected loss.
 
-    The expected `loss` has the rounding of `proba`, which it was computed from.
+    The verdict's confidence is what answering saves. `rounding` is the relative error
+    of the probabilities behind the loss.
     """
+    loss = 1 - rating.confidence if rating.doubt is None else rating.doubt
     saving = theta - loss
-    saving[np.abs(saving) <= _LOSS_ROUNDING * rounding_error(proba) * theta] = 0
-    scores = proba if proba.ndim > 1 else None
-    return Gate(0.0).apply(Rating(code, saving, scores=scores, vetoed=vetoed))
+    saving[np.abs(saving) <= _LOSS_ROUNDING * rounding * theta] = 0
+    return Gate(0.0).apply(replace(rating, confidence=saving, doubt=None))
 
 
 def chows_rule(
@@ -51,20 +47,22 @@ def chows_rule(
             loss = np.einsum("nt,ntp->np", proba, cost_matrix)
         least, slack = loss.min(axis=1), _LOSS_ROUNDING * slack
         code = (loss <= (least * (1 + slack))[:, None]).argmax(axis=1)
+        rating = Rating(code, 1 - least, least, proba)
         if by_row:
-            return by_row_costs(code, least, theta, proba)
-        gate = by_cost(theta, slack * max(theta, NEAR))
-        return gate.apply(Rating(code, 1 - least, least, proba))
+            return by_row_costs(rating, theta, rounding_error(proba))
+        return by_cost(theta, slack * max(theta, NEAR)).apply(rating)
     if proba.shape[1] == 2:  # NumPy reduces along a short last axis slowly.
         best = np.maximum(*proba.T)
         code = (proba[:, 0] < best - slack).astype(np.intp)
     else:
         best = proba.max(axis=1)
         code = (proba >= (best - slack)[:, None]).argmax(axis=1)
+    skips_doubt = quick and not by_row and theta >= 2 * NEAR
+    doubt = None if skips_doubt else others(proba, code, 0).sum(axis=1)
+    rating = Rating(code, best, doubt, proba)
     if by_row:
-        return by_row_costs(code, others(proba, code, 0).sum(axis=1), theta, proba)
-    doubt = None if quick and theta >= 2 * NEAR else others(proba, code, 0).sum(axis=1)
-    return by_cost(theta, slack).apply(Rating(code, best, doubt, proba))
+        return by_row_costs(rating, theta, slack)
+    return by_cost(theta, slack).apply(rating)
 
 
 def others(scores: NDArray, code: NDArray, filler: float) -> NDArray:

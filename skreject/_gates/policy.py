@@ -52,6 +52,11 @@ class Bound:
     is_certified: bool = False
 
     @property
+    def cell(self) -> tuple[int, Any]:
+        """Where a bound on risk has its thresholds, among subgroups and classes."""
+        return self.subgroup, slice(None) if self.code is None else self.code
+
+    @property
     def rows_needed(self) -> int:
         return rows_needed(self.level, self.budget)
 
@@ -63,14 +68,17 @@ def by_policy(
     candidates: Candidates,
     ceiling: float,
 ) -> tuple[Gate, list[Bound]]:
-    """Return a gate with a threshold for each subgroup and class, and its bounds."""
-    rows = Rating(rating.code, rating.stretched(ceiling), truth=rating.truth)
-    rows.wrong = (rows.code != rows.truth) & (is_rated := rating.is_rated)
+    """Return a gate with a threshold for each subgroup and class, and its bounds.
+
+    A vetoed row must not be marked as wrong.
+    """
+    rows = Rating(rating.code, rating.stretched(ceiling), wrong=rating.wrong)
+    is_rated = rating.is_rated
     members = split_rows(rating.subgroup, n_subgroups)
     # A vetoed row is no answer. It is still a row of its class, which was not missed.
     answers = [own[is_rated[own]] for own in members]
     risks = list(_each_bound("max_risk", policy.max_risk, answers, rows.code))
-    misses = list(_each_bound("max_miss", policy.max_miss, members, rows.truth))
+    misses = list(_each_bound("max_miss", policy.max_miss, members, rating.truth))
     each = policy.delta / (len(policy.max_risk) + len(policy.max_miss))
     _share(risks, each * len(policy.max_risk), [len(b.rows) for b in risks])
     # A share may not depend on the labels, so not on how many rows a true class has.
@@ -129,16 +137,11 @@ def _find_thresholds(
         chains.append(
             Chain.on(own.confidence, own.wrong, places, bound.level, budget, forecast)
         )
-    thresholds, results = (
-        floors.copy(),
-        iter(zip(chains, pass_together(chains), strict=True)),
-    )
+    thresholds = floors.copy()
     for bound in risks:
-        cell = bound.subgroup, slice(None) if bound.code is None else bound.code
-        thresholds[cell] = np.inf
-        if not bound.is_tested:
-            continue
-        chain, passed = next(results)
+        thresholds[bound.cell] = np.inf
+    for bound, chain, passed in zip(tested, chains, pass_together(chains), strict=True):
+        cell = bound.cell
         # A threshold stricter than one that passed has not thereby passed.
         found: Any = _lowest_from(passed, floors[cell].max())
         if bound.code is None and n_floors:

@@ -19,10 +19,10 @@ from skreject._core.marker import (
     is_auto,
     resolve_marker,
 )
-from skreject._core.tables import distinct, is_missing, plain
+from skreject._core.tables import distinct, plain
 from skreject._core.warn import warn
 from skreject.metrics._evidence import Gambler
-from skreject.metrics._outcomes import read_classes, refuse_missing
+from skreject.metrics._outcomes import find_answered, read_classes
 
 # The log of the largest evidence that is shown, which a float can still hold.
 _MOST_SHOWN = 700.0
@@ -167,10 +167,7 @@ class RiskMonitor(BaseEstimator):
         y_pred = as_labels(y_pred, "y_pred")
         y_true = as_labels(y_true, "y_true", len(y_pred))
         marker = self._marker(y_true, y_pred, classes)
-        if marker is None or not is_missing(marker):
-            way_out = "If that marks a rejection, pass reject_label=float('nan')."
-            refuse_missing(find_missing(y_pred), way_out)
-        answered = ~find_marker(y_pred, marker)
+        answered = find_answered(y_pred, marker)
         if (unlabelled := answered & find_missing(y_true)).any():
             raise ValueError(
                 f"y_true has no label in the answered rows "

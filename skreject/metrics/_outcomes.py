@@ -105,10 +105,7 @@ def read_outcomes(
             f"The marker {marker!r} is also a class, so rejections cannot be told from "
             "answers. Pass the model's classes_ as labels, or another reject_label."
         )
-    if marker is None or not is_missing(marker):
-        way_out = "If that marks a rejection, pass reject_label=float('nan')."
-        refuse_missing(find_missing(y_pred), way_out)
-    accepted = ~find_marker(y_pred, marker)
+    accepted = find_answered(y_pred, marker)
     answers = y_pred[accepted]
     _refuse_spelled_marker(answers, classes, marker)
     wrong = find_errors(y_true[accepted], answers)
@@ -128,6 +125,14 @@ def read_outcomes(
         )
     weights = check_weights(sample_weight, len(y_true))
     return Outcomes(y_true, y_pred, accepted.astype(np.float64), weights, classes)
+
+
+def find_answered(y_pred: NDArray, marker: Any) -> NDArray:
+    """Mark the predictions that are answers. Only the marker may be missing."""
+    if marker is None or not is_missing(marker):
+        way_out = "If that marks a rejection, pass reject_label=float('nan')."
+        refuse_missing(find_missing(y_pred), way_out)
+    return ~find_marker(y_pred, marker)
 
 
 def read_classes(y_true: NDArray, labels: Any) -> NDArray:

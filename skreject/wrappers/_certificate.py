@@ -67,7 +67,7 @@ def write_certificate(
     confidence_level: float,
 ) -> Certificate:
     """Count how the certifying rows fared under the thresholds that were set."""
-    lines, erring = [], verdict.accepted & (verdict.code != verdict.truth)
+    lines, erring = [], verdict.accepted & verdict.wrong
     for bound in bounds:
         answered, is_miss = verdict.accepted[bound.rows], bound.kind == "max_miss"
         gated = np.arange(len(classes)) != bound.code

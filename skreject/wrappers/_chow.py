@@ -293,9 +293,7 @@ class RejectOptionClassifier(Wrapper):
                 "Chow's rule needs confidence to be a probability, got "
                 f"{listing(outside)}. CoverageThresholdWrapper takes any score."
             )
+        rounding = rounding_error(confidence)
         if callable(self.theta_):
-            loss = 1 - confidence if rating.doubt is None else rating.doubt
-            return by_row_costs(
-                rating.code, loss, cost_of(self.theta_, X), confidence, rating.vetoed
-            )
-        return by_cost(self.theta_, rounding_error(confidence)).apply(rating)
+            return by_row_costs(rating, cost_of(self.theta_, X), rounding)
+        return by_cost(self.theta_, rounding).apply(rating)

@@ -325,16 +325,12 @@ class RiskThresholdWrapper(Wrapper):
                 )
         rating, y = self._rate_with_veto(take_rows(data.X, rows)), data.y[rows]
         wrong = find_errors(y, classes[rating.code]) & rating.is_rated
-        truth = positions_in(classes, y)
-        rating = replace(rating, truth=truth, subgroup=subgroups.codes[rows])
+        truth, subgroup = positions_in(classes, y), subgroups.codes[rows]
+        rating = replace(rating, wrong=wrong, truth=truth, subgroup=subgroup)
         names = None if by is None else subgroups.names
         candidates = look_up(self._part_candidates, self._candidates, names)
         gate, bounds = by_policy(
-            rating,
-            policy,
-            len(subgroups.names),
-            candidates,
-            self._ceiling,
+            rating, policy, len(subgroups.names), candidates, self._ceiling
         )
         verdict = gate.apply(rating)
         self.certificate_ = certificate = write_certificate(
