@@ -7,7 +7,7 @@ module knows one library from another.
 import re
 from collections.abc import Iterator, Sequence
 from numbers import Number
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -61,12 +61,22 @@ def are_placeholders(labels: list[Any]) -> bool:
     return all(label in (k, f"column_{k}") for k, label in enumerate(labels))
 
 
-def row_labels(X: Any) -> tuple[list[Any], bool]:
-    """Return pandas' index, if X has one, and whether it is only the default."""
+class RowLabels(NamedTuple):
+    """pandas' index. Other tables have no labels, and count as having the default."""
+
+    labels: list[Any]
+    #: Whether it is the range 0, 1, 2, ... that pandas gives to rows without labels.
+    is_range: bool
+    is_named: bool
+
+
+def row_labels(X: Any) -> RowLabels:
+    """Return what a table calls its rows."""
     if not hasattr(X, "loc"):
-        return [], True
+        return RowLabels([], is_range=True, is_named=False)
     labels = X.index.tolist()
-    return labels, hasattr(X.index, "step") and labels == list(range(len(labels)))
+    is_range = hasattr(X.index, "step") and labels == list(range(len(labels)))
+    return RowLabels(labels, is_range, is_named=X.index.name is not None)
 
 
 def as_table(X: Any) -> Any:

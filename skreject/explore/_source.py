@@ -10,6 +10,12 @@ from scipy import sparse
 from skreject._core import tables
 from skreject._core.inputs import listing
 from skreject._core.tables import Kind, take_columns, take_rows
+from skreject.explore._answers import (
+    align_columns,
+    ask,
+    require_all_ids,
+    require_results,
+)
 from skreject.explore._cells import (
     blank_failures,
     find_failures,
@@ -25,11 +31,8 @@ from skreject.explore._values import (
     ON_MISSING_HINT,
     Order,
     PurchaseError,
-    align_columns,
-    ask,
     check_ids,
     identity,
-    require_results,
 )
 
 _MISSING = (
@@ -225,7 +228,9 @@ class Source:
 
 def _buy(oracle: Callable[..., Any], order: Order) -> NDArray:
     """Ask an oracle that has no store."""
-    cells = align_columns(*ask(oracle, order), order.columns, order.name)
+    answer = ask(oracle, order)
+    require_all_ids(order, answer, "A CachedOracle would keep the other results.")
+    cells = align_columns(answer.cells, answer.columns, order.columns, order.name)
     if not order.keeps_failures:
         kinds = order.kinds or find_kinds(cells)
         require_results(order, find_failures(cells, kinds))

@@ -16,6 +16,13 @@ from skreject._core.inputs import listing
 from skreject._core.params import check_real, refuse
 from skreject._core.tables import Kind
 from skreject._core.warn import warn
+from skreject.explore._answers import (
+    align_columns,
+    ask,
+    read_answer,
+    require_all_ids,
+    require_results,
+)
 from skreject.explore._cells import (
     blank_failures,
     find_failures,
@@ -27,13 +34,9 @@ from skreject.explore._database import Database, Rows, connect
 from skreject.explore._values import (
     Order,
     PurchaseError,
-    align_columns,
     as_money,
-    ask,
     check_ids,
     check_prices,
-    read_answer,
-    require_results,
 )
 
 # The threads that are inside an oracle, each with the store whose lock it holds.
@@ -136,8 +139,10 @@ class CachedOracle:
             stored, some = db.fact(candidate, "columns"), db.some_rows(candidate)
             width = len(some[0]) if some else len(stored) if stored else None
             order = Order(candidate, check_ids(ids), width)
-            cells, names = read_answer(values, order, "add was given")
-            cells = align_columns(cells, names, stored, candidate)
+            answer = read_answer(values, order, "add was given")
+            require_all_ids(order, answer, "Nothing was added.")
+            names = answer.columns
+            cells = align_columns(answer.cells, names, stored, candidate)
             kinds = self._kinds(db, candidate, cells)
             new = _merge(order, cells, db.look_up(candidate, order.ids), kinds)
             if not (stored or some):
@@ -240,13 +245,15 @@ class CachedOracle:
         return sheet
 
     def _buy(self, db: Database, oracle: Callable[..., Any], order: Order) -> Rows:
-        name, ids = order.name, order.ids
+        name = order.name
         self._check_limit(db, [order])
         # Only a write shows that the file and its folder take one, so try that first.
         db.write_version()
         if order.fees is not None:
             db.set_fact(name, "fees", order.fees)
-        cells, names = ask(oracle, order)
+        answer, whole = ask(oracle, order), order
+        cells, names, order = answer.cells, answer.columns, order.only(answer.answered)
+        ids = order.ids
         aligned = align_columns(cells, names, order.columns, name)
         failed = find_failures(aligned, order.kinds or self._kinds(db, name, aligned))
         # A candidate's columns keep the order of its first purchase.
@@ -280,6 +287,7 @@ class CachedOracle:
                 "they are read in the oracle's order, which is not that of candidates. "
                 "List them in the oracle's order, or give the candidate a new name."
             )
+        require_all_ids(whole, answer, "The other results are stored.")
         require_results(order, ~kept)
         return bought
 

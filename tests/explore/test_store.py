@@ -206,7 +206,8 @@ def test_values_that_the_disk_has_no_room_for_are_not_lost(path, monkeypatch):
     [
         ([101, 102, 103], [103, 101, 102], [2, 3, 1]),
         ([101, 102, 103], pd.RangeIndex(3), [1, 2, 3]),
-        ([2, 0, 1], pd.RangeIndex(3), [1, 2, 3]),
+        ([2, 0, 1], pd.RangeIndex(3, name="id"), [3, 1, 2]),
+        ([101, 102, 103], pd.RangeIndex(3, name="id"), None),
         ([2, 0, 1], np.arange(3), [3, 1, 2]),
         ([101, 102, 103], [101, 101, 103], None),
         ([101, 102, 103], [101, 102, 104], None),
@@ -222,6 +223,31 @@ def test_an_answers_index_is_never_ignored(path, ids, index, expected):
         assert oracle.spent == 0
     else:
         assert oracle("a", ids)[:, 0].tolist() == expected
+
+
+def test_a_nameless_index_that_could_be_the_ids_is_read_by_position(path):
+    oracle = CachedOracle(lambda *_: pd.Series([1, 2, 3]), path)
+    with pytest.warns(UserWarning, match="read by position.* give the index a name"):
+        assert oracle("a", [2, 0, 1])[:, 0].tolist() == [1, 2, 3]
+
+
+def test_nor_is_one_with_gaps_taken_for_the_ids(path):
+    oracle = CachedOracle(lambda *_: pd.Series([1, None, 3]).dropna(), path)
+    with pytest.raises(PurchaseError, match="Index it by those ids"):
+        oracle("a", [2, 0, 1])
+    assert oracle.spent == 0
+
+
+def test_a_table_of_the_ids_from_zero_gives_each_patient_their_own_result(path):
+    table = pd.DataFrame({"id": range(300), "tsh": np.arange(300) / 8})
+    ids = np.random.default_rng(0).permutation(300)
+    oracle = CachedOracle(
+        lambda _, ids: table[table.id.isin(ids)].set_index("id"), path
+    )
+    assert oracle("tsh", ids)[:, 0].tolist() == (ids / 8).tolist()
+    later = CachedOracle(None, path)
+    later.add("again", ids, table.set_index("id"))
+    assert later("again", ids)[:, 0].tolist() == (ids / 8).tolist()
 
 
 DAYS = pd.Series(pd.to_datetime(["2024-03-01", "2024-03-02"]))

@@ -1,0 +1,152 @@
+"""Reading a laboratory's answer: which row is whose, and which column is which."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._core import tables
+from skreject._core.inputs import listing
+from skreject._core.warn import warn
+from skreject.explore._cells import read_cells
+from skreject.explore._values import ON_MISSING_HINT, Order, PurchaseError, identity
+
+
+class Answer(NamedTuple):
+    """What came back for an order."""
+
+    #: A mask of the order's ids that have a row in it.
+    answered: NDArray
+    #: Those rows, in the order of the ids.
+    cells: NDArray
+    columns: list[str] | None
+
+
+def ask(oracle: Callable[..., Any], order: Order) -> Answer:
+    """Call the oracle, and read its answer."""
+    try:
+        table = oracle(order.name, order.ids.copy())
+    except PurchaseError:
+        raise
+    except Exception as error:
+        raise PurchaseError(
+            f"The oracle failed for candidate {order.name!r}, ids "
+            f"{listing(order.ids)}: {error!r}. With a CachedOracle, a new run pays "
+            "only for what is still missing."
+        ) from error
+    return read_answer(table, order, "The oracle returned")
+
+
+def read_answer(table: Any, order: Order, origin: str) -> Answer:
+    """Give each id its row of a table. `origin` begins the message of an error."""
+    cells = read_cells(table)
+    shape = cells.shape
+    if cells.ndim == 1:
+        cells = cells[:, None]
+    rows = _rows_by_id(tables.row_labels(table), order)
+    has_width = cells.ndim == 2 and cells.shape[1] == (
+        order.width or cells.shape[1] or 1
+    )
+    if not has_width or (rows is None and len(cells) != len(order.ids)):
+        raise PurchaseError(
+            f"{origin} shape {shape} for candidate {order.name!r}, ids "
+            f"{listing(order.ids)}. Expected a row for each id: "
+            f"({len(order.ids)}, {order.width or 'n'})."
+        )
+    if rows is None:
+        rows = np.arange(len(cells))
+    answered = rows >= 0
+    headers = tables.headers(table)
+    columns = None if tables.are_placeholders(headers) else list(map(str, headers))
+    return Answer(answered, cells[rows[answered]], columns)
+
+
+def _rows_by_id(index: tables.RowLabels, order: Order) -> NDArray | None:
+    """Return each id's row, or -1 if it has none or several. None means by position."""
+    labels, ids = _spelled_alike(index.labels, order)
+    if labels == ids:
+        return None
+    are_the_ids = set(labels) == set(ids)
+    if not index.is_named:
+        if index.is_range and are_the_ids:
+            _warn_of_two_readings(order)
+        if index.is_range or (_only_counts(index.labels) and not are_the_ids):
+            return None
+    counts = Counter(labels)
+    # Gaps in 0, 1, 2, ... are also what dropna leaves of rows without labels.
+    may_be_positions = set(index.labels) < set(range(len(ids)))
+    is_in_doubt = len(counts) < len(labels) or may_be_positions
+    if not set(labels) <= set(ids) or (is_in_doubt and not index.is_named):
+        raise PurchaseError(
+            f"The answer for candidate {order.name!r}, ids {listing(order.ids)}, is "
+            f"indexed {listing(index.labels)}. Index it by those ids, each once, or "
+            "return an array in their order."
+        )
+    row_of = {label: row for row, label in enumerate(labels) if counts[label] == 1}
+    return np.array([row_of.get(id_, -1) for id_ in ids], dtype=np.intp)
+
+
+def _spelled_alike(labels: list[Any], order: Order) -> tuple[list[Any], list[Any]]:
+    """Return the labels and the ids, as text if only so they can be the same."""
+    labels, ids = list(map(identity, labels)), order.keys
+    if set(labels) <= set(ids) or len(set(map(str, ids))) < len(set(ids)):
+        return labels, ids
+    return list(map(str, labels)), list(map(str, ids))
+
+
+def _only_counts(labels: list[Any]) -> bool:
+    """pandas numbers rows that have no labels from 0, also in each part of a concat."""
+    return labels in (list(range(len(labels))), [0] * len(labels))
+
+
+def _warn_of_two_readings(order: Order) -> None:
+    warn(
+        f"The answer for candidate {order.name!r} is indexed 0, 1, 2, ..., which may "
+        f"only count its rows, or may be the ids {listing(order.ids, 3)} in another "
+        "order. It is read by position. To have it read by id, give the index a name, "
+        "as set_index('id') does. To confirm the positions, return an array."
+    )
+
+
+def require_all_ids(order: Order, answer: Answer, outcome: str) -> None:
+    """Refuse an answer that leaves out some ids. `outcome` is for the other ids."""
+    if not answer.answered.all():
+        raise PurchaseError(
+            f"The answer for candidate {order.name!r} has no row, or more than one, "
+            f"for ids {listing(order.ids[~answer.answered])}. {outcome} Give each id "
+            "one row, with NaN for a result that failed."
+        )
+
+
+def require_results(order: Order, failed: NDArray) -> None:
+    """Refuse an oracle's answer in which these rows failed."""
+    if failed.any():
+        raise PurchaseError(
+            "The oracle returned NaN, infinity or text among numbers for candidate "
+            f"{order.name!r}, ids {listing(order.ids[failed])}. A column's results "
+            f"must be all finite numbers or all text. {ON_MISSING_HINT}"
+        )
+
+
+def align_columns(
+    values: NDArray, given: list[str] | None, wanted: list[str] | None, name: Any
+) -> NDArray:
+    """Put a candidate's columns in the wanted order, if both sides have names."""
+    if given is None or wanted is None or len(wanted) == 1:
+        return values
+    # A column that `candidates` gave as the number 3 has the label "NAME_3".
+    prefix = re.compile(rf"^{re.escape(str(name))}_(?=-?\d+$)")
+    have, want = ([prefix.sub("", label) for label in side] for side in (given, wanted))
+    if sorted(have) == sorted(want):
+        return values if have == want else values[:, [have.index(c) for c in want]]
+    numbered = any(all(c.lstrip("-").isdigit() for c in side) for side in (have, want))
+    if numbered and not set(have) & set(want):
+        return values
+    raise PurchaseError(
+        f"The values of candidate {name!r} have the columns {listing(given)}, but "
+        f"{listing(wanted)} are expected. Name them alike, or return an array in that "
+        "order."
+    )
