@@ -118,6 +118,17 @@ def test_what_earlier_versions_stored_still_opens(path, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("_old_pickles")
+def test_a_false_certificate_of_version_0_2_warns_until_it_is_renewed():
+    path = Path(__file__).parent / "stored/false-certificate-of-0.2.pkl"
+    with pytest.warns(UserWarning, match=r"max_miss\[1\]=0.05 has .* certify it again"):
+        model = pickle.loads(path.read_bytes())
+    assert model.predict([[0.0], [1.0]]).tolist() == [0, 1]
+    proba = np.repeat([0.0, 0.0, 1.0], [400, 100, 500])
+    model.certify(proba, np.repeat([0, 1], [400, 600]))
+    assert pickle.loads(pickle.dumps(model)).predict([[0.0], [1.0]]).tolist() == [-1, 1]
+
+
+@pytest.mark.usefixtures("_old_pickles")
 def test_a_monitor_and_a_detector_of_version_0_2():
     path = Path(__file__).parent / "stored/0.2/others.pkl"
     monitor, detector, scores = pickle.loads(path.read_bytes())

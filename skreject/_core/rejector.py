@@ -26,26 +26,37 @@ Params = ParamSpec("Params")
 Model = TypeVar("Model")
 
 
+def all_or_nothing(
+    method: Callable[Concatenate[Model, Params], Model],
+) -> Callable[Concatenate[Model, Params], Model]:
+    """Put the old model back if a method that changes it fails."""
+
+    @wraps(method)
+    def guarded(self: Model, /, *args: Params.args, **kwargs: Params.kwargs) -> Model:
+        before = vars(self).copy()
+        try:
+            return method(self, *args, **kwargs)
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    return guarded
+
+
 def atomic(
     fit: Callable[Concatenate[Model, Params], Model],
 ) -> Callable[Concatenate[Model, Params], Model]:
     """Make `fit` start from nothing, and put the old model back if it fails."""
 
     @wraps(fit)
-    def guarded(self: Model, /, *args: Params.args, **kwargs: Params.kwargs) -> Model:
-        state = vars(self)
-        before = state.copy()
-        for name in before:
+    def afresh(self: Model, /, *args: Params.args, **kwargs: Params.kwargs) -> Model:
+        for name in list(vars(self)):
             if name.endswith("_") and not name.startswith("__"):
-                del state[name]
-        try:
-            return fit(self, *args, **kwargs)
-        except BaseException:
-            state.clear()
-            state.update(before)
-            raise
+                delattr(self, name)
+        return fit(self, *args, **kwargs)
 
-    return guarded
+    return all_or_nothing(afresh)
 
 
 def tags_of(estimator: Any) -> Tags | None:

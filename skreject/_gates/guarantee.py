@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom
 
-from skreject._gates.rounding import tie_tolerance
+from skreject._gates.rounding import just_below
 
 _N_CANDIDATES = 200
 _MAX_ENTRIES = 5
@@ -48,8 +48,7 @@ def place_candidates(scores: NDArray) -> NDArray:
         return np.array([-np.inf])
     shares = np.arange(1, _N_CANDIDATES) / _N_CANDIDATES
     levels = np.quantile(scores.astype(np.float64), 1 - shares)
-    # Just below each level, so that rounding cannot split the rows tied at it.
-    return np.append(levels - tie_tolerance(scores), -np.inf)
+    return np.append(just_below(levels, scores), -np.inf)
 
 
 def expected_errors(confidence: NDArray, wrong: NDArray) -> NDArray:
@@ -160,15 +159,7 @@ def pass_together(chains: Sequence[Chain]) -> list[NDArray]:
     return [passed for passed, _ in results]
 
 
-def miss_floor(missed: NDArray, n_rows: int, max_miss: float, delta: float) -> float:
-    """Return a threshold from which the bound on misses holds, or else infinity.
-
-    `missed` holds the scores of the wrong answers among a class's `n_rows`. A stricter
-    threshold never misses more, so this needs no candidates.
-    """
-    p_values = binom.cdf(np.arange(len(missed) + 1), n_rows, max_miss)
-    if (allowed := int((p_values <= delta).sum()) - 1) < 0:
-        return np.inf
-    if allowed == len(missed):
-        return -np.inf
-    return float(np.sort(missed)[::-1][allowed]) + tie_tolerance(missed)
+def errors_allowed(n_rows: int, level: float, delta: float) -> int:
+    """Return the most errors among so many rows that pass a test, or -1 if none do."""
+    p_values = binom.cdf(np.arange(n_rows + 1), n_rows, level)
+    return int((p_values <= delta).sum()) - 1

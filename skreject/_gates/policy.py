@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._gates.gate import Gate, Rating, split_rows
-from skreject._gates.guarantee import Chain, miss_floor, pass_together, rows_needed
+from skreject._gates.guarantee import Chain, errors_allowed, pass_together, rows_needed
+from skreject._gates.rounding import just_above, stretched_ceiling
 
 #: Gives the stretched candidates for a subgroup and a predicted class, or all classes,
 #: and a forecast of their risks, which may be NaN.
@@ -67,10 +68,11 @@ def by_policy(
     n_subgroups: int,
     candidates: Candidates,
     ceiling: float,
-) -> tuple[Gate, list[Bound]]:
+) -> tuple[Gate, list[Bound], NDArray]:
     """Return a gate with a threshold for each subgroup and class, and its bounds.
 
-    A vetoed row must not be marked as wrong.
+    Also return a mask of the rows that the tests counted as answered. A vetoed row must
+    not be marked as wrong.
     """
     rows = Rating(rating.code, rating.stretched(ceiling), wrong=rating.wrong)
     is_rated = rating.is_rated
@@ -84,10 +86,12 @@ def by_policy(
     # A share may not depend on the labels, so not on how many rows a true class has.
     sizes = [len(members[bound.subgroup]) for bound in misses]
     _share(misses, each * len(policy.max_miss), sizes)
-    floors = _find_floors(misses, rows, (n_subgroups, policy.n_classes))
+    floors = _find_floors(misses, rows, (n_subgroups, policy.n_classes), ceiling)
     thresholds = _find_thresholds(risks, rows, floors, candidates, len(policy.max_miss))
     gates = [Gate.stack([Gate.at(t, ceiling) for t in row]) for row in thresholds]
-    return Gate.stack(gates), sorted(risks + misses, key=lambda bound: bound.subgroup)
+    bounds = sorted(risks + misses, key=lambda bound: bound.subgroup)
+    answered = is_rated & (rows.confidence >= thresholds[rating.subgroup, rows.code])
+    return Gate.stack(gates), bounds, answered
 
 
 def _each_bound(
@@ -108,12 +112,35 @@ def _share(bounds: list[Bound], delta: float, sizes: list[int]) -> None:
         bound.budget = delta / (n_tested + (not bound.is_tested))
 
 
-def _find_floors(misses: list[Bound], rows: Rating, shape: tuple[int, int]) -> NDArray:
+def miss_floor(
+    missed: NDArray, allowed: int, scores: NDArray, ceiling: float = np.inf
+) -> float:
+    """Return a threshold that passes at most `allowed` of the `missed` scores.
+
+    Those are the wrong answers among a class's rows, and `scores` are of all rows. A
+    stricter threshold never misses more, so this needs no candidates.
+    """
+    if allowed < 0:
+        return np.inf
+    if allowed >= len(missed):
+        return -np.inf
+    first_too_many = np.sort(missed)[::-1][allowed]
+    floor = just_above(first_too_many, scores)
+    if floor > scores.max() and np.isfinite(ceiling):
+        # In a finer precision, the same rows would come still closer to the ceiling.
+        floor = max(floor, just_above(stretched_ceiling(ceiling), scores))
+    return float(floor)
+
+
+def _find_floors(
+    misses: list[Bound], rows: Rating, shape: tuple[int, int], ceiling: float
+) -> NDArray:
     floors = np.full(shape, -np.inf)
     for bound in misses:
         missed = rows.confidence[bound.rows[rows.wrong[bound.rows]]]
         budget = bound.budget * bound.is_tested
-        floor = miss_floor(missed, len(bound.rows), bound.level, budget)
+        allowed = errors_allowed(len(bound.rows), bound.level, budget) if budget else -1
+        floor = miss_floor(missed, allowed, rows.confidence, ceiling)
         bound.is_certified = floor < np.inf
         others = bound.subgroup, np.arange(shape[1]) != bound.code
         floors[others] = floors[others].clip(min=floor)

@@ -11,6 +11,7 @@ from skreject._core.subgroups import Subgroups
 from skreject._gates.gate import Rating, split_rows
 from skreject._gates.guarantee import expected_errors, forecast_risks, place_candidates
 from skreject._gates.policy import Candidates, Policy
+from skreject._gates.rounding import restretch
 
 # With fewer placing rows, a part of the rows borrows the candidates of a wider part.
 _LEAST_PLACING = 5
@@ -78,12 +79,24 @@ def place_in_parts(
     return placed
 
 
-def look_up(placed: Sequence[Placed], overall: NDArray, names: Any) -> Candidates:
-    """Give each part its own candidates, or else its class's, or else the `overall`."""
+def look_up(
+    placed: Sequence[Placed],
+    overall: NDArray,
+    names: Any,
+    placing_ceiling: float,
+    ceiling: float,
+) -> Candidates:
+    """Give each part its own candidates, or else its class's, or else the `overall`.
+
+    A few placing rows may have stayed under a lower ceiling than the certifying rows.
+    """
     table = {(scope, code): found for scope, code, found in placed}
 
     def candidates(subgroup: int, code: int | None) -> tuple[NDArray, Any]:
-        wider = table.get(((), code), (overall, np.nan))
-        return table.get(((names[subgroup],), code), wider) if names else wider
+        found = table.get(((), code), (overall, np.nan))
+        if names:
+            found = table.get(((names[subgroup],), code), found)
+        thresholds, forecast = found
+        return restretch(thresholds, placing_ceiling, ceiling), forecast
 
     return candidates

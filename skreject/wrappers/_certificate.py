@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import binom
 from sklearn.utils import Bunch
 
 from skreject._core.report import write_table
+from skreject._core.warn import warn
 from skreject._gates.gate import Verdict
 from skreject._gates.policy import Bound
 
@@ -24,6 +26,8 @@ _COLUMNS = [
     "rows_needed",
 ]
 _MOST_NAMED = 8
+# Parts of delta that are added up again may exceed it by this share.
+_BUDGET_ROUNDING = 1e-9
 
 
 class Certificate(Bunch):
@@ -90,6 +94,46 @@ def write_certificate(
         )
     columns = map(list, zip(*lines, strict=True))
     return Certificate(**dict(zip(_COLUMNS, columns, strict=True)))
+
+
+def _false_claims(certificate: Certificate) -> list[str]:
+    """Describe each certified bound whose own counts would fail on all of delta."""
+    claims = []
+    for line in certificate._lines():
+        if not (line.certified and line.errors):
+            continue
+        p_value = binom.cdf(line.errors, line.rows, line.level)
+        if p_value > (1 - line.confidence_level) * (1 + _BUDGET_ROUNDING):
+            where = "" if line.subgroup is None else f" in subgroup {line.subgroup!r}"
+            claims.append(
+                f"{_name(line)}={line.level:g}{where} has {line.errors} errors in "
+                f"{line.rows} rows"
+            )
+    return claims
+
+
+def confirm(certificate: Certificate, accepted: NDArray, tested: NDArray) -> None:
+    """Fail unless the model answers just the rows that passed the tests."""
+    faults = _false_claims(certificate)
+    if n_differ := np.count_nonzero(accepted != tested):
+        faults.append(f"{n_differ} certifying rows are decided otherwise than tested")
+    if faults:
+        raise RuntimeError(
+            f"Nothing was certified, since the certificate failed its own check: "
+            f"{'; '.join(faults[:_MOST_NAMED])}. If `by` gives a row the same subgroup "
+            "in every batch, this is a bug in skreject. Please report it."
+        )
+
+
+def warn_if_false(certificate: Certificate) -> None:
+    """Warn of a stored certificate that its own counts contradict."""
+    if claims := _false_claims(certificate):
+        warn(
+            "This stored model does not keep its promise: on the certifying rows, "
+            f"{'; '.join(claims[:_MOST_NAMED])}. Version 0.2 could lose a threshold to "
+            "rounding. The model answers as it did. To restore the guarantee, certify "
+            "it again with model.certify(X, y), on fresh labelled rows."
+        )
 
 
 def describe_failures(

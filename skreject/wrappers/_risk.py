@@ -19,7 +19,7 @@ from skreject._core.params import (
     refuse,
     rule,
 )
-from skreject._core.rejector import atomic
+from skreject._core.rejector import all_or_nothing, atomic
 from skreject._core.splits import require_classes, shuffle_units
 from skreject._core.subgroups import (
     Subgroups,
@@ -37,7 +37,12 @@ from skreject._gates.policy import by_policy
 from skreject._gates.rounding import find_ceiling
 from skreject.wrappers._base import Wrapper
 from skreject.wrappers._bounds import look_up, place_in_parts, read_policy
-from skreject.wrappers._certificate import describe_failures, write_certificate
+from skreject.wrappers._certificate import (
+    confirm,
+    describe_failures,
+    warn_if_false,
+    write_certificate,
+)
 from skreject.wrappers._confidence import find_safe_leads
 
 _NO_FOLDS = "The guarantee needs one hold-out, so folds cannot be used."
@@ -194,6 +199,11 @@ class RiskThresholdWrapper(Wrapper):
         self.reject_label = reject_label
         self.random_state = random_state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if (certificate := state.get("certificate_")) is not None:
+            warn_if_false(certificate)
+
     @atomic
     def fit(
         self, X: Any, y: ArrayLike, *, groups: ArrayLike | None = None, **params: Any
@@ -246,6 +256,7 @@ class RiskThresholdWrapper(Wrapper):
         self._safe_leads = find_safe_leads(self.estimator_, rating)
         return self
 
+    @all_or_nothing
     def certify(self, X: Any, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """Reset the thresholds on fresh labelled rows, all of which certify.
 
@@ -328,16 +339,20 @@ class RiskThresholdWrapper(Wrapper):
         truth, subgroup = positions_in(classes, y), subgroups.codes[rows]
         rating = replace(rating, wrong=wrong, truth=truth, subgroup=subgroup)
         names = None if by is None else subgroups.names
-        candidates = look_up(self._part_candidates, self._candidates, names)
-        gate, bounds = by_policy(
-            rating, policy, len(subgroups.names), candidates, self._ceiling
+        ceiling = max(self._ceiling, find_ceiling(rating.confidence))
+        candidates = look_up(
+            self._part_candidates, self._candidates, names, self._ceiling, ceiling
         )
-        verdict = gate.apply(rating)
-        self.certificate_ = certificate = write_certificate(
-            bounds, verdict, gate.threshold, subgroups.names, classes.tolist(), level
+        gate, bounds, tested = by_policy(
+            rating, policy, len(subgroups.names), candidates, ceiling
         )
         axes = 0 if by is None else slice(None), slice(None) if policy.by_class else 0
         self._gate, self._by, self.subgroups_ = gate.part(axes), by, names
+        verdict = self._apply_gate(rating, take_rows(data.X, rows))
+        self.certificate_ = certificate = write_certificate(
+            bounds, verdict, gate.threshold, subgroups.names, classes.tolist(), level
+        )
+        confirm(certificate, verdict.accepted, tested)
         self.certified_ = any(certificate.certified)
         self.coverage_ = float(verdict.accepted.mean())
         cause = self._describe_strays(y)
@@ -366,7 +381,9 @@ class RiskThresholdWrapper(Wrapper):
         )
 
     def _judge(self, X: Any, *, quick: bool = False) -> Verdict:
-        rating = self._rate(X)
+        return self._apply_gate(self._rate(X), X)
+
+    def _apply_gate(self, rating: Rating, X: Any) -> Verdict:
         if self._by is None:
             return self._gate.apply(replace(rating, subgroup=rating.code))
         found = read_subgroups(self._by, X)

@@ -13,7 +13,8 @@ from scipy.stats import binom
 from sklearn.base import clone
 
 from skreject import PrecomputedClassifier, RiskThresholdWrapper, decide
-from skreject._gates.guarantee import Chain, miss_floor, pass_together
+from skreject._gates.guarantee import Chain, errors_allowed, pass_together
+from skreject._gates.policy import miss_floor
 from tests.helpers import assert_same_decision
 
 U = (np.arange(500) + 0.5) / 500
@@ -131,7 +132,7 @@ def test_the_floor_against_brute_force(n_rows):
         for level in np.arange(-0.5, 13)
         if binom.cdf((missed >= level).sum(), n_rows, 0.05) <= 0.1
     ]
-    floor = miss_floor(missed, n_rows, 0.05, 0.1)
+    floor = miss_floor(missed, errors_allowed(n_rows, 0.05, 0.1), missed)
     assert_array_equal(missed >= floor, missed >= min(safe, default=np.inf))
     assert (floor == np.inf) == (not safe)
 
