@@ -92,10 +92,52 @@ def as_array(X: Any) -> NDArray:
         columns = list(each_column(X))
         is_mixed = len(columns) > 1 and any(c.dtype.kind not in "biuf" for c in columns)
         return np.column_stack([c.astype(object) if is_mixed else c for c in columns])
-    if hasattr(X, "to_pylist") and _LOSSY_IN_ARROW.search(str(getattr(X, "type", ""))):
+    if hasattr(X, "to_pylist") and _LOSSY_IN_ARROW.search(_type_name(X)):
         X = X.to_pylist()
-    X = X.toarray() if sparse.issparse(X) else X
-    return np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    if sparse.issparse(X):
+        return X.toarray()
+    if isinstance(X, list | tuple):
+        return np.asarray(_unmask_each(X), dtype=object)
+    cells = np.asarray(_unmask(X))
+    if _lost_digits(X, cells):
+        exact = X.to_pylist() if hasattr(X, "to_pylist") else list(X)
+        return np.array(exact, dtype=object)
+    return cells
+
+
+def _unmask(X: Any) -> Any:
+    """Turn masked cells into gaps. NumPy would read what lies under the mask."""
+    if not (isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X)):
+        return X
+    cells = np.array(X.data, dtype=X.dtype if X.dtype.kind in "fmM" else object)
+    cells[np.ma.getmaskarray(X)] = None
+    return cells if cells.ndim else cells.item()
+
+
+def _unmask_each(rows: Sequence[Any]) -> Sequence[Any]:
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, rows))):
+        return list(map(_unmask, rows))
+    return rows
+
+
+def _lost_digits(column: Any, cells: NDArray) -> bool:
+    """Tell whether a gap has turned large integers into floats, which round them."""
+    if cells is column or cells.dtype.kind != "f" or cells.ndim != 1:
+        return False
+    return "int" in _type_name(column).lower() and bool((abs(cells) >= 2**53).any())
+
+
+def _type_name(column: Any) -> str:
+    return str(getattr(column, "dtype", getattr(column, "type", "")))
+
+
+def spelled_number(text: str) -> float:
+    """Return the finite number that some text spells, as "2.31" does, or else NaN."""
+    try:
+        number = float(text)
+    except ValueError:
+        return np.nan
+    return number if np.isfinite(number) and "_" not in text else np.nan
 
 
 def as_numbers(X: Any) -> tuple[NDArray, NDArray]:
@@ -116,10 +158,7 @@ def as_numbers(X: Any) -> tuple[NDArray, NDArray]:
 def are_categories(X: Any) -> list[bool]:
     """Tell which columns of a frame are categorical, or whether a lone one is."""
     columns = [take_columns(X, k) for k in range(len(headers(X)))] or [X]
-    types = (
-        getattr(column, "dtype", getattr(column, "type", "")) for column in columns
-    )
-    return [bool(_CATEGORICAL.match(str(each))) for each in types]
+    return [bool(_CATEGORICAL.match(_type_name(column))) for column in columns]
 
 
 def column_types(X: Any) -> list[Any]:

@@ -127,7 +127,8 @@ def require_results(order: Order, failed: NDArray) -> None:
         raise PurchaseError(
             "The oracle returned NaN, infinity or text among numbers for candidate "
             f"{order.name!r}, ids {listing(order.ids[failed])}. A column's results "
-            f"must be all finite numbers or all text. {ON_MISSING_HINT}"
+            f"must be all finite numbers or all text. {ON_MISSING_HINT} For grades "
+            "such as '1', '2' and '3+', return a categorical column."
         )
 
 

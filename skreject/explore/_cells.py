@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from skreject._core import tables
 from skreject._core.tables import Kind
 
+# What a cell may hold, from the least to the most telling.
+_EMPTY, _WORD, _NUMBER = range(3)
+
 
 class Category(str):
     """Text that came from a categorical column, and goes to a layer in one."""
@@ -54,20 +57,52 @@ def has_gaps(cells: NDArray) -> NDArray:
     return np.asarray(is_empty(cells).any(axis=1))
 
 
+def as_number(cell: Any) -> float:
+    """Return a cell's number, or NaN if it has none.
+
+    One word in a CSV file's column turns all its numbers into text, so "2.31" is one.
+    """
+    if isinstance(cell, Category):
+        return np.nan
+    if isinstance(cell, str):
+        return tables.spelled_number(cell)
+    return float(cell) if np.isfinite(cell) else np.nan
+
+
+def _sort_cells(cells: NDArray) -> tuple[NDArray, NDArray]:
+    """Return each cell's number or NaN, and a mask of the cells that are text."""
+    if cells.dtype.kind != "O":
+        return np.where(np.isinf(cells), np.nan, cells), np.zeros(cells.shape, bool)
+    numbers = np.array([as_number(cell) for cell in cells.flat], dtype=float)
+    is_text = np.array([isinstance(cell, str) for cell in cells.flat], dtype=bool)
+    return numbers.reshape(cells.shape), is_text.reshape(cells.shape)
+
+
 def find_kinds(cells: NDArray) -> list[Kind]:
-    """Return what most of each column's results are. The others have failed."""
-    numbers, is_text = tables.as_numbers(cells)
-    kinds: list[Kind] = ["number"] * cells.shape[1]
-    for k in np.flatnonzero(is_text.sum(axis=0) > np.isfinite(numbers).sum(axis=0)):
-        is_category = any(isinstance(cell, Category) for cell in cells[:, k])
-        kinds[k] = "category" if is_category else "text"
-    return kinds
+    """Return what each column holds. A categorical dtype declares it."""
+    return [_kind_of(column) for column in cells.T]
+
+
+def _kind_of(column: NDArray) -> Kind:
+    numbers, is_text = _sort_cells(column)
+    words = column[is_text & np.isnan(numbers)].tolist()
+    numbers = numbers[~np.isnan(numbers)]
+    if any(isinstance(word, Category) for word in words):
+        return "category"
+    # However often a test fails, it does so in fewer ways than it has values.
+    if len(words) > len(numbers) and len(set(words)) > len(set(numbers.tolist())):
+        return "text"
+    return "number"
+
+
+def count_numbers(cells: NDArray) -> NDArray:
+    """Return how many numbers each column holds."""
+    return (~np.isnan(_sort_cells(cells)[0])).sum(axis=0)
 
 
 def blank_failures(cells: NDArray, kinds: Sequence[Kind]) -> NDArray:
     """Return the cells with NaN for each that is not a result of its column's kind."""
-    numbers, is_text = tables.as_numbers(cells)
-    numbers[np.isinf(numbers)] = np.nan
+    numbers, is_text = _sort_cells(cells)
     if (is_number := np.equal(kinds, "number")).all():
         return numbers
     results = np.where(is_number, numbers, np.nan).astype(object)
@@ -75,6 +110,44 @@ def blank_failures(cells: NDArray, kinds: Sequence[Kind]) -> NDArray:
     return results
 
 
-def find_failures(cells: NDArray, kinds: Sequence[Kind]) -> NDArray:
-    """Mark the rows in which any result failed."""
+def keep_numbers(cells: NDArray, kinds: Sequence[Kind]) -> NDArray:
+    """As `blank_failures`, but no text in other rows can make a number a failure."""
+    numbers, _ = _sort_cells(cells)
+    results = np.where(np.isnan(numbers), blank_failures(cells, kinds), numbers)
+    return stack_cells(results.tolist(), cells.shape[1])
+
+
+def find_failures(
+    cells: NDArray, kinds: Sequence[Kind] | None, seen: NDArray
+) -> NDArray:
+    """Mark the rows in which any result failed.
+
+    If no model has settled the `kinds` yet, they are those of the cells `seen` so far.
+    """
+    if kinds is None:
+        return has_gaps(keep_numbers(cells, find_kinds(seen)))
     return has_gaps(blank_failures(cells, kinds))
+
+
+def retest(old: Any, new: Any, kind: Kind) -> Any:
+    """Return what a stored cell becomes when another is added, or None if they clash.
+
+    A result replaces a failure, and a failure replaces nothing.
+    """
+    old_rank, new_rank = _rank(old), _rank(new)
+    if _EMPTY in (old_rank, new_rank):
+        return new if new_rank > old_rank else old
+    if old == new or as_number(old) == as_number(new):
+        return old
+    if isinstance(old, Category) or isinstance(new, Category):
+        return None
+    if old_rank != new_rank:
+        return new if new_rank > old_rank else old
+    are_both_failures = old_rank == _WORD and kind == "number"
+    return old if are_both_failures else None
+
+
+def _rank(cell: Any) -> int:
+    if not np.isnan(as_number(cell)):
+        return _NUMBER
+    return _WORD if isinstance(cell, str) else _EMPTY

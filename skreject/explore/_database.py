@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import date, datetime, timedelta
 from fractions import Fraction
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,25 @@ _TABLES = {
             PRIMARY KEY (candidate, fact)
         )""",
     ],
+}
+# The tally is kept among the facts, of the candidate '', which no name can be in JSON.
+# Each is a price, and how many rows have it. `quote` writes all of a float's digits.
+_COUNT_BY_PRICE = (
+    "SELECT quote(price), count(*) FROM "
+    "(SELECT price FROM purchases UNION ALL SELECT price FROM fees) GROUP BY price"
+)
+_COUNT_IN = (
+    "INSERT INTO facts VALUES ('', quote(NEW.price), 1) "
+    "ON CONFLICT (candidate, fact) DO UPDATE SET value = value + 1;"
+)
+_COUNT_OUT = (
+    "UPDATE facts SET value = value - 1 "
+    "WHERE candidate = '' AND fact = quote(OLD.price);"
+)
+_TALLY = {
+    "INSERT": _COUNT_IN,
+    "DELETE": _COUNT_OUT,
+    "UPDATE OF price": _COUNT_OUT + _COUNT_IN,
 }
 _LIST = "(SELECT value FROM json_each(?))"
 # So many stored rows are enough to tell a column of text from one of numbers.
@@ -122,14 +142,35 @@ class Database:
         self._run(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def total(self) -> Fraction:
-        counts = [
-            count
-            for table in ("purchases", "fees")[: self._version]
-            for count in self._run(
-                f"SELECT price, count(*) FROM {table} GROUP BY price"
+        """Return the price of all purchases and fees."""
+        if self._has_tally():
+            query = "SELECT fact, value FROM facts WHERE candidate = ''"
+        elif self._version > 1:
+            query = _COUNT_BY_PRICE
+        else:
+            query = "SELECT price, count(*) FROM purchases GROUP BY price"
+        bills = (
+            int(count) * as_money(float(price)) for price, count in self._run(query)
+        )
+        return sum(bills, Fraction(0))
+
+    def _has_tally(self) -> bool:
+        query = "SELECT 1 FROM sqlite_master WHERE name = 'tally_purchases_INSERT'"
+        return bool(self._run(query))
+
+    def keep_tally(self) -> None:
+        """Have the file count its rows at each price, so that `total` need not.
+
+        Triggers do that, so the count also follows an older release or a hand's edit.
+        """
+        if self._has_tally():
+            return
+        self._run(f"INSERT OR REPLACE INTO facts SELECT '', * FROM ({_COUNT_BY_PRICE})")
+        for table, (event, steps) in product(("purchases", "fees"), _TALLY.items()):
+            name = f"tally_{table}_{event.split()[0]}"
+            self._run(
+                f"CREATE TRIGGER {name} AFTER {event} ON {table} BEGIN {steps} END"
             )
-        ]
-        return sum((count * as_money(price) for price, count in counts), Fraction(0))
 
     def fact(self, name: Any, fact: str) -> Any:
         """Return a candidate's "columns" or "fees", if they are known."""

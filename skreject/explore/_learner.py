@@ -26,6 +26,7 @@ from skreject.explore._by_accuracy import ByAccuracy
 from skreject.explore._by_likelihood import ByLikelihood, LatentSearch
 from skreject.explore._by_total import ByTotal, worth_trying
 from skreject.explore._default import DefaultLayer
+from skreject.explore._doubts import warn_of_doubtful_results
 from skreject.explore._latent import LatentLayer, latent_layer
 from skreject.explore._layers import GivenLayer, prepare_template
 from skreject.explore._layout import check_table, read_layout
@@ -300,6 +301,7 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         ) as bar:
             search.report = bar.update
             self._build_layers(search, n_more, budget)
+        warn_of_doubtful_results(source, ledger, data.y)
         self._selected = search.selected
         self.selected_ = [layout.names[candidate] for candidate in search.selected]
         self._kinds = [source.kinds[candidate] for candidate in search.selected]
@@ -449,6 +451,7 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         source = Source(X, layout, oracle, self.on_missing, extra)
         numbers: Any = [["number"] * len(layout.labels[c]) for c in self._selected]
         source.kinds = dict(zip(self._selected, self._kinds or numbers, strict=True))
+        source.is_fitted = True
         stops = [Gate(**gate) for gate in self._stop_fields or ()]
         gate = None if stops or self.threshold_ is None else self._gate
         return Route(source, self.classes_, self.layers_, self._selected, gate, stops)

@@ -18,6 +18,7 @@ from skreject.explore._answers import (
 )
 from skreject.explore._cells import (
     blank_failures,
+    count_numbers,
     find_failures,
     find_kinds,
     has_gaps,
@@ -39,6 +40,7 @@ _MISSING = (
     "is missing there. Buy it and fill it in; at prediction, required_features lists "
     "what is needed."
 )
+_NEVER_ORDERED = "For old records in which it was never ordered, use an oracle."
 _UNUSABLE = (
     "is text or infinite there, or a number among text. A column's results must be all "
     "finite numbers or all text. " + ON_MISSING_HINT
@@ -73,6 +75,8 @@ class Source:
         self.row_numbers = np.arange(self.n_rows)
         #: What each candidate's columns hold, once `fit` has seen some.
         self.kinds: dict[int, list[Kind]] = {}
+        #: Whether a fitted model has settled those, so that no result can change them.
+        self.is_fitted = False
         #: Rows with the same key share their purchases.
         self.keys = np.arange(self.n_rows)
         if self._oracle is not None:
@@ -128,6 +132,15 @@ class Source:
                 "sparse X cannot hold. Give numbers, or pass X as a frame."
             )
 
+    def is_absent(self, candidate: int, rows: NDArray) -> NDArray:
+        """Mark the bought rows whose result is absent, and not even a note."""
+        return has_gaps(self._cells(candidate, rows))
+
+    def numbers_among_text(self, candidate: int, rows: NDArray) -> int:
+        """Count the numbers in those of a candidate's columns that are read as text."""
+        is_text = np.equal(self.kinds[candidate], "text")
+        return int(count_numbers(self._cells(candidate, rows))[is_text].sum())
+
     def is_at_hand(self, candidate: int, rows: NDArray) -> NDArray:
         """Mark the rows whose X already holds the candidate."""
         if (cells := self._read(candidate, rows)) is None:
@@ -158,7 +171,7 @@ class Source:
             ids=self._ids[keys],
             width=len(layout.labels[candidate]),
             columns=layout.labels[candidate] if layout.aligns_by_name else None,
-            kinds=self.kinds.get(candidate),
+            kinds=self.kinds.get(candidate) if self.is_fitted else None,
             fees=layout.fees_of(candidate) if same_money else None,
             keeps_failures=self.on_missing != "raise",
         )
@@ -216,7 +229,9 @@ class Source:
         if (unusable := failed & ~is_empty(cells)).any():
             raise self._lacking(candidate, rows[unusable.any(axis=1)], _UNUSABLE)
         raise self._lacking(
-            candidate, rows[failed.any(axis=1)], f"{_MISSING} {ON_MISSING_HINT}"
+            candidate,
+            rows[failed.any(axis=1)],
+            f"{_MISSING} {_NEVER_ORDERED} {ON_MISSING_HINT}",
         )
 
     def _lacking(self, candidate: int, rows: NDArray, problem: str) -> PurchaseError:
@@ -232,8 +247,7 @@ def _buy(oracle: Callable[..., Any], order: Order) -> NDArray:
     require_all_ids(order, answer, "A CachedOracle would keep the other results.")
     cells = align_columns(answer.cells, answer.columns, order.columns, order.name)
     if not order.keeps_failures:
-        kinds = order.kinds or find_kinds(cells)
-        require_results(order, find_failures(cells, kinds))
+        require_results(order, find_failures(cells, order.kinds, cells))
     return cells
 
 

@@ -9,7 +9,6 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._core.inputs import listing
@@ -24,10 +23,10 @@ from skreject.explore._answers import (
     require_results,
 )
 from skreject.explore._cells import (
-    blank_failures,
     find_failures,
     find_kinds,
-    is_empty,
+    keep_numbers,
+    retest,
     stack_cells,
 )
 from skreject.explore._database import Database, Rows, connect
@@ -118,7 +117,7 @@ class CachedOracle:
         """Return a row of values for each id, buying those not yet in the file."""
         (cells,) = self._fetch([Order(name, check_ids(ids))])
         with connect(self.path) as db:
-            return blank_failures(cells, self._kinds(db, name, cells))
+            return keep_numbers(cells, find_kinds(_with_stored(db, name, cells)))
 
     def add(self, candidate: Any, ids: ArrayLike, values: ArrayLike) -> None:
         """Store results that came by another way, such as the answer to `orders`.
@@ -133,7 +132,8 @@ class CachedOracle:
         ids : array-like of shape (n_ids,)
             Any of the ids that were ordered, in any order.
         values : array-like of shape (n_ids,) or (n_ids, n_columns)
-            Read as an oracle's answer is. NaN or None records a failed result.
+            Read as an oracle's answer is. NaN or None records a failed result, and
+            a number replaces a word such as "haemolysed".
         """
         with connect(self.path) as db, self._lock(db, candidate):
             stored, some = db.fact(candidate, "columns"), db.some_rows(candidate)
@@ -143,10 +143,11 @@ class CachedOracle:
             require_all_ids(order, answer, "Nothing was added.")
             names = answer.columns
             cells = align_columns(answer.cells, names, stored, candidate)
-            kinds = self._kinds(db, candidate, cells)
+            kinds = find_kinds(_with_stored(db, candidate, cells))
             new = _merge(order, cells, db.look_up(candidate, order.ids), kinds)
             if not (stored or some):
                 db.set_fact(candidate, "columns", names)
+            db.keep_tally()
             db.add(candidate, new, self.prices.get(candidate, 1.0))
 
     def _fetch(self, orders: list[Order]) -> list[NDArray]:
@@ -179,11 +180,6 @@ class CachedOracle:
         cells = stack_cells([rows[key] for key in order.keys], max(widths, default=1))
         stored = db.fact(order.name, "columns")
         return align_columns(cells, stored, order.columns, order.name)
-
-    def _kinds(self, db: Database, name: Any, cells: NDArray) -> list[Kind]:
-        """Judge what a candidate's columns hold, by these cells and stored ones."""
-        alike = [row for row in db.some_rows(name) if len(row) == cells.shape[1]]
-        return find_kinds(stack_cells([*alike, *cells.tolist()], cells.shape[1]))
 
     @contextmanager
     def _lock(self, db: Database, name: Any) -> Iterator[None]:
@@ -249,13 +245,14 @@ class CachedOracle:
         self._check_limit(db, [order])
         # Only a write shows that the file and its folder take one, so try that first.
         db.write_version()
+        db.keep_tally()
         if order.fees is not None:
             db.set_fact(name, "fees", order.fees)
         answer, whole = ask(oracle, order), order
         cells, names, order = answer.cells, answer.columns, order.only(answer.answered)
         ids = order.ids
         aligned = align_columns(cells, names, order.columns, name)
-        failed = find_failures(aligned, order.kinds or self._kinds(db, name, aligned))
+        failed = find_failures(aligned, order.kinds, _with_stored(db, name, aligned))
         # A candidate's columns keep the order of its first purchase.
         names, is_first = order.columns or names, not db.some_rows(name)
         stored = None if is_first else db.fact(name, "columns")
@@ -264,7 +261,7 @@ class CachedOracle:
             cells = align_columns(aligned, names, stored, name)
         # The good rows of a partly bad answer have been paid for, so they are kept.
         kept = ~failed | order.keeps_failures
-        paid_for = order._replace(ids=ids[kept])
+        paid_for = order.only(kept)
         bought = dict(zip(paid_for.keys, cells[kept].tolist(), strict=True))
         paid = float(self._bill(db, [paid_for]))
         try:
@@ -292,10 +289,16 @@ class CachedOracle:
         return bought
 
 
+def _with_stored(db: Database, name: Any, cells: NDArray) -> NDArray:
+    """Return these cells after some stored ones, to show what a candidate holds."""
+    alike = [row for row in db.some_rows(name) if len(row) == cells.shape[1]]
+    return stack_cells([*alike, *cells.tolist()], cells.shape[1])
+
+
 def _without(order: Order, rows: Rows) -> Order:
     """Return the order for those ids that are not among the rows, each once."""
     wanted = {key: place for place, key in enumerate(order.keys) if key not in rows}
-    return order._replace(ids=order.ids[list(wanted.values())])
+    return order.only(list(wanted.values()))
 
 
 def _merge(order: Order, cells: NDArray, known: Rows, kinds: list[Kind]) -> Rows:
@@ -303,12 +306,10 @@ def _merge(order: Order, cells: NDArray, known: Rows, kinds: list[Kind]) -> Rows
     merged, clashes = {}, []
     for id_, key, new in zip(order.ids, order.keys, cells.tolist(), strict=True):
         if key in known:
-            pair = stack_cells([known[key], new], len(new))
-            old, now = results = blank_failures(pair, kinds)
-            is_gap = is_empty(results)
-            if (old != now)[~is_gap.any(axis=0)].any():
+            new = list(map(retest, known[key], new, kinds))
+            if None in new:
                 clashes.append(id_)
-            new = np.where(is_gap[0], pair[1], pair[0]).tolist()
+                continue
         merged[key] = known[key] = new
     if clashes:
         raise PurchaseError(

@@ -1,0 +1,57 @@
+"""Warnings about the results that a fit has learned from."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import chi2_contingency
+
+from skreject._core.tables import plain
+from skreject._core.warn import warn
+from skreject.explore._budget import Ledger
+from skreject.explore._source import Source
+
+# The chance of a warning in a fit whose gaps are at random.
+_FALSE_ALARM = 1e-3
+# On many rows any difference is significant. One under ten points does little harm.
+_NOTABLE_DIFFERENCE = 0.1
+
+
+def warn_of_doubtful_results(source: Source, ledger: Ledger, y: NDArray) -> None:
+    """Look over each candidate's results, in the rows that were paid for."""
+    for candidate, n_bought in enumerate(ledger.rows):
+        if not n_bought:
+            continue
+        rows = ledger.order[:n_bought]
+        name = source.layout.names[candidate]
+        if n_numbers := source.numbers_among_text(candidate, rows):
+            warn(
+                f"Candidate {name!r} is read as text, though {n_numbers} of its "
+                "results are numbers. If it is a measurement, mark its failures with "
+                "NaN. If it is a grade, give it a categorical dtype."
+            )
+        # What fails at an oracle will fail alike in service, so that misleads nobody.
+        if source.layout.positions is not None:
+            level = _FALSE_ALARM / len(ledger.rows)
+            _warn_of_telling_gaps(
+                name, source.is_absent(candidate, rows), y[rows], level
+            )
+
+
+def _warn_of_telling_gaps(
+    name: object, is_gap: NDArray, y: NDArray, level: float
+) -> None:
+    classes, codes = np.unique(y, return_inverse=True)
+    sizes = np.bincount(codes)
+    gaps = np.bincount(codes, is_gap)
+    shares = gaps / sizes
+    if np.ptp(shares) < _NOTABLE_DIFFERENCE:
+        return
+    if chi2_contingency([gaps, sizes - gaps]).pvalue < level:
+        most, least = shares.argmax(), shares.argmin()
+        warn(
+            f"The gaps in candidate {name!r} go with the label: it is missing in "
+            f"{shares[most]:.0%} of class {plain(classes[most])!r}, and in "
+            f"{shares[least]:.0%} of class {plain(classes[least])!r}. If it was never "
+            "ordered in those rows, the layers learn from whom somebody chose to test, "
+            "and neither they nor a backtest will hold for new rows. on_missing is for "
+            "results that failed. Give an oracle, which buys only the gaps."
+        )
