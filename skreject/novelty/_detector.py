@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skreject._core import inputs, params, tables
 from skreject._core.rejector import atomic
-from skreject.novelty._columns import Categories, Cells, describe
+from skreject.novelty._columns import Categories, Cells, Column, describe
+from skreject.novelty._copies import without_copies
 from skreject.novelty._neighbours import SAME, Neighbours
 
 # These keep a pickle under 10 MB, and the time for a row bounded.
@@ -22,6 +23,10 @@ _TAIL_ROWS, _SCORED_ROWS = 300, (10_000, 100_000)
 _ODD = 1e12
 # The cells that are worked on at a time.
 _BATCH = 2**21
+_REDUCE = (
+    "Reshape your data, or put the detector at the end of a Pipeline that reduces it "
+    "to columns, as TruncatedSVD does."
+)
 
 
 class NoveltyDetector(OutlierMixin, BaseEstimator):
@@ -36,7 +41,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
     Of dates, ids and free text it reads only the gaps. So many rare categories that an
     unseen one is ordinary are not flagged either. It keeps up to 10,000 of the training
     rows, standardised, and takes up to 4,000 columns, a categorical one counting as
-    up to 16.
+    up to 16. Copies of a training row count as that one row.
 
     Parameters
     ----------
@@ -101,15 +106,22 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         declared = (
             tables.are_categories(X) if tables.headers(X) else [False] * n_columns
         )
-        self._columns, gaps = [], np.zeros(n_rows, dtype=np.intp)
-        for column, is_categorical in zip(
-            tables.list_columns(X), declared, strict=True
-        ):
-            cells = Cells.read(column, is_categorical)
-            self._columns.append(describe(cells, is_categorical))
-            gaps += cells.is_gap
+        columns = list(map(Cells.read, tables.list_columns(X), declared))
+        rows = np.arange(n_rows)
+        if n_columns > 1:  # In one column alone, equal cells are no sign of a copy.
+            rows = without_copies(cells.identities for cells in columns)
+        self._columns = [
+            describe(cells.take(rows), is_categorical)
+            for cells, is_categorical in zip(columns, declared, strict=True)
+        ]
+        if all(type(column) is Column for column in self._columns):
+            raise ValueError(
+                "NoveltyDetector reads numbers and categories, and X has only free "
+                f"text, ids, dates or gaps. {_REDUCE}"
+            )
+        gaps = sum((cells.is_gap for cells in columns), np.zeros(n_rows, dtype=np.intp))
         self._most_gaps = min(int(gaps.max()), max(n_columns - 1, 1))
-        left = self.contamination - self._admit_categories(n_rows)
+        left = self.contamination - self._admit_categories(len(rows))
         self._set_threshold(X, rng.permutation(n_rows), left)
         return self
 
@@ -118,8 +130,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         if sparse.issparse(X) or len(X.shape) != 2:
             raise ValueError(
                 "NoveltyDetector needs a dense 2D table, and not sparse data, "
-                "documents or images. Reshape your data, or put the detector at the "
-                "end of a Pipeline that reduces it to columns, as TruncatedSVD does."
+                f"documents or images. {_REDUCE}"
             )
         if not tables.headers(X):
             check_array(X, dtype=None, ensure_all_finite=False)
@@ -154,12 +165,13 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         )
         n_kept = min(_MAX_ROWS, _MAX_CELLS // width)
         kept = tables.take_rows(X, np.sort(order[:n_kept]))
-        self._neighbours = Neighbours.of(self._place(kept)[0])
+        points, _ = self._place(kept)
+        points = points[without_copies(np.round(points.T / SAME))]
+        self._neighbours = Neighbours.of(points)
         # Some is always left for distance, even where rare categories take it all.
         share = max(share, self.contamination / 4)
         wanted = int(np.clip(_TAIL_ROWS / share, *_SCORED_ROWS))
-        own = self._distances(X, order[:n_kept], are_own=True)
-        distances = np.append(own, self._distances(X, order[n_kept:wanted]))
+        distances = self._distances(X, order[: max(n_kept, wanted)])
         self.offset_ = -_cut(distances[distances < _ODD], share)
 
     def _place(self, X: Any) -> tuple[NDArray, NDArray]:
@@ -167,18 +179,18 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         axes, odd = [], np.zeros(X.shape[0], dtype=bool)
         gaps = np.zeros(X.shape[0], dtype=np.intp)
         for column, values in zip(self._columns, tables.list_columns(X), strict=True):
-            cells = Cells.read(values, isinstance(column, Categories))
+            cells = column.read(values)
             axes += column.place(cells)
             odd |= column.is_odd(cells)
             gaps += cells.is_gap
         points = np.array(axes or [np.zeros(len(odd))], dtype=np.float64).T
         return np.ascontiguousarray(points), odd | (gaps > self._most_gaps)
 
-    def _distances(self, X: Any, rows: NDArray, *, are_own: bool = False) -> NDArray:
+    def _distances(self, X: Any, rows: NDArray) -> NDArray:
         size, found = _BATCH // self._neighbours.rows.shape[1], [np.zeros(0)]
         for start in range(0, len(rows), size):
             points, odd = self._place(tables.take_rows(X, rows[start : start + size]))
-            distances = self._neighbours.distances(points, are_own=are_own)
+            distances = self._neighbours.distances(points)
             found.append(np.where(odd, _ODD, distances))
         return np.concatenate(found)
 

@@ -5,11 +5,13 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import gen_batches
 
 #: Closer than this, two rows are copies, one of them perhaps in single precision.
 SAME = 1e-5
 _COUNT = 3
+# The distances that are held at a time: 4 MB, which stays in the processor's cache.
+_PAIRS = 2**19
 
 
 @dataclass
@@ -32,30 +34,46 @@ class Neighbours:
         usual = float(spacing.clip(max=widest).mean()) or 1.0
         return cls(rows, spacing, distances[:, -1].copy(), widest, usual)
 
-    def distances(self, points: NDArray, *, are_own: bool = False) -> NDArray:
+    def distances(self, points: NDArray) -> NDArray:
         """Return the mean distance to the nearest rows, less where those are sparse.
 
-        Points that `are_own` rows are measured as if they were not among the rows. One
-        further copy is left out too, so that a training row scores as a new one would.
+        One copy of the point is left out, so that a training row scores as a new one.
         """
-        distances, places = _nearest(points, self.rows, _COUNT + are_own + 1)
-        distances, places = distances[:, int(are_own) :], places[:, int(are_own) :]
+        distances, places = _nearest(points, self.rows, _COUNT + 1)
         is_copy = distances[:, :1] < SAME
         if distances.shape[1] > 1:
             distances = np.where(is_copy, distances[:, 1:], distances[:, :-1])
             places = np.where(is_copy, places[:, 1:], places[:, :-1])
         # A row that had the point among its nearest must reach further without it.
         further = (self.beyond[places] - distances).clip(min=0) / _COUNT
-        spacing = self.spacing[places] + further * (1 * is_copy + are_own)
+        spacing = self.spacing[places] + np.where(is_copy, further, 0)
         sparseness = spacing.clip(max=self.widest).mean(axis=1) / self.usual
         return np.asarray(distances.mean(axis=1) / (1 + sparseness))
 
 
 def _nearest(points: NDArray, rows: NDArray, count: int) -> tuple[NDArray, NDArray]:
     """Return each point's rising distances to its nearest rows, and their positions."""
-    search = NearestNeighbors(n_neighbors=min(count, len(rows)), algorithm="brute")
-    places = search.fit(rows).kneighbors(points, return_distance=False)
+    places = _search(points, rows, min(count, len(rows)))
     # The search's own distances are rounded in a way that depends on the batch.
     exact = np.array([np.linalg.norm(rows[k] - points, axis=1) for k in places.T]).T
     ranks = np.lexsort((places, exact))
     return np.take_along_axis(exact, ranks, 1), np.take_along_axis(places, ranks, 1)
+
+
+def _search(points: NDArray, rows: NDArray, count: int) -> NDArray:
+    """Return the positions of each point's nearest rows, by brute force.
+
+    scikit-learn's search uses OpenMP, which hangs after a fork, and sets the number of
+    BLAS threads for the whole process.
+    """
+    half_norms = np.einsum("ij,ij->i", rows, rows) / 2
+    places = np.empty((len(points), count), dtype=np.intp)
+    for batch in gen_batches(len(points), max(_PAIRS // len(rows), 1)):
+        # This falls as the distance rises, and differs from it by a term of the point.
+        closeness = points[batch] @ rows.T
+        closeness -= half_norms
+        for rank in range(count):
+            nearest = closeness.argmax(axis=1)
+            places[batch, rank] = nearest
+            closeness[np.arange(len(nearest)), nearest] = -np.inf
+    return places

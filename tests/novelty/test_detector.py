@@ -1,4 +1,6 @@
+import io
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from skreject import NoveltyDetector
+from tests.helpers import run_python
 
 
 def people(n_rows, seed=0):
@@ -151,9 +154,99 @@ def test_a_row_does_not_depend_on_its_batch(detector):
     [
         (sparse.eye(5), "not sparse data"),
         (["a document", "another"], "TruncatedSVD"),
+        (pd.DataFrame({"text": ["a document", "another"]}), "free text.*TruncatedSVD"),
         (np.zeros((2, 4001)), "the limit is 4,000"),
     ],
 )
 def test_what_it_cannot_read_is_refused(X, message):
     with pytest.raises(ValueError, match=message):
         NoveltyDetector().fit(X)
+
+
+@pytest.mark.parametrize("copies", [3, 5, 20, "some"])
+@pytest.mark.parametrize("kind", ["smooth", "people", "rare categories"])
+def test_copies_of_training_rows_leave_the_false_rate_alone(kind, copies):
+    rng = np.random.default_rng(0)
+    if kind == "people":
+        X, new = people(1500), people(4000, seed=1)
+    else:
+        X, new = (pd.DataFrame(DRAWS[kind](rng, n_rows)) for n_rows in (1500, 4000))
+    counts = rng.integers(1, 8, 1500) if copies == "some" else copies
+    model = NoveltyDetector(contamination=0.04, random_state=0)
+    model.fit(X.iloc[np.arange(1500).repeat(counts)])
+    assert (model.predict(new) == -1).mean() == pytest.approx(0.04, rel=1 / 3)
+
+
+def test_rows_that_recur_are_ordinary_and_what_lies_between_them_is_not():
+    X = np.repeat([[0, 0], [0, 1], [1, 0]], 100, axis=0)
+    new = [[0, 0], [0, 1], [1, 1], [0.5, 0]]
+    assert NoveltyDetector().fit(X).predict(new).tolist() == [1, 1, -1, -1]
+
+
+def with_a_question_mark(frame, column):
+    frame = frame.astype({column: object})
+    frame.loc[0, column] = "?"
+    return pd.read_csv(io.StringIO(frame.to_csv(index=False)))
+
+
+@pytest.mark.parametrize("column", ["age", "income", "branch", "member"])
+def test_one_odd_cell_in_a_csv_batch_is_one_odd_row(column):
+    old, new = (
+        frame.assign(member=frame.age > 40).drop(columns="seen")
+        for frame in (people(500), NEW)
+    )
+    model = NoveltyDetector().fit(old)
+    scores = model.score_samples(with_a_question_mark(new, column))
+    assert scores[0] < model.offset_
+    assert_allclose(scores[1:], model.score_samples(new)[1:])
+
+
+@pytest.mark.parametrize("first_row", [0, 1], ids=["in training", "held out"])
+@pytest.mark.parametrize("column", ["age", "income"])
+def test_one_odd_cell_in_the_training_csv_leaves_its_column_readable(column, first_row):
+    old = with_a_question_mark(people(1000)[["age", "income"]], column)
+    model, new = NoveltyDetector().fit(old[first_row:]), NEW[["age", "income"]].dropna()
+    assert (model.predict(new) == -1).mean() < 0.05
+    assert (model.predict(new.assign(**{column: 100 * new[column]})) == -1).all()
+
+
+def test_digits_that_are_kept_as_text_stay_codes_and_ids():
+    old = pd.DataFrame({"zip": ["10115", "80331"] * 50, "x": np.arange(100) % 7})
+    old["id"] = [f"{k:06}" for k in range(100)]
+    new = pd.DataFrame({"zip": ["10115", "10116"], "x": 3, "id": "999999"})
+    assert NoveltyDetector().fit(old).predict(new).tolist() == [1, -1]
+
+
+def test_periods_are_dates_and_rounding_is_no_spread():
+    def table(seed):
+        x = np.random.default_rng(seed).random(600)
+        months = pd.period_range(f"{2000 + 9 * seed}-01", periods=6, freq="M")
+        return pd.DataFrame({"x": x, "month": months.repeat(100), "sum": x + 0.7 - x})
+
+    assert table(0)["sum"].nunique() > 1
+    model = NoveltyDetector().fit(table(0))
+    assert (model.predict(table(1).astype({"sum": "f4"})) == -1).mean() < 0.04
+    assert (model.predict(table(1).assign(sum=0.71)) == -1).all()
+
+
+FORK = """
+import multiprocessing, numpy as np
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_info
+from skreject import NoveltyDetector
+X, before = np.random.default_rng(0).normal(size=(3000, 20)), threadpool_info()
+model = NoveltyDetector().fit(X)
+child = multiprocessing.get_context("fork").Process(target=model.predict, args=[X])
+child.daemon = True
+child.start()
+child.join(60)
+assert child.exitcode == 0
+with ThreadPoolExecutor(4) as pool:
+    list(pool.map(model.predict, np.split(X, 100)))
+assert threadpool_info() == before
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Forking is safe only on Linux.")
+def test_it_predicts_after_a_fork_and_from_threads():
+    run_python(FORK, env={"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"})
