@@ -66,7 +66,12 @@ def test_no_package_reads_the_private_attributes_of_another():
         names = [each for file in path.parent.glob("*.py") for each in private(file)]
         foreign = {name for name, _ in private(path)} - {n for n, own in names if own}
         # Subclasses extend their base's table. The others are of the standard library.
-        assert foreign <= {"_parameter_rules", "_replace", "_asdict", "_getframe"}, path
+        allowed = {"_parameter_rules", "_replace", "_asdict", "_getframe"}
+        if (
+            path.name == "_jit.py"
+        ):  # numba has no public way to give a function a cache.
+            allowed.add("_cache")
+        assert foreign <= allowed, path
 
 
 def test_gates_know_no_estimator():

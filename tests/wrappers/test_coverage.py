@@ -212,7 +212,10 @@ def test_a_small_or_unseen_subgroup_gets_the_pooled_threshold(per_class):
     expected = pooled.predict(new)
     with pytest.warns(UserWarning, match="in the subgroups 2.0, so"):
         model = pooled.set_params(by=1).recalibrate(old)
-    assert model.set_params(by=0).predict(new).tolist() == expected.tolist()
+    with pytest.warns(
+        UserWarning, match="subgroups 3.0 have no threshold of their own"
+    ):
+        assert model.set_params(by=0).predict(new).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("cv", [0.5, 3])

@@ -101,6 +101,7 @@ def test_a_miss_bound_raises_only_the_other_thresholds(max_risk):
     assert_array_equal(said == "toxic", logit[new] > 0)
 
 
+@pytest.mark.filterwarnings("ignore:The confidence is backwards")
 def test_a_threshold_is_not_certified_by_a_more_lenient_one():
     # The surest answers of class 0 are bad, and the many good ones after dilute them.
     error = np.where(ANSWER == 0, np.where(PLACE < 0.1, 0.2, 0.02), 0.0)
