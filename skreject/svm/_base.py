@@ -1,7 +1,6 @@
 """Fitting and evaluating a kernel machine, whatever its loss."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -102,13 +101,10 @@ class KernelMachine(Rejector):
         X = _inputs.training_rows(X, rows, self.kernel)
         problems = _inputs.one_vs_rest(loss, codes[rows], len(classes), weights[rows])
         # Imported here, so that loading a model and answering it never import numba.
-        from skreject.svm._jit import with_sound_cache
         from skreject.svm._training import Options, train
 
         kernel, options = self._fit_kernel(X, given[rows]), Options.of(self, seed)
-        result = with_sound_cache(
-            partial(train, kernel, X, problems, self._n_functions, options)
-        )
+        result = train(kernel, X, problems, self._n_functions, options)
         solutions, support, self._functions, definite = result
         self.support_ = rows[support]
         if self.kernel == "precomputed":

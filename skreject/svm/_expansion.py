@@ -1,7 +1,7 @@
 """Fitted functions, and their evaluation in bounded memory."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -64,12 +64,14 @@ class Expansion:
             with threads(n_jobs) as run:
                 return self._evaluate(X, kind, run)
 
-        if not (pays and self.kernel.can_fuse(X)):
-            return in_threads(Pairs)
-        from skreject.svm._fused import FusedPairs
-        from skreject.svm._jit import with_sound_cache
+        if pays and self.kernel.can_fuse(X):
+            from skreject.svm._jit import can_compile
 
-        return with_sound_cache(partial(in_threads, FusedPairs))
+            if can_compile():
+                from skreject.svm._fused import FusedPairs
+
+                return in_threads(FusedPairs)
+        return in_threads(Pairs)
 
     def _evaluate(self, X: Any, kind: type[Pairs], run: Run) -> NDArray:
         out = np.empty((X.shape[0], self.coef.shape[1]))

@@ -16,8 +16,9 @@ def check_usable(n_rows: int) -> None:
     except ImportError as error:
         raise ImportError(
             "solver='cvxopt' needs the package cvxopt, which is left out on platforms "
-            "that it has no wheel for: macOS before 15, and Windows on Arm. Use "
-            "solver='cd', which solves the same problem, or install cvxopt yourself."
+            "that it has no wheel for: Python 3.15, macOS before 15, and Windows on "
+            "Arm. Use solver='cd', which solves the same problem, or install cvxopt "
+            "yourself."
         ) from error
     if n_rows > MAX_ROWS:
         raise ValueError(

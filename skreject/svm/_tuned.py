@@ -222,14 +222,13 @@ class KernelRejectionSVMCV(Rejector):
             random_state=self.random_state,
         )
         # Imported here, so that loading a model and answering it never import numba.
-        from skreject.svm._jit import with_sound_cache
         from skreject.svm._path import rate_grid
 
         grid, folds = (
             self._grid(rows, given * (weights > 0), weights),
             self._folds(data, seed),
         )
-        ratings = with_sound_cache(partial(rate_grid, machine, grid, data, folds, seed))
+        ratings = rate_grid(machine, grid, data, folds, seed)
         settings = [
             dict(zip(grid, each, strict=True)) for each in product(*grid.values())
         ]
