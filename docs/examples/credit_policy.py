@@ -1,5 +1,7 @@
 """A credit policy with amounts, two bounds for each sex, and a cap on referrals."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -60,8 +62,8 @@ short_staffed = CoverageThresholdWrapper(FrozenEstimator(cheapest), coverage=0.9
 short_staffed.fit(loans[unlabelled])
 
 
-def is_costly(X: pd.DataFrame) -> NDArray:
-    return ~decide(short_staffed, X).accepted
+def is_referred_by(model: CoverageThresholdWrapper, X: pd.DataFrame) -> NDArray:
+    return ~decide(model, X).accepted
 
 
 # The promise. Those costly loans are always referred, and the bounds allow for that.
@@ -69,7 +71,7 @@ promised = RiskThresholdWrapper(
     FrozenEstimator(scorecard),
     max_risk={"good": 0.02, "bad": 0.10},
     by="sex",
-    veto=is_costly,
+    veto=partial(is_referred_by, short_staffed),  # So one pickle holds both models.
     random_state=0,
 ).fit(loans[recent], y[recent])
 print(promised.certificate_, end="\n\n")

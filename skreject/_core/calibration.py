@@ -124,11 +124,16 @@ def _folds(estimator: Any, data: TrainingSet, method: str, cv: Any) -> list[Spli
     classes, counts = np.unique(data.y, return_counts=True)
     if isinstance(estimator, FrozenEstimator):
         given, known = set(classes.tolist()), set(np.ravel(estimator.classes_).tolist())
-        if not (given == known or (method == "auto" and given < known)):
+        needs = "Calibration needs rows of exactly the model's classes"
+        if new := sorted(given - known):
             raise ValueError(
-                f"Calibration needs rows of exactly the model's classes, "
-                f"{listing(estimator.classes_)}, got {listing(classes)}. With "
-                "calibration='auto' some may be absent, but none may be new."
+                f"{needs}, but y has {listing(new)}, which the model lacks. Drop those "
+                f"rows, or code the labels as {listing(estimator.classes_)}."
+            )
+        if method != "auto" and (absent := sorted(known - given)):
+            raise ValueError(
+                f"{needs}, but y has no row of {listing(absent)}. Add some, or set "
+                "calibration='auto', which allows that."
             )
         return [(np.arange(len(data.y)),) * 2]
     if method == "auto":

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.inputs import find_classes, listing
+from skreject._core.headers import find_classes
+from skreject._core.inputs import listing
 from skreject._core.params import (
     ParameterError,
     Rule,
@@ -15,11 +16,13 @@ from skreject._core.params import (
     refuse,
     rule,
 )
+from skreject._core.rows import about_rows, counted_as
 from skreject._core.tables import (
     are_placeholders,
     count_rows,
     headers,
     row_labels,
+    take_rows,
 )
 
 
@@ -82,10 +85,11 @@ def _by_row(name: str, values: Any, shape: tuple[int, ...], what: str) -> NDArra
         raise ValueError(f"{name} must give {what}: shape {shape}, not {costs.shape}.")
     fine = (np.isfinite(costs) & (costs >= 0)).reshape(len(costs), -1).all(axis=1)
     if not fine.all():
-        raise ValueError(
-            f"{name} is negative, missing or infinite in rows "
-            f"{listing(np.flatnonzero(~fine))}. Fill in what it is computed from."
-        )
+        way_out = ". Fill in what it is computed from."
+        if name == "cost":
+            way_out += " A vetoed row needs one too, since it is rejected at that cost."
+        problem = f"{name} is negative, missing or infinite in rows "
+        raise about_rows(ValueError, problem, np.flatnonzero(~fine), way_out)
     return costs
 
 
@@ -118,11 +122,24 @@ def cost_of(cost: Any, X: Any) -> Any:
     return _by_row("cost", cost(X), (count_rows(X),), "a number for each row")
 
 
-def cost_matrix_of(cost_matrix: Any, X: Any, classes: NDArray) -> Any:
-    """Return a parameter `cost_matrix`, or if it is a function, what it makes of X."""
+def cost_matrix_of(
+    cost_matrix: Any, X: Any, classes: NDArray, vetoed: NDArray | None = None
+) -> Any:
+    """Return a parameter `cost_matrix`, or if it is a function, what it makes of X.
+
+    A vetoed row cannot be answered wrongly, so it just gets zeros.
+    """
     if not callable(cost_matrix):
         return cost_matrix
     shape = count_rows(X), len(classes), len(classes)
+    if vetoed is not None and vetoed.any():
+        matrices = np.zeros(shape)
+        if (rows := np.flatnonzero(~vetoed)).size:
+            with counted_as(rows):
+                matrices[rows] = cost_matrix_of(
+                    cost_matrix, take_rows(X, rows), classes
+                )
+        return matrices
     what = "each row a matrix, indexed [row, true, predicted]"
     return _by_row("cost_matrix", cost_matrix(X), shape, what)
 

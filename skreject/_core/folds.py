@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
 from skreject._core.loss import encode
+from skreject._core.rows import counted_as
 from skreject._core.training import TrainingSet
 from skreject._gates.gate import Rating
 
@@ -47,7 +48,10 @@ def each_out_of_fold(
 
 def _fit_and_ask(task: tuple[Any, ...]) -> Any:
     fit, ask, data, train, test = task
-    return ask(fit(data.subset(train)), data.inputs(test, train))
+    with counted_as(train):
+        model = fit(data.subset(train))
+    with counted_as(test):
+        return ask(model, data.inputs(test, train))
 
 
 def for_classes(rating: Rated, own: Any, classes: NDArray) -> Rated:

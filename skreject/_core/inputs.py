@@ -1,7 +1,5 @@
 """Checks of y, weights and the names of X's columns."""
 
-import re
-from decimal import Decimal, InvalidOperation
 from itertools import zip_longest
 from numbers import Real
 from typing import Any
@@ -21,6 +19,11 @@ from skreject._core.tables import (
     headers,
     is_missing,
     plain,
+)
+
+_ONE_LABEL = (
+    "Binary and multiclass targets are supported, and multilabel or multi-output ones "
+    "are not: take one column at a time."
 )
 
 
@@ -46,7 +49,10 @@ def as_labels(values: Any, name: str, n_rows: int | None = None) -> NDArray:
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
-        raise ValueError(f"{name} must hold one label a row, got shape {labels.shape}.")
+        hint = f" {_ONE_LABEL}" if labels.ndim == 2 and name.startswith("y") else ""
+        raise ValueError(
+            f"{name} must hold one label a row, got shape {labels.shape}.{hint}"
+        )
     if n_rows not in (None, len(labels)):
         raise ValueError(f"{name} has {len(labels)} entries for {n_rows} rows.")
     return labels
@@ -59,6 +65,8 @@ def check_target(y: Any, n_rows: int) -> NDArray:
             "This estimator requires y to be passed, but the target y is None."
         )
     y = _label_array(y)
+    if y.ndim == 2 and y.shape[1] > 1:
+        raise ValueError(f"y should be a 1d array, got shape {y.shape}. {_ONE_LABEL}")
     if y.dtype.kind == "O":
         missing = [row for row, label in enumerate(y.flat) if is_missing(label)]
         if missing:
@@ -121,29 +129,6 @@ def check_weights(sample_weight: Any, n_rows: int) -> NDArray | None:
     if not weights.any():
         raise ValueError("Every sample_weight is zero. At least one must be positive.")
     return weights
-
-
-def find_classes(names: list[Any], classes: NDArray) -> list[int] | None:
-    """Return where each class stands among some headers, if they name the classes."""
-
-    def value(label: Any) -> Any:
-        """A CSV file's header is text even where its first column is numbers."""
-        try:
-            return Decimal(str(label))
-        except InvalidOperation:
-            return str(label).strip()
-
-    values = [value(label) for label in classes]
-    # Without a heading, such as "true " or "pred_".
-    short = [re.sub(r"^(?!column_)[A-Za-z]+[ _:=]+", "", str(name)) for name in names]
-    for given, wanted in (
-        (names, classes.tolist()),
-        (list(map(value, names)), values),
-        (list(map(value, short)), values),
-    ):
-        if len(set(given)) == len(classes) and set(given) == set(wanted):
-            return [given.index(label) for label in wanted]
-    return None
 
 
 def check_selection(name: str, columns: Any, others: str = "") -> list[Any]:

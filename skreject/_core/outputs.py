@@ -7,12 +7,16 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from skreject._core import tables
-from skreject._core.inputs import listing
-from skreject._core.scores import are_probabilities
-from skreject._gates.rounding import PROBABILITY_SLACK
+from skreject._core.rows import about_rows
+from skreject._core.scores import OVERSHOOT, are_probabilities
 
 # How far a probability that was written with two decimals may be off.
 _TWO_DECIMALS = 0.005
+# Rounding errors mostly cancel. Those of a row come to no more than this many at their
+# worst, which is six standard deviations for a row of a hundred hundredths.
+_UNCANCELLED = 40
+# No rounding explains the loss of more than this.
+_MOST_LOST = 0.5
 # What is kept of a stated confidence that is too low to leave its answer on top.
 _LEAST_LEAD = 1e-4
 _MANY = 30
@@ -37,31 +41,43 @@ def require(fine: Any, problem: str, way_out: str = "") -> None:
     """Raise unless all rows are fine."""
     if not fine.all():
         way_out = way_out or "Fill them in, or give the wrapper a veto for such rows."
-        raise ValueError(
-            f"{problem} in rows {listing(np.flatnonzero(~fine))}. {way_out}"
-        )
+        rows = np.flatnonzero(~fine)
+        raise about_rows(ValueError, f"{problem} in rows ", rows, f". {way_out}")
 
 
 def _is_probability(values: NDArray) -> NDArray:
-    return (values >= -PROBABILITY_SLACK) & (values <= 1 + PROBABILITY_SLACK)
+    return (values >= -OVERSHOOT) & (values <= 1 + OVERSHOOT)
+
+
+def _sums_to_one(proba: NDArray) -> NDArray:
+    """Mark the rows whose sum is 1, but for having been written with few decimals."""
+    hundredths = 100 * proba
+    has_two_decimals = (np.abs(hundredths - hundredths.round()) < 1e-4).all(axis=1)
+    cell_error = np.where(has_two_decimals, _TWO_DECIMALS, _TWO_DECIMALS / 10)
+    over = np.maximum(_UNCANCELLED * cell_error, 10 * _TWO_DECIMALS)
+    # Small probabilities are all rounded down, to 0, so their errors do not cancel.
+    under = np.minimum(over + cell_error * (proba == 0).sum(axis=1), _MOST_LOST)
+    excess = proba.sum(axis=1) - 1
+    is_possible = np.abs(excess) <= _TWO_DECIMALS * proba.shape[1] + 1e-6
+    return is_possible & (-under <= excess) & (excess <= over)
 
 
 def look_like_probabilities(values: NDArray) -> bool:
     """Tell whether all of many rows would pass for probabilities, unlike logits."""
     width = values.shape[1]
-    is_whole = width == 1 or np.allclose(values.sum(1), 1, atol=_TWO_DECIMALS * width)
-    return len(values) >= _MANY and is_whole and are_probabilities(values)
+    if len(values) < _MANY or not are_probabilities(values):
+        return False
+    return width == 1 or bool(_sums_to_one(values).all())
 
 
 def from_probabilities(proba: NDArray) -> NDArray:
     """Check a column for each class, or one for the second of two."""
-    way_out = "For logits or log-probabilities, set kind='logits'."
+    way_out = "For logits or logs, set kind='logits'. Divide percentages by 100."
     require(_is_probability(proba).all(axis=1), "An output is not in [0, 1]", way_out)
     if proba.shape[1] == 1:
         return np.hstack([1 - proba, proba]).clip(0, 1)
-    whole = np.abs(proba.sum(axis=1) - 1) <= _TWO_DECIMALS * proba.shape[1] + 1e-6
     way_out = "Divide them by their sum, or pass their logs with kind='logits'."
-    require(whole, "The probabilities do not sum to 1", way_out)
+    require(_sums_to_one(proba), "The probabilities do not sum to 1", way_out)
     return proba.clip(0, 1)
 
 

@@ -10,8 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skreject._core import inputs, params, tables
 from skreject._core import outputs as stored
+from skreject._core.diagnosis import Separation, warn_of_a_bad_ranking
+from skreject._core.headers import find_classes, names_only_first
 from skreject._core.inputs import listing
-from skreject._core.loss import encode
+from skreject._core.loss import encode, positions_in
 from skreject._core.rejector import atomic
 from skreject._core.warn import warn
 
@@ -116,13 +118,15 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         )
         self.classes_, self._sorter = np.sort(order), np.argsort(order)
         if self._kind == "label":
-            self._read_answers(X)
+            code, confidence = self._read_answers(X)
+            if labels is not None:
+                self._check_answers(code, confidence, labels)
             return self
         proba = self.predict_proba(X)
         if self._kind == "logits" and stored.look_like_probabilities(self._numbers(X)):
             warn("These logits look like probabilities. If they are, set kind='proba'.")
         if labels is not None:
-            self._warn_if_contrary(proba, labels)
+            self._check_columns(proba, labels)
         return self
 
     def _order_classes(self, y: NDArray | None, names: list[Any]) -> NDArray:
@@ -140,13 +144,13 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         if self._kind == "label" or tables.are_placeholders(names):
             return classes
         if len(names) == 1:
-            if self.classes is None and inputs.find_classes(names, classes[:1]):
+            if self.classes is None and names_only_first(names[0], classes):
                 raise ValueError(
                     f"One column is for the second class, {listing(classes[1:])}, but "
                     f"this one is called {names[0]!r}. Pass classes, with the class "
                     "that it is for last."
                 )
-        elif places := inputs.find_classes(names, classes):
+        elif places := find_classes(names, classes):
             if self.classes is None:
                 return classes[np.argsort(places)]
             # Numbers in headers may only count the columns.
@@ -171,17 +175,40 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
                 "lacks some classes, list them all in classes."
             )
 
-    def _warn_if_contrary(self, proba: NDArray, y: NDArray) -> None:
-        truth = np.column_stack([y == label for label in self.classes_])
+    def _one_hot(self, codes: NDArray) -> NDArray:
+        return codes[:, None] == np.arange(len(self.classes_))
+
+    def _check_answers(self, code: NDArray, confidence: NDArray, y: NDArray) -> None:
+        """Warn if the labels show the answers, or their confidence, to be no use."""
+        truth = positions_in(self.classes_, y)
+        if Separation.of(self._one_hot(code), self._one_hot(truth)).is_useless:
+            warn(
+                "The answers agree with the labels no better than chance. Check that "
+                "the rows are in the same order, and the classes coded alike."
+            )
+        else:
+            warn_of_a_bad_ranking(confidence, code != truth)
+
+    def _check_columns(self, proba: NDArray, y: NDArray) -> None:
+        """Warn if the labels show the columns to be in the wrong order, or no use."""
+        truth = self._one_hot(positions_in(self.classes_, y))
+        way_out = (
+            "They were read in the order "
+            f"{listing(self.classes_[np.argsort(self._sorter)])}: if that is wrong, "
+            "pass classes in the order of the columns."
+        )
         centred = proba - proba.mean(axis=0)
         error = np.sqrt(len(y)) * proba.std(axis=0) * truth.std(axis=0)
         contrary = (centred * truth).sum(axis=0) < -_CONTRARY * error - 1e-6
         if contrary.any():
             warn(
                 f"The outputs for class {listing(self.classes_[contrary])} are lower "
-                "on its own rows than on the others. They were read in the order "
-                f"{listing(self.classes_[np.argsort(self._sorter)])}: if that is "
-                "wrong, pass classes in the order of the columns."
+                f"on its own rows than on the others. {way_out}"
+            )
+        elif Separation.of(proba, truth).is_useless:
+            warn(
+                "The outputs tell the labels apart no better than chance. Check that "
+                f"the rows of both are in the same order. {way_out}"
             )
 
     def _outputs(self, X: Any) -> list[NDArray]:

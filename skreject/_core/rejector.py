@@ -202,7 +202,8 @@ class Rejector(ClassifierMixin, BaseEstimator):
         """Score a verdict. `outlay` is what was paid for each row, in errors."""
         y = check_truth(y, len(verdict.code), "y")
         answers = self.classes_[verdict.code]
-        matrix = cost_matrix_of(vars(self).get("cost_matrix_"), X, self.classes_)
+        matrix = vars(self).get("cost_matrix_")
+        matrix = cost_matrix_of(matrix, X, self.classes_, verdict.vetoed)
         loss = answer_loss(y, answers, self.classes_, matrix)
         loss = rejection_loss(loss, verdict.chance, cost_of(self.cost, X)) + outlay
         weights = check_weights(sample_weight, len(y))

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._core.decision import final_estimator
-from skreject._core.inputs import listing
-from skreject._gates.rounding import PROBABILITY_SLACK
+from skreject._core.rows import about_rows
+
+#: How far outside [0, 1] a probability may lie. fastText adds 1e-5 to each of its own.
+OVERSHOOT = 1e-3
 
 
 def _as_floats(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
@@ -24,9 +26,12 @@ def as_scores(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
     scores = _as_floats(values, shape, source)
     if not (finite := np.isfinite(scores)).all():
         rows = np.flatnonzero(~finite.reshape(len(scores), -1).all(axis=1))
-        raise ValueError(
-            f"{source} returned NaN or infinity for rows {listing(rows)}, so they can "
-            "be neither accepted nor rejected. Check those rows and the model."
+        raise about_rows(
+            ValueError,
+            f"{source} returned NaN or infinity for rows ",
+            rows,
+            ", so they can be neither accepted nor rejected. Check those rows and the "
+            "model.",
         )
     return scores
 
@@ -34,13 +39,15 @@ def as_scores(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
 def are_probabilities(values: NDArray) -> bool:
     """Tell whether all values are between 0 and 1, but for rounding. NaN is not."""
     low, high = values.min(initial=0), values.max(initial=0)
-    return bool(low >= -PROBABILITY_SLACK and high <= 1 + PROBABILITY_SLACK)
+    return bool(low >= -OVERSHOOT and high <= 1 + OVERSHOOT)
 
 
 def probabilities(classifier: Any, X: Any) -> NDArray:
     """Return `predict_proba`, checked."""
     proba, source = classifier.predict_proba(X), "The classifier's predict_proba"
     proba = _as_floats(proba, (len(proba), len(classifier.classes_)), source)
+    if proba.min(initial=0) >= 0 and proba.max(initial=0) <= 1:
+        return proba
     if not are_probabilities(proba):
         as_scores(proba, proba.shape, source)  # It names the rows that are NaN.
         raise ValueError(
@@ -49,7 +56,7 @@ def probabilities(classifier: Any, X: Any) -> NDArray:
             "probabilities. Choose an objective that gives them, or pass a callable as "
             "confidence."
         )
-    return proba
+    return proba.clip(0, 1)
 
 
 def class_scores(classifier: Any, X: Any) -> NDArray:

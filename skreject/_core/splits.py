@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import StratifiedGroupKFold, check_cv
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
 from skreject._core.inputs import codes_by_appearance, listing
 from skreject._core.params import check_integer, is_integer, refuse
@@ -29,8 +29,11 @@ def check_folds(
         raise refuse(name, expected, cv)
 
 
-def make_folds(cv: Any, data: TrainingSet) -> list[Split]:
-    """Return the user's folds. An integer means stratified, and grouped if given."""
+def make_folds(cv: Any, data: TrainingSet, seed: int | None = None) -> list[Split]:
+    """Return the user's folds. An integer means stratified, and grouped if given.
+
+    Its folds are stretches of the rows as they come, or with a `seed` are shuffled.
+    """
     y = data.y
     if is_integer(cv):
         y = codes_by_appearance(y)
@@ -40,12 +43,10 @@ def make_folds(cv: Any, data: TrainingSet) -> list[Split]:
                 f"cv={cv} needs a class with {cv} rows, but the classes "
                 f"{listing(classes)} have {listing(counts)}. Lower cv or add rows."
             )
-        if data.groups is not None:
-            if (n_groups := len(np.unique(data.groups))) < cv:
-                raise ValueError(
-                    f"cv={cv} needs {cv} groups, got {n_groups}. Lower cv."
-                )
-            cv = StratifiedGroupKFold(cv)
+        if data.groups is not None and (n_groups := len(np.unique(data.groups))) < cv:
+            raise ValueError(f"cv={cv} needs {cv} groups, got {n_groups}. Lower cv.")
+        splitter = StratifiedKFold if data.groups is None else StratifiedGroupKFold
+        cv = splitter(cv, shuffle=seed is not None, random_state=seed)
     splits = check_cv(cv, y, classifier=True).split(data.X, y, data.groups)
     rows = np.arange(len(data.y))
     folds = [(rows[train], rows[test]) for train, test in splits if len(test)]

@@ -1,5 +1,9 @@
 """Sorting rows into subgroups, by the values of one column or of several."""
 
+from collections import defaultdict
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,10 +38,54 @@ class Subgroups(NamedTuple):
         return cls(list(zip(*parts, strict=True)), codes)
 
     def among(self, known: list[Any]) -> NDArray:
-        """Return each row's position in another list of names, or else -1."""
+        """Return each row's position in another list of names, or else -1.
+
+        A name may be spelled otherwise there, if only one of those can be meant.
+        """
         position = {name: index for index, name in enumerate(known)}
         found = [position.get(name, -1) for name in self.names]
+        if -1 in found:
+            alike = defaultdict(list)
+            for name in known:
+                alike[_value_of(name)].append(name)
+            for place in np.flatnonzero(np.equal(found, -1)):
+                name = self.names[place]
+                meant = alike[_value_of(name)]
+                if len(meant) == 1 and not _are_other_texts(name, meant[0]):
+                    found[place] = position[meant[0]]
         return np.array(found, dtype=np.intp)[self.codes]
+
+    def unseen(self, positions: NDArray) -> list[Any]:
+        """Return the names of the rows that `among` did not find."""
+        return [self.names[code] for code in np.unique(self.codes[positions < 0])]
+
+
+def _value_of(name: Any) -> Any:
+    """Return what is left of a name after any file format, precision or time zone."""
+    if isinstance(name, tuple):
+        return tuple(map(_value_of, name))
+    if isinstance(name, str):
+        name = _read_text(name)
+    if isinstance(name, float | Decimal) and not float(name).is_integer():
+        # Single precision would round larger numbers onto whole ones.
+        return float(np.float32(name) if abs(float(name)) < 2**23 else name)
+    return tables.one_spelling(name)
+
+
+def _read_text(text: str) -> Any:
+    """Return what a reader of CSV files would make of some text."""
+    for parse in int, float, datetime.fromisoformat:
+        with suppress(ValueError):
+            value = parse(text)
+            return None if tables.is_missing(value) else value
+    return {"": None, "true": True, "false": False}.get(text.lower(), text)
+
+
+def _are_other_texts(first: Any, second: Any) -> bool:
+    """Text that is still text was not changed on the way, so "01" is not "1"."""
+    if isinstance(first, tuple):
+        return any(map(_are_other_texts, first, second))
+    return isinstance(first, str) and isinstance(second, str) and first != second
 
 
 def _columns(values: Any, n_rows: int, source: str) -> list[NDArray]:

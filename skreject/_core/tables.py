@@ -6,6 +6,7 @@ module knows one library from another.
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import UTC, date, datetime, time
 from numbers import Number
 from typing import Any, Literal, NamedTuple
 
@@ -28,6 +29,24 @@ Kind = Literal["number", "text", "category"]
 def plain(value: Any) -> Any:
     """Turn a NumPy scalar into a Python one."""
     return value.item() if isinstance(value, np.generic) else value
+
+
+def exactly_plain(value: Any) -> Any:
+    """As `plain`, which would turn a time in nanoseconds into an integer."""
+    is_time = isinstance(value, np.datetime64 | np.timedelta64)
+    if is_time and isinstance(value.item(), int):
+        coarse = value.astype(f"{value.dtype.kind}8[us]")
+        return coarse.item() if coarse == value else value
+    return plain(value)
+
+
+def one_spelling(value: Any) -> Any:
+    """Return the same value for every spelling of a time. One without a zone is UTC."""
+    if hasattr(value, "to_numpy"):  # pandas' times, which may hold nanoseconds.
+        value = exactly_plain(value.to_numpy())
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+    return datetime.combine(value, time()) if isinstance(value, date) else value
 
 
 def is_missing(value: Any) -> bool:
@@ -170,12 +189,22 @@ def column_types(X: Any) -> list[Any]:
         if dtype in (nw.String, nw.Boolean):
             kind = "text" if dtype == nw.String else "boolean"
         elif dtype in (nw.Categorical, nw.Enum):
-            # Only pandas fixes the categories, and their order, in the dtype.
-            listed = X[name].cat.categories.tolist() if hasattr(X, "loc") else []
+            listed = _categories(frame[name])
             is_plain = all(type(value) in (str, int, float, bool) for value in listed)
             kind = listed if is_plain and len(listed) <= _MAX_CATEGORIES else "other"
         types.append(kind)
     return types
+
+
+def _categories(column: Any) -> list[Any]:
+    if column.dtype == nw.Enum:
+        return list(map(plain, column.dtype.categories))
+    if column.implementation.is_polars():  # It shares categories among all columns.
+        return []
+    native = column.to_native()
+    if _type_name(native).endswith("[pyarrow]"):  # pandas has no `cat` for these.
+        return native.dropna().unique().tolist()
+    return column.cat.get_categories().to_list()
 
 
 def without_duplicates(X: Any) -> Any:
@@ -204,7 +233,19 @@ def take_rows(X: Any, rows: NDArray) -> Any:
     """Select rows by position, keeping the kind of container."""
     if sparse.issparse(X):
         return X.tocsr()[rows]
+    if nw.dependencies.is_pyarrow_table(X) and "_view" in str(X.schema.types):
+        return _take_from_views(X, rows)
     return _safe_indexing(X if hasattr(X, "__getitem__") else np.asarray(X), rows)
+
+
+def _take_from_views(table: Any, rows: NDArray) -> Any:
+    """Arrow has no way to take rows of a string_view, so go by ordinary strings."""
+    schema = table.schema
+    for place, field in enumerate(schema):
+        if (kind := str(field.type)) in ("string_view", "binary_view"):
+            column = table.column(place).cast("large_" + kind.removesuffix("_view"))
+            table = table.set_column(place, field.name, column)
+    return table.take(rows).cast(schema)
 
 
 def take_metadata(values: dict[str, Any], rows: NDArray, n_rows: int) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from skreject._core.warn import warn
 
 # With fewer groups, a hold-out of whole groups says little about new rows.
 _MIN_GROUPS = 8
+_AUTO_REQUESTS = "enable_metadata_auto_requests"
 
 
 @dataclass(frozen=True)
@@ -192,9 +193,12 @@ def _warn_unweighted(estimator: Any) -> None:
 
 def _settle_requests(model: Any) -> None:
     """Where the user has not said, let classifiers have the weights and no others."""
+    # From version 1.10, scikit-learn answers for a user who has not said.
+    only_said = dict.fromkeys(get_config().keys() & {_AUTO_REQUESTS}, False)
     for part in model, *model.get_params().values():
         if isinstance(part, BaseEstimator) and not isinstance(part, FrozenEstimator):
-            routing = get_routing_for_object(part)
+            with config_context(**only_said):
+                routing = get_routing_for_object(part)
             simple = not isinstance(routing, MetadataRouter)
             if simple and routing.fit.requests.get("sample_weight", False) is None:
                 part.set_fit_request(sample_weight=is_classifier(part))

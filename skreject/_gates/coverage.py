@@ -13,6 +13,8 @@ from skreject._gates.rounding import find_ceiling, tie_tolerance
 _SUM_SLACK = 1e-9
 # A threshold from fewer rows misses its coverage by more than about 0.07.
 _LEAST_ROWS = 30
+# Under this many rows, a threshold misses by more than about 0.2.
+_HANDFUL = 5
 
 
 def by_coverage(rating: Rating, coverage: float) -> Gate:
@@ -62,23 +64,35 @@ def in_subgroups(
 ) -> tuple[Gate, NDArray]:
     """Set a gate for each subgroup, or for each class in it if `pooled` is by class.
 
-    One with too few rows gets the pooled gate. Also return the subgroups so small.
+    One with too few rows gets the pooled gate. Also return a mask of those.
     """
-
-    def enough(rows: Rating, share: float, otherwise: Gate) -> Gate:
-        return by_coverage(rows, share) if len(rows.code) >= _LEAST_ROWS else otherwise
-
-    gates, sizes = [], []
-    for members in split_rows(rating.subgroup, n_subgroups):
+    gates = []
+    is_small = np.zeros(n_subgroups, dtype=bool)
+    for subgroup, members in enumerate(split_rows(rating.subgroup, n_subgroups)):
         rows, share = _without_vetoed(rating.take(members), coverage)
-        sizes.append(len(rows.code))
-        if np.ndim(pooled.threshold) == 0:
-            gates.append(enough(rows, share, pooled))
-            continue
-        classes = enumerate(split_rows(rows.code, len(pooled.threshold)))
-        each = [enough(rows.take(own), share, pooled.part(k)) for k, own in classes]
-        gates.append(Gate.stack(each))
-    return Gate.stack(gates), np.array(sizes) < _LEAST_ROWS
+        is_small[subgroup] = len(rows.code) < _LEAST_ROWS
+        if is_small[subgroup]:
+            gates.append(pooled)
+        elif np.ndim(pooled.threshold) == 0:
+            gates.append(by_coverage(rows, share))
+        else:
+            gates.append(_by_class(rows, share, len(pooled.threshold)))
+    return Gate.stack(gates), is_small
+
+
+def _by_class(rating: Rating, coverage: float, n_classes: int) -> Gate:
+    """Give each class a threshold. Those with too few rows share one."""
+    classes = split_rows(rating.code, n_classes)
+    is_small = np.array([len(rows) < _LEAST_ROWS for rows in classes])
+    sharing = rating.take(is_small[rating.code])
+    # So few rows hardly move the coverage, and could put their threshold anywhere.
+    shared = by_coverage(rating if len(sharing.code) < _HANDFUL else sharing, coverage)
+    return Gate.stack(
+        [
+            shared if small else by_coverage(rating.take(rows), coverage)
+            for rows, small in zip(classes, is_small, strict=True)
+        ]
+    )
 
 
 def expected_miss(gate: Gate, rating: Rating, coverage: float) -> float:

@@ -104,12 +104,18 @@ def _each_bound(
 
 
 def _share(bounds: list[Bound], delta: float, sizes: list[int]) -> None:
-    """Split delta evenly, but give none where even all of it would be too little."""
-    for bound, size in zip(bounds, sizes, strict=True):
-        bound.is_tested = size >= rows_needed(bound.level, delta)
-    n_tested = sum(bound.is_tested for bound in bounds)
-    for bound in bounds:
-        bound.budget = delta / (n_tested + (not bound.is_tested))
+    """Split delta evenly among as many bounds as could each pass on their part.
+
+    Those come first that need least, which is the p-value of their rows without error.
+    """
+    needs = np.array([(1 - b.level) ** n for b, n in zip(bounds, sizes, strict=True)])
+    by_need = np.argsort(needs, kind="stable")
+    even_parts = delta / np.arange(1, len(bounds) + 1)
+    n_tested = int((needs[by_need] <= even_parts).sum())
+    for rank, place in enumerate(by_need):
+        bound = bounds[place]
+        bound.is_tested = rank < n_tested
+        bound.budget = delta / (n_tested if bound.is_tested else n_tested + 1)
 
 
 def miss_floor(

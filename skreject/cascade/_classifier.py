@@ -17,6 +17,7 @@ from skreject._core.folds import widen
 from skreject._core.loss import answer_loss, rejection_loss
 from skreject._core.params import refuse
 from skreject._core.rejector import Rejector, atomic, tags_of
+from skreject._core.rows import counted_as
 from skreject._core.sample import Sample
 from skreject._core.scores import probabilities
 from skreject._core.splits import check_folds, shuffled_folds
@@ -248,11 +249,11 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
             if isinstance(stage, FrozenEstimator):
                 inputs.check_columns(stage, data.X)
                 known = np.asarray(stage.classes_)
-                if not set(labels.tolist()) <= set(known.tolist()):
+                if new := sorted(set(labels.tolist()) - set(known.tolist())):
                     raise ValueError(
                         f"The frozen stage {name!r} has the classes "
                         f"{inputs.listing(known)}, but y has "
-                        f"{inputs.listing(labels)}. Code the labels alike."
+                        f"{inputs.listing(new)} too. Code the labels alike."
                     )
                 classes = np.union1d(known, classes.astype(known.dtype))
         return classes
@@ -291,7 +292,8 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         def ask(depth: int, rows: NDArray) -> tuple[Verdict, NDArray]:
             classifier = self.estimators_[depth]
             part = X if len(rows) == n_rows else take_rows(X, rows)
-            verdict = self._judge(classifier, probabilities(classifier, part))
+            with counted_as(rows):
+                verdict = self._judge(classifier, probabilities(classifier, part))
             gate = Gate(self.thresholds_[depth], **self._stop_fields[depth])
             return verdict, gate.apply(verdict).accepted
 

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from skreject._core import tables
 from skreject._core.inputs import listing
+from skreject._core.tables import one_spelling
 from skreject._core.warn import warn
 from skreject.explore._cells import read_cells
-from skreject.explore._values import ON_MISSING_HINT, Order, PurchaseError, identity
+from skreject.explore._values import ON_MISSING_HINT, Order, PurchaseError
 
 
 class Answer(NamedTuple):
@@ -91,7 +92,7 @@ def _rows_by_id(index: tables.RowLabels, order: Order) -> NDArray | None:
 
 def _spelled_alike(labels: list[Any], order: Order) -> tuple[list[Any], list[Any]]:
     """Return the labels and the ids, as text if only so they can be the same."""
-    labels, ids = list(map(identity, labels)), order.keys
+    labels, ids = list(map(one_spelling, labels)), order.keys
     if set(labels) <= set(ids) or len(set(map(str, ids))) < len(set(ids)):
         return labels, ids
     return list(map(str, labels)), list(map(str, ids))

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.tables import plain
+from skreject._core.tables import one_spelling, plain
 from skreject._core.warn import warn
 from skreject.explore._cells import Category
-from skreject.explore._values import PurchaseError, as_money, identity
+from skreject.explore._values import PurchaseError, as_money
 
 FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"skrj")
@@ -92,7 +92,7 @@ def connect(path: str) -> Iterator["Database"]:
 
 
 class Database:
-    """An open store. Ids are looked up and returned as `identity` gives them."""
+    """An open store. Ids are looked up and returned as `one_spelling` gives them."""
 
     def __init__(self, connection: sqlite3.Connection, path: str) -> None:
         self._connection, self._path = connection, path
@@ -189,7 +189,7 @@ class Database:
     def look_up(self, name: Any, ids: NDArray) -> Rows:
         """Return the stored rows of these ids."""
         owner = {
-            _key(s): identity(id_) for id_ in ids.tolist() for s in _spellings(id_)
+            _key(s): one_spelling(id_) for id_ in ids.tolist() for s in _spellings(id_)
         }
         query = f"SELECT id, value FROM purchases WHERE candidate = ? AND id IN {_LIST}"
         rows = self._run(query, _key(name), json.dumps(list(owner)))
@@ -266,7 +266,7 @@ def _key(value: Any) -> str:
 
 def _spellings(id_: Any) -> list[Any]:
     """Return an id as it is stored, and then as version 0.1 may have stored a time."""
-    same = identity(id_)
+    same = one_spelling(id_)
     if not isinstance(id_, date | timedelta | np.datetime64 | np.timedelta64):
         return [same]
     kind = "m8[ns]" if isinstance(same, timedelta | np.timedelta64) else "M8[ns]"

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from skreject._core import tables
 from skreject._core.inputs import listing
-from skreject._core.tables import Kind, take_columns, take_rows
+from skreject._core.rows import about_rows
+from skreject._core.tables import Kind, one_spelling, take_columns, take_rows
 from skreject.explore._answers import (
     align_columns,
     ask,
@@ -33,7 +34,6 @@ from skreject.explore._values import (
     Order,
     PurchaseError,
     check_ids,
-    identity,
 )
 
 _MISSING = (
@@ -84,7 +84,7 @@ class Source:
                 tables.as_array(take_columns(X, [layout.id_position]))
             )
             first: dict[Any, int] = {}
-            ids = map(identity, self._ids.tolist())
+            ids = map(one_spelling, self._ids.tolist())
             keys = [first.setdefault(id_, row) for row, id_ in enumerate(ids)]
             self.keys = np.array(keys, dtype=np.intp)
         self._known: dict[int, dict[int, list[Any]]] = {}
@@ -235,10 +235,8 @@ class Source:
         )
 
     def _lacking(self, candidate: int, rows: NDArray, problem: str) -> PurchaseError:
-        name, where = self.layout.names[candidate], np.sort(self.row_numbers[rows])
-        return PurchaseError(
-            f"Rows {listing(where)} need candidate {name!r}, which {problem}"
-        )
+        need = f" need candidate {self.layout.names[candidate]!r}, which {problem}"
+        return about_rows(PurchaseError, "Rows ", self.row_numbers[rows], need)
 
 
 def _buy(oracle: Callable[..., Any], order: Order) -> NDArray:

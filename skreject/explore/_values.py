@@ -1,7 +1,6 @@
 """Orders, and checks of their ids and prices, shared by the learner and the store."""
 
 from collections.abc import Mapping
-from datetime import UTC, date, datetime, time
 from fractions import Fraction
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from skreject._core import tables
 from skreject._core.inputs import as_labels
-from skreject._core.params import check_positive, is_integer, refuse
+from skreject._core.params import check_positive, refuse
 from skreject._core.tables import is_missing, plain
 
 ON_MISSING_HINT = "If results can fail, set on_missing to 'pass' or 'reject'."
@@ -54,7 +53,7 @@ class Order(NamedTuple):
 
     @property
     def keys(self) -> list[Any]:
-        return list(map(identity, self.ids.tolist()))
+        return list(map(tables.one_spelling, self.ids.tolist()))
 
     def only(self, places: Any) -> Self:
         """Return the order for some of its ids."""
@@ -82,7 +81,7 @@ def check_ids(ids: Any) -> NDArray:
         return ids
     exact = 2 ** (np.finfo(ids.dtype).nmant + 1) if ids.dtype.kind == "f" else 2**53
     clean = []
-    for row, value in enumerate(map(_as_id, ids)):
+    for row, value in enumerate(map(tables.exactly_plain, ids)):
         if isinstance(value, float) and value.is_integer() and abs(value) < exact:
             value = int(value)
         if isinstance(value, float) or is_missing(value):
@@ -94,20 +93,3 @@ def check_ids(ids: Any) -> NDArray:
     if all(isinstance(value, int) and abs(value) < 2**63 for value in clean):
         return np.array(clean, dtype=np.int64)
     return np.array(clean, dtype=object)
-
-
-def _as_id(value: Any) -> Any:
-    """As `plain`, which would turn a time in nanoseconds into an integer."""
-    if isinstance(value, np.datetime64 | np.timedelta64) and is_integer(value.item()):
-        coarse = value.astype(f"{value.dtype.kind}8[us]")
-        return coarse.item() if coarse == value else value
-    return plain(value)
-
-
-def identity(id_: Any) -> Any:
-    """Return the same value for every spelling of a time. One without a zone is UTC."""
-    if hasattr(id_, "to_numpy"):  # pandas' times, which may hold nanoseconds.
-        id_ = _as_id(id_.to_numpy())
-    if isinstance(id_, datetime):
-        return id_.astimezone(UTC).replace(tzinfo=None) if id_.tzinfo else id_
-    return datetime.combine(id_, time()) if isinstance(id_, date) else id_

@@ -22,7 +22,7 @@ from skreject._core.marker import (
 from skreject._core.tables import distinct, plain
 from skreject._core.warn import warn
 from skreject.metrics._evidence import Gambler
-from skreject.metrics._outcomes import find_answered, read_classes
+from skreject.metrics._outcomes import find_answered, read_classes, refuse_regression
 
 # The log of the largest evidence that is shown, which a float can still hold.
 _MOST_SHOWN = 700.0
@@ -37,6 +37,9 @@ class RiskMonitor(BaseEstimator):
     true labels. While the true risk is at most `max_risk`, the chance that it ever
     alarms is at most 1 - `confidence_level`, however often it is read. The size of the
     batches does not matter, and its own size does not grow.
+
+    **The rows must be independent.** Where errors come in clusters, as in one patient's
+    visits, it alarms far too often. Audit one random row of each cluster.
 
     Parameters
     ----------
@@ -178,6 +181,7 @@ class RiskMonitor(BaseEstimator):
             return answers, answered[:0]
         if classes is not None:
             encode(answers, classes, "List it, or pass it as reject_label.")
+        refuse_regression(y_true, answers, classes)
         wrong = find_errors(y_true, answers)
         if classes is None:
             self._check_strays(y_true, answers[wrong], marker)

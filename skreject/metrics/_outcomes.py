@@ -22,6 +22,9 @@ from skreject._core.marker import (
 from skreject._core.tables import is_missing, plain, take_metadata
 from skreject._core.warn import warn
 
+# More fractions than this, on one side only, are no rare classes of half-star ratings.
+_MOST_UNMATCHED = 4
+
 
 @dataclass(frozen=True)
 class Outcomes:
@@ -107,6 +110,7 @@ def read_outcomes(
         )
     accepted = find_answered(y_pred, marker)
     answers = y_pred[accepted]
+    refuse_regression(y_true, answers, labels)
     _refuse_spelled_marker(answers, classes, marker)
     wrong = find_errors(y_true[accepted], answers)
     if is_auto(reject_label):
@@ -125,6 +129,28 @@ def read_outcomes(
         )
     weights = check_weights(sample_weight, len(y_true))
     return Outcomes(y_true, y_pred, accepted.astype(np.float64), weights, classes)
+
+
+def refuse_regression(y_true: NDArray, answers: NDArray, labels: Any) -> None:
+    """Raise if the answers are measurements. Fractions that are classes will do."""
+    if labels is not None or {y_true.dtype.kind, answers.dtype.kind} - set("biuf"):
+        return
+    unmatched = np.append(_fractions(answers, y_true), _fractions(y_true, answers))
+    # A rare class may be on one side only, but a measurement next to never recurs.
+    if len(unmatched) > min(_MOST_UNMATCHED, max(len(answers) - 1, 1)):
+        raise ValueError(
+            f"The labels are continuous, such as {listing(unmatched, 3)}. Binary and "
+            "multiclass targets are supported, and regression is not. Turn each answer "
+            "into right or wrong, as by a tolerance. If these are classes, pass labels."
+        )
+
+
+def _fractions(values: NDArray, others: NDArray) -> NDArray:
+    """Return the distinct values that are neither whole nor among the others."""
+    if values.dtype.kind != "f":
+        return np.zeros(0)
+    fractions = values[np.isfinite(values) & (values != np.floor(values))]
+    return np.setdiff1d(fractions, others) if fractions.size else fractions
 
 
 def find_answered(y_pred: NDArray, marker: Any) -> NDArray:

@@ -36,6 +36,9 @@ def rejection_report(
     line for a true class says how its rows fare. A line for a predicted class says
     how often that answer is wrong, and has no coverage.
 
+    **The intervals need independent rows.** Where errors come in clusters, as in one
+    patient's visits, they are too narrow. Report on one random row of each cluster.
+
     Parameters
     ----------
     y_true : array-like of shape (n_samples,)

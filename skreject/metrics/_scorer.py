@@ -89,11 +89,11 @@ class _RejectionScorer:
             curve = build_curve(loss, verdict.ranking, weights)
             value = _OVER_THRESHOLDS[self._metric][1](curve, **kwargs)
         else:
-            kwargs = _with_costs(self._kwargs | metadata, X, classes)
+            kwargs = _with_costs(self._kwargs | metadata, X, classes, verdict.vetoed)
             if self._metric == "rejection_risk" and "cost" not in kwargs:
                 matrix = getattr(rejector, "cost_matrix_", None)
                 own = {"cost": rejector.cost, "cost_matrix": matrix}
-                kwargs = _with_costs(own, inner_X, classes) | kwargs
+                kwargs = _with_costs(own, inner_X, classes, verdict.vetoed) | kwargs
             value = _AT_THE_GATE[self._metric][1](outcomes, **kwargs)
         # NaN would win an argmax, and -inf loses every comparison.
         return -np.inf if np.isnan(value) else self._sign * float(value)
@@ -125,12 +125,16 @@ class _RejectionScorer:
         return request
 
 
-def _with_costs(kwargs: dict[str, Any], X: Any, classes: NDArray) -> dict[str, Any]:
+def _with_costs(
+    kwargs: dict[str, Any], X: Any, classes: NDArray, vetoed: NDArray | None = None
+) -> dict[str, Any]:
     """Return the arguments, with any function for a cost applied to X."""
     if "cost" in kwargs:
         kwargs["cost"] = cost_of(kwargs["cost"], X)
     if "cost_matrix" in kwargs:
-        kwargs["cost_matrix"] = cost_matrix_of(kwargs["cost_matrix"], X, classes)
+        kwargs["cost_matrix"] = cost_matrix_of(
+            kwargs["cost_matrix"], X, classes, vetoed
+        )
     return kwargs
 
 

@@ -10,7 +10,12 @@ from skreject._core.loss import answer_loss, check_truth, find_errors
 from skreject._core.marker import find_missing
 from skreject._core.params import check_real, rule
 from skreject._gates.curve import Curve, build_curve
-from skreject.metrics._outcomes import read_classes, refuse_markers, refuse_missing
+from skreject.metrics._outcomes import (
+    read_classes,
+    refuse_markers,
+    refuse_missing,
+    refuse_regression,
+)
 
 check_coverage = rule(check_real, 0, 1, ends="(]")
 
@@ -37,6 +42,7 @@ def read_curve(
         ".label, or list the classes in labels."
     )
     refuse_missing(find_missing(y_pred), way_out)
+    refuse_regression(y_true, y_pred, labels)
     wrong = find_errors(y_true, y_pred)
     if y_pred.dtype.kind not in "biuf" or y_pred.min() < 0:
         refuse_markers(y_pred[wrong], read_classes(y_true, labels), way_out)

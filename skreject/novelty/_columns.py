@@ -67,7 +67,8 @@ class Cells(NamedTuple):
         return cells.take(codes)
 
     def take(self, rows: NDArray) -> "Cells":
-        return Cells._make(None if part is None else part[rows] for part in self)
+        parts: Any = (None if part is None else part[rows] for part in self)
+        return Cells(*parts)
 
     @property
     def identities(self) -> NDArray:

@@ -15,6 +15,11 @@ from skreject._gates.rounding import restretch
 
 # With fewer placing rows, a part of the rows borrows the candidates of a wider part.
 _LEAST_PLACING = 5
+_RECODED = (
+    " If y has other labels, scikit-learn has recoded it, as cross_val_predict does "
+    "for any method but predict. Key the bounds by 0, 1, ... in the sorted order of "
+    "the labels, or take the probabilities from the classifier itself."
+)
 
 #: A subgroup's name in a tuple, which is empty for all rows; a class, or None for all;
 #: and the candidates with their forecast. Stored models hold lists of these.
@@ -26,12 +31,13 @@ def read_policy(
 ) -> Policy:
     """Restate checked bounds by class code. y may have classes that the model lacks."""
     codes = {label: code for code, label in enumerate(classes.tolist())}
+    are_codes = list(codes) == list(codes.values())
 
     def by_code(name: str, levels: Mapping, idle: set[Any]) -> dict[Any, float]:
         if unknown := [key for key in levels if key not in codes and key not in idle]:
             raise ValueError(
                 f"{name} lists {listing(unknown)}, but the model's classes are "
-                f"{listing(classes)}."
+                f"{listing(classes)}.{_RECODED if are_codes else ''}"
             )
         given = {code: levels.get(label) for label, code in codes.items()}
         return {code: float(v) for code, v in given.items() if v is not None}

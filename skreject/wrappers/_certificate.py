@@ -71,12 +71,19 @@ def write_certificate(
     confidence_level: float,
 ) -> Certificate:
     """Count how the certifying rows fared under the thresholds that were set."""
-    lines, erring = [], verdict.accepted & verdict.wrong
+    lines = []
+    erring = verdict.accepted & verdict.wrong
+    sizes = np.bincount(verdict.subgroup, minlength=len(subgroups))
+    n_rated = np.bincount(verdict.subgroup, verdict.is_rated, len(subgroups))
     for bound in bounds:
         answered, is_miss = verdict.accepted[bound.rows], bound.kind == "max_miss"
         gated = np.arange(len(classes)) != bound.code
         if not (is_miss or bound.code is None):
             gated = ~gated
+        coverage = float(answered.mean()) if answered.size else np.nan
+        if answered.size and not is_miss:
+            # A vetoed row has no predicted class, so it counts against all alike.
+            coverage *= float(n_rated[bound.subgroup] / sizes[bound.subgroup])
         lines.append(
             (
                 subgroups[bound.subgroup],
@@ -88,7 +95,7 @@ def write_certificate(
                 float(thresholds[bound.subgroup, gated].min()),
                 len(answered) if is_miss else int(answered.sum()),
                 int(erring[bound.rows].sum()),
-                float(answered.mean()) if answered.size else np.nan,
+                coverage,
                 bound.rows_needed,
             )
         )

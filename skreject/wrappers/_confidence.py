@@ -71,8 +71,15 @@ def _has_own_rule(model: Any) -> bool:
         re.search(r"ThresholdClassifier|\b(best_|decision_)?(threshold|cutoff)", names)
         # An SVC's probabilities come from a separate fit.
         or getattr(model, "probability", None) is True
-        or getattr(model, "get_probability_threshold", lambda: 0.5)() != 0.5  # CatBoost
+        or _has_catboost_threshold(model)
     )
+
+
+def _has_catboost_threshold(model: Any) -> bool:
+    if not hasattr(model, "get_probability_threshold"):
+        return False
+    # A template that is not fitted has none, and raises if it is asked.
+    return bool(model.is_fitted() and model.get_probability_threshold() != 0.5)
 
 
 def rate(

@@ -59,7 +59,7 @@ class CoverageThresholdWrapper(Wrapper):
     by : str, int, list of them or callable, default=None
         The target is met in each subgroup, named by a column of X, by several, or by
         a function of X. One that is unseen, or has under 30 rows to set its
-        threshold, gets the threshold of all rows.
+        threshold, gets the threshold of all rows, with a warning.
     cost : float or callable, default=0.2
         What a rejection costs, an error costing 1. Only `score` uses it. A callable
         takes X and gives a cost for each row.
@@ -71,9 +71,11 @@ class CoverageThresholdWrapper(Wrapper):
     cv : float, int, splitter or list of splits, default=0.25
         A float holds out that share, and keeps the very model that was
         thresholded. Anything else uses out-of-fold scores and refits on all rows,
-        with a warning if the refitted model's scores miss the target.
+        with a warning if the refitted model's scores miss the target. An integer
+        means shuffled, stratified folds.
     per_class : bool, default=False
-        Whether to meet the target within each predicted class.
+        Whether to meet the target within each predicted class. With `by`, those of a
+        subgroup's classes that have under 30 rows meet it together.
     tie_break : {"hash", "random", "accept", "reject"}, default="hash"
         "hash" takes a tied row's coin from its values, so a row always gets the
         same answer. "random" draws a fresh coin for each row and call, which is
@@ -258,7 +260,8 @@ class CoverageThresholdWrapper(Wrapper):
         super().__setstate__(state)
 
     def _fit_out_of_fold(self, data: TrainingSet) -> Self:
-        folds, weights = make_folds(self.cv, data), data.row_weights
+        seed = 0 if self.random_state is None else self._seed
+        folds, weights = make_folds(self.cv, data, seed), data.row_weights
         self._fit_classifier(data)
         estimator = self.estimator_ if self._frozen else self.estimator
         confidence = self.confidence_ if callable(self.confidence_) else self.confidence
@@ -348,7 +351,15 @@ class CoverageThresholdWrapper(Wrapper):
             )
 
     def _subgroup_of(self, X: Any) -> NDArray:
-        return read_subgroups(self._by, X).among(self.subgroups_ or [None])
+        found = read_subgroups(self._by, X)
+        subgroup = found.among(self.subgroups_ or [None])
+        if unseen := found.unseen(subgroup):
+            warn(
+                f"The subgroups {listing(unseen)} have no threshold of their own, so "
+                "they get that of all rows and may miss the coverage. Check how they "
+                "are spelled, or recalibrate on rows that include them."
+            )
+        return subgroup
 
     def _apply(self, rating: Rating, subgroup: Any, X: Any = None) -> Verdict:
         """Put the rows to the gate. Without their X, no coins are tossed."""

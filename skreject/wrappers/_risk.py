@@ -349,6 +349,7 @@ class RiskThresholdWrapper(Wrapper):
         axes = 0 if by is None else slice(None), slice(None) if policy.by_class else 0
         self._gate, self._by, self.subgroups_ = gate.part(axes), by, names
         verdict = self._apply_gate(rating, take_rows(data.X, rows))
+        verdict.subgroup = subgroup
         self.certificate_ = certificate = write_certificate(
             bounds, verdict, gate.threshold, subgroups.names, classes.tolist(), level
         )
@@ -388,8 +389,7 @@ class RiskThresholdWrapper(Wrapper):
             return self._gate.apply(replace(rating, subgroup=rating.code))
         found = read_subgroups(self._by, X)
         subgroup = found.among(self.subgroups_ or [])
-        if (is_unseen := subgroup < 0).any():
-            unseen = [found.names[k] for k in np.unique(found.codes[is_unseen])]
+        if unseen := found.unseen(subgroup):
             warn(
                 f"Nothing was certified for the subgroups {listing(unseen)}, so their "
                 "rows are rejected. Certify on rows that include them."

@@ -11,7 +11,8 @@ from sklearn.frozen import FrozenEstimator
 from skreject._core.decision import descend, final_estimator, has_veto
 from skreject._core.inputs import listing
 from skreject._core.params import refuse
-from skreject._core.tables import as_array, count_rows, take_rows
+from skreject._core.rows import about_rows
+from skreject._core.tables import as_array, count_rows, is_missing, take_rows
 from skreject._core.training import TrainingSet, unfitted_copy
 from skreject._gates.gate import Rating
 
@@ -70,18 +71,41 @@ def apply_veto(veto: Any, X: Any) -> NDArray:
     if veto is None:
         return np.zeros(n_rows, dtype=bool)
     if hasattr(veto, "fit"):
-        return np.asarray(veto.predict(X)) == -1
-    mask = as_array(veto(X))
-    is_mask = mask.dtype.kind == "b" or all(
-        isinstance(cell, bool | np.bool_) for cell in mask.flat
-    )
-    if mask.shape != (n_rows,) or not is_mask:
+        return _read_detector(np.asarray(veto.predict(X)))
+    return _read_mask(as_array(veto(X)), n_rows)
+
+
+def _read_detector(labels: NDArray) -> NDArray:
+    if not np.isin(labels, (-1, 1)).all():
         raise ValueError(
-            f"veto must give True or False for each of the {n_rows} rows, True to "
-            f"reject. It gave shape {mask.shape}, with {listing(mask.ravel(), 3)}. "
-            "Pass an outlier detector itself, and not its predict."
+            "A detector as veto must predict -1 for an outlier and 1 otherwise, as "
+            f"scikit-learn's do, but it gave {listing(np.unique(labels))}. If 1 means "
+            "an outlier, as in PyOD, fit it yourself and pass a function: "
+            "veto=lambda X: detector.predict(X) == 1. To pickle it, write it with def."
         )
-    return mask.astype(bool)
+    return labels == -1
+
+
+def _read_mask(mask: NDArray, n_rows: int) -> NDArray:
+    if mask.shape == (n_rows,) and mask.dtype.kind == "b":
+        return mask.copy()
+    if mask.shape == (n_rows,) and mask.dtype.kind == "O":
+        is_flag = np.array([isinstance(cell, bool | np.bool_) for cell in mask])
+        if is_flag.all():
+            return mask.astype(bool)
+        if all(map(is_missing, mask[~is_flag])):
+            raise about_rows(
+                ValueError,
+                "veto gave neither True nor False for rows ",
+                np.flatnonzero(~is_flag),
+                ", as a comparison with a missing value does. Say what such a row "
+                "gets, with fillna(True) in pandas or fill_null(True) in polars.",
+            )
+    raise ValueError(
+        f"veto must give True or False for each of the {n_rows} rows, True to "
+        f"reject. It gave shape {mask.shape}, with {listing(mask.ravel(), 3)}. "
+        "Pass an outlier detector itself, and not its predict."
+    )
 
 
 def inner_vetoes(classifier: Any, X: Any) -> NDArray:

@@ -1,0 +1,39 @@
+"""Errors that name rows as the caller counts them, however deep they are raised."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._core.inputs import listing
+
+Error = TypeVar("Error", bound=Exception)
+# The attribute in which an error carries the parts of its message.
+_PARTS = "_message_parts"
+
+
+def about_rows(kind: type[Error], before: str, rows: NDArray, after: str) -> Error:
+    """Return an error whose message has the rows' numbers between two texts."""
+    error: Any = kind()
+    _write(error, before, rows, after)
+    return error
+
+
+def _write(error: Any, before: str, rows: NDArray, after: str) -> None:
+    error.args = (before + listing(np.sort(rows)) + after,)
+    vars(error)[_PARTS] = before, rows, after
+
+
+@contextmanager
+def counted_as(numbers: NDArray) -> Iterator[None]:
+    """Work on some of the rows. An error about them gets their numbers in the whole."""
+    try:
+        yield
+    except Exception as error:
+        before, rows, after = vars(error).get(_PARTS, ("", None, ""))
+        # A user's own code may have raised it about quite other rows.
+        if rows is not None and rows.max() < len(numbers):
+            _write(error, before, numbers[rows], after)
+        raise
