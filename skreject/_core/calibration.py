@@ -15,8 +15,14 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
 
-from skreject._core.decision import descend, final_estimator, is_rejector
+from skreject._core.decision import (
+    descend,
+    final_estimator,
+    is_rejector,
+    past_plain_pipelines,
+)
 from skreject._core.folds import out_of_fold, widen
 from skreject._core.inputs import listing, require_two_classes
 from skreject._core.logit_map import choose_map
@@ -31,6 +37,7 @@ from skreject._core.splits import (
 )
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._gates.cost import others
+from skreject._gates.sample import Sample
 
 METHODS = "auto", "sigmoid", "isotonic", "temperature"
 
@@ -53,6 +60,34 @@ class Calibrated:
     def predict_proba(self, X: Any) -> NDArray:
         logits = _as_logits(_outputs(self.estimator, X), self.floor, self.method)
         return self.calibrator.predict_proba(logits)
+
+
+class CalibratedClassifier(CalibratedClassifierCV):
+    """A ``CalibratedClassifierCV`` whose calibrators read log-odds or margins.
+
+    scikit-learn's own `fit` would show them raw probabilities, and the user's labels.
+    So `calibrate` fits them, and this class puts them to use.
+    """
+
+    @classmethod
+    def of(
+        cls, template: Any, pairs: list[Calibrated], method: str, n_folds: int
+    ) -> Self:
+        cv = None if isinstance(template, FrozenEstimator) else n_folds
+        whole = cls(template, method=method, cv=cv, ensemble=len(pairs) > 1)
+        whole.calibrated_classifiers_ = pairs
+        first = pairs[0].estimator
+        whole.classes_ = np.asarray(first.classes_)
+        for name in "n_features_in_", "feature_names_in_":
+            if hasattr(first, name):
+                setattr(whole, name, getattr(first, name))
+        return whole
+
+    def predict_proba(self, X: Any) -> NDArray:
+        """Return the mean of the calibrated classifiers' probabilities."""
+        check_is_fitted(self)
+        pairs = self.calibrated_classifiers_
+        return np.asarray(sum(pair.predict_proba(X) for pair in pairs) / len(pairs))
 
 
 class Calibration(NamedTuple):
@@ -93,29 +128,18 @@ def calibrate(
             for part, (_, test) in zip(parts, folds, strict=True)
         ]
         pairs, held_out = [r[0] for r in results], np.vstack([r[1] for r in results])
-    # Its own `fit` would show a calibrator raw probabilities and the user's labels.
-    whole = CalibratedClassifierCV(
-        estimator,
-        method=method,
-        cv=None if isinstance(estimator, FrozenEstimator) else len(folds),
-        n_jobs=n_jobs,
-        ensemble=len(pairs) > 1,
-    )
-    whole.calibrated_classifiers_, first = pairs, pairs[0].estimator
-    whole.classes_ = np.asarray(first.classes_)
-    for name in "n_features_in_", "feature_names_in_":
-        if hasattr(first, name):
-            setattr(whole, name, getattr(first, name))
+    whole = CalibratedClassifier.of(estimator, pairs, method, len(folds))
+    whole.n_jobs = n_jobs
     return Calibration(whole, method, held_out, rows)
 
 
-def as_calibrated(scores: NDArray, codes: NDArray, weights: NDArray) -> NDArray:
+def as_calibrated(scores: NDArray, codes: NDArray, sample: Sample) -> NDArray:
     """Return held-out probabilities or margins as ``"auto"`` would calibrate them."""
     scores = scores.astype(np.float64)
     sum_to_one = np.allclose(scores.sum(axis=1), 1, atol=1e-3)
     own = scores if sum_to_one and are_probabilities(scores) else None
     logits = _as_logits(scores, None if own is None else _floor(own), "auto")
-    chosen = choose_map(logits, own, codes, weights)
+    chosen = choose_map(logits, own, codes, sample)
     return scores if chosen is None else chosen.predict_proba(logits)
 
 
@@ -157,10 +181,11 @@ def _folds(estimator: Any, data: TrainingSet, method: str, cv: Any) -> list[Spli
 
 
 def _hold_out(method: str, classifier: Any, X: Any) -> _HeldOut:
-    outputs = _outputs(classifier, X)
-    own = outputs if _reads_probabilities(classifier) else None
-    if own is None and method == "auto" and hasattr(classifier, "predict_proba"):
-        own = probabilities(classifier, X)
+    model, X = past_plain_pipelines(classifier, X)
+    outputs = _outputs(model, X)
+    own = outputs if _reads_probabilities(model) else None
+    if own is None and method == "auto" and hasattr(model, "predict_proba"):
+        own = probabilities(model, X)
     return _HeldOut(classifier, outputs, own)
 
 
@@ -190,7 +215,7 @@ def _fit_auto(
     else:
         outputs, floor = stack("outputs", np.inf), None
     logits = _as_logits(outputs, floor, "auto")
-    chosen = choose_map(logits, own, _codes(y, classes), data.row_weights[rows])
+    chosen = choose_map(logits, own, _codes(y, classes), data.sample.take(rows))
     if chosen is None:
         return None, np.asarray(own)
     return Calibrated(classifier, chosen, "auto", floor), chosen.predict_proba(logits)

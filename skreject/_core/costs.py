@@ -1,5 +1,6 @@
 """Reading what rejections and errors cost, for all rows alike or for each."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,12 @@ from skreject._core.params import (
     refuse,
     rule,
 )
-from skreject._core.rows import about_rows, counted_as
+from skreject._core.rows import about_rows, on_rows
 from skreject._core.tables import (
     are_placeholders,
     count_rows,
     headers,
     row_labels,
-    take_rows,
 )
 
 
@@ -134,11 +134,9 @@ def cost_matrix_of(
     shape = count_rows(X), len(classes), len(classes)
     if vetoed is not None and vetoed.any():
         matrices = np.zeros(shape)
-        if (rows := np.flatnonzero(~vetoed)).size:
-            with counted_as(rows):
-                matrices[rows] = cost_matrix_of(
-                    cost_matrix, take_rows(X, rows), classes
-                )
+        if not vetoed.all():
+            of_rows = partial(cost_matrix_of, cost_matrix, classes=classes)
+            matrices[~vetoed] = on_rows(of_rows, X, ~vetoed)
         return matrices
     what = "each row a matrix, indexed [row, true, predicted]"
     return _by_row("cost_matrix", cost_matrix(X), shape, what)

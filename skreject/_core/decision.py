@@ -9,13 +9,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from skreject._core.params import refuse
+from skreject._core.legacy import Upgradable
 from skreject._core.rejector import Rejector
 from skreject._gates.gate import Verdict
 
 
 @dataclass(frozen=True, eq=False)
-class Decision:
+class Decision(Upgradable):
     """What a rejector makes of some rows. :func:`decide` returns it.
 
     Attributes
@@ -42,10 +42,6 @@ class Decision:
     def __post_init__(self) -> None:
         if self.reason is None:
             vars(self)["reason"] = np.where(self.accepted, "", "uncertain")
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()
 
 
 def is_search(model: Any) -> bool:
@@ -76,25 +72,6 @@ def final_estimator(model: Any) -> Any:
 def is_rejector(model: Any) -> bool:
     """Tell whether the model is a rejector, or hands its predictions to one."""
     return isinstance(final_estimator(model), Rejector)
-
-
-def has_veto(model: Any) -> bool:
-    """Tell whether the model, or any classifier that it wraps, vetoes rows."""
-    final = final_estimator(model)
-    own = getattr(final, "__dict__", {})
-    if isinstance(final, Rejector) and own.get("veto_", own.get("veto")) is not None:
-        return True
-    inner = own.get("estimator_", own.get("estimator"))
-    if pairs := own.get("calibrated_classifiers_"):
-        inner = pairs[0].estimator
-    return inner is not None and has_veto(inner)
-
-
-def refuse_veto(name: str, model: Any) -> None:
-    """Refuse a stage or layer with a veto, which a cascade would not keep."""
-    if has_veto(model):
-        hint = "Put the veto on a wrapper round the whole cascade."
-        raise refuse(name, "free of any veto", model, hint)
 
 
 def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
@@ -140,21 +117,44 @@ def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
     return descend(model, X)
 
 
-def descend(model: Any, X: Any) -> tuple[Any, Any]:
-    """Return the final estimator of a fitted model, and X as it reaches that."""
+def transformers_of(model: Any) -> tuple[Any, ...]:
+    """Return the fitted steps that X goes through before the final estimator."""
+    transformers = []
     while (inner := _inside(model)) is not None:
         if isinstance(model, Pipeline):
             for _, step in model.steps[:-1]:
                 # Samplers, as in imbalanced-learn, act in `fit` only.
                 if not (step in (None, "passthrough") or hasattr(step, "fit_resample")):
-                    X = step.transform(X)
+                    transformers.append(step)
         elif is_search(model) and not hasattr(model, "best_estimator_"):
             raise NotFittedError(
                 f"This {type(model).__name__} has no best_estimator_. Fit it, with "
                 "refit enabled."
             )
         model = inner
-    return model, X
+    return tuple(transformers)
+
+
+def transform(transformers: tuple[Any, ...], X: Any) -> Any:
+    """Put X through each in turn."""
+    for step in transformers:
+        X = step.transform(X)
+    return X
+
+
+def descend(model: Any, X: Any) -> tuple[Any, Any]:
+    """Return the final estimator of a fitted model, and X as it reaches that."""
+    return final_estimator(model), transform(transformers_of(model), X)
+
+
+def past_plain_pipelines(model: Any, X: Any) -> tuple[Any, Any]:
+    """As `descend`, unless a subclass on the way might predict in its own manner."""
+    outer = model
+    while (inner := _inside(outer)) is not None:
+        if not type(outer).__module__.startswith("sklearn."):
+            return model, X
+        outer = inner
+    return descend(model, X)
 
 
 def decide(model: Any, X: Any) -> Decision:
@@ -185,13 +185,14 @@ def decide(model: Any, X: Any) -> Decision:
     (array([0, 1]), array([ True, False]))
     """
     verdict = verdict_of(model, X)
-    reasons = np.array(["", "uncertain", "veto"])
+    reason = np.where(verdict.accepted, "", "uncertain")
+    reason[~verdict.is_rated] = "veto"
     return Decision(
         label=final_estimator(model).classes_[verdict.code],
         accepted=verdict.accepted,
         accept_proba=verdict.chance.astype(np.float64),
         confidence=verdict.confidence.astype(np.float64),
-        reason=reasons.take(2 - verdict.is_rated - verdict.accepted),
+        reason=reason,
     )
 
 

@@ -1,5 +1,6 @@
 """Noticing, on labelled rows, scores that say nothing or say the opposite."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -27,7 +28,9 @@ class Separation(NamedTuple):
     @classmethod
     def of(cls, scores: NDArray, is_positive: NDArray) -> Self:
         """Take a column for each class, and give the larger classes more say."""
-        step = -(-scores.size // _MOST_CELLS)
+        if not scores.size:
+            return cls(0.5, np.inf)
+        step = math.ceil(scores.size / _MOST_CELLS)
         ranks = rankdata(scores[::step], axis=0)
         is_positive = is_positive[::step]
         n_positive = is_positive.sum(axis=0)
@@ -48,8 +51,10 @@ class Separation(NamedTuple):
 
     @property
     def is_useless(self) -> bool:
-        is_near_chance = self.auc < 0.5 + _NEAR_CHANCE * self.error
-        return is_near_chance and self.auc < _USEFUL_AUC - _CLEARLY * self.error
+        near_chance = 0.5 + _NEAR_CHANCE * self.error
+        if near_chance > _USEFUL_AUC:  # So few rows could not show a useful score.
+            return False
+        return self.auc < min(near_chance, _USEFUL_AUC - _CLEARLY * self.error)
 
 
 def warn_of_a_bad_ranking(confidence: NDArray, wrong: NDArray) -> None:

@@ -3,14 +3,14 @@
 A logit is a class's log-probability or margin. `docs/calibration.md` has the idea.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve_triangular
-from scipy.optimize import lsq_linear
 from scipy.special import expit, logsumexp, softmax
+
+from skreject._gates.logistic import LEAST_POSITIVE, fit_logistic, minimise
+from skreject._gates.sample import Sample
 
 # The log-likelihood that each parameter must earn. For one, that is a 5% test.
 _PRICE = 2.0
@@ -26,9 +26,7 @@ _MAX_PIECES = 12
 _MATRIX_MAX_CLASSES, _MATRIX_MAX_ROWS = 10, 20_000
 _MATRIX_ROWS_A_PARAMETER = 20
 # No slope or rise is less, so that a map never ties rows that the logits rank.
-_LEAST_RISE = 1e-3
-
-Objective = Callable[[NDArray], tuple[float, NDArray, NDArray]]
+_LEAST_RISE = LEAST_POSITIVE
 
 
 @dataclass(frozen=True)
@@ -67,19 +65,26 @@ class LogitMap:
 
 
 def choose_map(
-    logits: NDArray, own: NDArray | None, codes: NDArray, weights: NDArray
+    logits: NDArray, own: NDArray | None, codes: NDArray, sample: Sample
 ) -> LogitMap | None:
     """Return the map of best penalised likelihood, or None to keep `own`.
 
     `own` holds the classifier's probabilities, if it has any. Weights are positive.
     """
+    weights = sample.weight
     # Whole weights are repeated rows. Others say nothing about the size of the sample.
     if (weights % 1).any():
         weights = weights / weights.mean()
 
+    def log_loss(proba: NDArray) -> NDArray:
+        return -np.log(proba[np.arange(len(codes)), codes].clip(min=_LEAST_PROBABILITY))
+
+    temperature, offsets = _fit_linear(logits, codes, weights)
+    # Rows that err together hold less evidence, so each parameter must earn more.
+    design_effect = sample.design_effect(log_loss(temperature.predict_proba(logits)))
+
     def price(proba: NDArray, n_parameters: int) -> float:
-        given = proba[np.arange(len(codes)), codes].clip(min=_LEAST_PROBABILITY)
-        return _PRICE * n_parameters - float(weights @ np.log(given))
+        return _PRICE * design_effect * n_parameters + float(weights @ log_loss(proba))
 
     offers: list[tuple[float, int, LogitMap | None]] = []
 
@@ -88,7 +93,6 @@ def choose_map(
         offers.append((price(proba, n_parameters), n_parameters, candidate))
 
     n_classes = logits.shape[1]
-    temperature, offsets = _fit_linear(logits, codes, weights)
     offer(temperature, 1)
     # Offsets would learn that a class without rows never occurs.
     if len(np.unique(codes)) == n_classes:
@@ -145,8 +149,8 @@ def _fit_linear(
         return value, gradient, hessian
 
     none = np.zeros(n_classes)
-    alone = _minimise(objective, np.ones(1), positive=slice(0, 1))
-    both = _minimise(objective, np.append(alone, none), positive=slice(0, 1))
+    alone = minimise(objective, np.ones(1), positive=slice(0, 1))
+    both = minimise(objective, np.append(alone, none), positive=slice(0, 1))
     return (
         LogitMap("temperature", alone[0] / scale, none),
         LogitMap("offsets", both[0] / scale, both[1:]),
@@ -180,7 +184,7 @@ def _fit_matrix(
         gradient = weighted.sum(axis=1) - wanted.ravel() + shift
         return value, gradient, own - weighted @ terms + np.eye(len(x))
 
-    found = _minimise(objective, prior.ravel(), slice(0)).reshape(prior.shape)
+    found = minimise(objective, prior.ravel(), slice(0)).reshape(prior.shape)
     return LogitMap("matrix", centring @ found[:-1], found[-1])
 
 
@@ -200,21 +204,15 @@ def _fit_monotone(
     hits, weights = np.bincount(level, weights * hits), np.bincount(level, weights)
     knots = _place_knots(odds, hits, weights - hits)
     ramps = ((odds - knots[:-1, None]) / np.diff(knots)[:, None]).clip(0, 1)
-    design = np.vstack([np.ones(len(odds)), ramps])
+    design = np.vstack([np.ones(len(odds)), ramps]).T
     trust = _trust(weights)
-    wanted = design @ (trust * hits + (1 - trust) * weights / 2)
+    hits = trust * hits + (1 - trust) * weights / 2
     bends = np.diff(np.eye(len(knots))[1:], axis=0)
     penalty = _BEND_PENALTY * bends.T @ bends
-
-    def objective(x: NDArray) -> tuple[float, NDArray, NDArray]:
-        mapped = x @ design
-        p = expit(mapped)
-        value = weights @ np.logaddexp(0, mapped) + x @ (penalty @ x / 2 - wanted)
-        gradient = design @ (weights * p) - wanted + penalty @ x
-        return value, gradient, (design * (weights * p * (1 - p))) @ design.T + penalty
-
     start = np.append(0.0, np.full(len(ramps), _LEAST_RISE))
-    rises = _minimise(objective, start, positive=slice(1, None))
+    rises = fit_logistic(
+        design, hits, weights, penalty, start=start, positive=slice(1, None)
+    )
     return replace(linear, method="monotone", knots=knots, heights=rises.cumsum())
 
 
@@ -249,25 +247,3 @@ def _trust(weights: NDArray) -> float:
     That is about one row in doubt, so that no sample can teach certainty.
     """
     return 1 - 1 / (weights.sum() + 2)
-
-
-def _minimise(objective: Objective, x: NDArray, positive: slice) -> NDArray:
-    """Newton's method on a convex function, keeping some coordinates above zero.
-
-    SciPy's solvers with bounds either ignore the Hessian or stop too early for the
-    result to be the same under any order of the classes.
-    """
-    lowest = np.full(len(x), -np.inf)
-    lowest[positive] = _LEAST_RISE
-    value, gradient, hessian = objective(x)
-    for _ in range(100):
-        ridge = 1e-10 * (1 + hessian.trace()) * np.eye(len(x))
-        root = np.linalg.cholesky(hessian + ridge)
-        target = -solve_triangular(root, gradient, lower=True)
-        step = lsq_linear(root.T, target, (lowest - x, np.inf), method="bvls").x
-        if -gradient @ step < 1e-9 * (1 + abs(value)):
-            return x + step
-        while (trial := objective(x + step))[0] > value and np.abs(step).max() > 1e-12:
-            step /= 2
-        x, (value, gradient, hessian) = x + step, trial
-    return x

@@ -35,7 +35,9 @@ def optional(check: Callable[..., Any], *limits: Any, **options: Any) -> Rule:
 
 
 def check_parameters(estimator: Any) -> None:
-    """Apply an estimator's table of rules."""
+    """Apply an estimator's rules that tie parameters together, and then its table."""
+    if hasattr(estimator, "_check_combinations"):
+        estimator._check_combinations()
     for name, check in estimator._parameter_rules.items():
         check(name, getattr(estimator, name))
 

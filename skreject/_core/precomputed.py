@@ -14,7 +14,7 @@ from skreject._core.diagnosis import Separation, warn_of_a_bad_ranking
 from skreject._core.headers import find_classes, names_only_first
 from skreject._core.inputs import listing
 from skreject._core.loss import encode, positions_in
-from skreject._core.rejector import atomic
+from skreject._core.rejector import fit_method
 from skreject._core.warn import warn
 
 # A column that falls on its own class's rows by so many standard errors is misplaced.
@@ -83,7 +83,7 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         self.classes = classes
         self.columns = columns
 
-    @atomic
+    @fit_method
     def fit(self, X: Any, y: ArrayLike | None = None) -> Self:
         """Check the outputs, and find which class each column is for.
 
@@ -99,7 +99,6 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         self : PrecomputedClassifier
             The fitted estimator.
         """
-        params.check_parameters(self)
         X = _as_table(X)
         self.n_features_in_, self._kind = X.shape[1], self.kind
         inputs.record_columns(self, X)
@@ -295,6 +294,23 @@ def states_confidence(classifier: Any) -> bool:
 def stated_confidence(classifier: Any, X: Any) -> NDArray:
     """Return the confidences in X, on any scale, for a frozen stand-in."""
     return classifier.estimator._read_answers(X)[1]
+
+
+def has_open_scale(classifier: Any) -> bool:
+    """Tell whether this is a stand-in whose outputs have no upper limit."""
+    return isinstance(classifier, PrecomputedClassifier) and classifier._kind != "proba"
+
+
+def output_sizes(stand_in: PrecomputedClassifier, X: Any) -> NDArray:
+    """Return each row's stated confidence, or the range of its finite logits."""
+    if stand_in._kind == "label":
+        return stand_in._read_answers(X)[1].astype(np.float64)
+    logits = stand_in._numbers(X).astype(np.float64)
+    if logits.shape[1] == 1:  # Log-odds are against a logit of 0.
+        logits = np.hstack([logits, np.zeros_like(logits)])
+    is_finite = np.isfinite(logits)
+    highest = logits.max(axis=1, where=is_finite, initial=-np.inf)
+    return highest - logits.min(axis=1, where=is_finite, initial=np.inf)
 
 
 def warn_of_two_orders(classifier: Any, classes: NDArray) -> None:

@@ -12,6 +12,7 @@ from sklearn.utils import Tags, get_tags
 
 from skreject._core.costs import cost_matrix_of, cost_of
 from skreject._core.inputs import check_weights
+from skreject._core.legacy import Upgradable
 from skreject._core.loss import answer_loss, check_truth, rejection_loss
 from skreject._core.marker import (
     append_marker,
@@ -19,7 +20,7 @@ from skreject._core.marker import (
     find_marker,
     resolve_marker,
 )
-from skreject._core.params import Rule, check_cost
+from skreject._core.params import Rule, check_cost, check_parameters
 from skreject._gates.gate import Gate, Verdict
 
 Params = ParamSpec("Params")
@@ -44,16 +45,20 @@ def all_or_nothing(
     return guarded
 
 
-def atomic(
+def fit_method(
     fit: Callable[Concatenate[Model, Params], Model],
 ) -> Callable[Concatenate[Model, Params], Model]:
-    """Make `fit` start from nothing, and put the old model back if it fails."""
+    """Open a `fit`: forget the last one and check the parameters.
+
+    If it fails, the old model is put back. `TrainingSet.read` checks the arguments.
+    """
 
     @wraps(fit)
     def afresh(self: Model, /, *args: Params.args, **kwargs: Params.kwargs) -> Model:
         for name in list(vars(self)):
             if name.endswith("_") and not name.startswith("__"):
                 delattr(self, name)
+        check_parameters(self)
         return fit(self, *args, **kwargs)
 
     return all_or_nothing(afresh)
@@ -65,7 +70,7 @@ def tags_of(estimator: Any) -> Tags | None:
     return get_tags(estimator) if usable else None
 
 
-class Rejector(ClassifierMixin, BaseEstimator):
+class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
     """A classifier that may decline to answer.
 
     A subclass calls `_set_classes` in `fit`, and provides `_decide`.
@@ -80,8 +85,11 @@ class Rejector(ClassifierMixin, BaseEstimator):
     cost: Any
     reject_label: Any
     threshold_: Any
-    #: The rest of a fitted gate, beside `threshold_`. Stored 0.1 models have none.
-    _gate_fields: Mapping[str, Any] = {}
+    #: The rest of a fitted gate, beside `threshold_`.
+    _gate_fields: Mapping[str, Any]
+
+    def _check_combinations(self) -> None:
+        """Apply any rules that depend on several parameters, before the table's."""
 
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
         """Check X, label its rows and decide on each.
@@ -97,8 +105,18 @@ class Rejector(ClassifierMixin, BaseEstimator):
 
     @_gate.setter
     def _gate(self, gate: Gate) -> None:
-        self._gate_fields = fields = gate._asdict()
+        fields = gate._asdict()
         self.threshold_ = fields.pop("threshold")
+        self._gate_fields = fields
+
+    @property
+    def _spends(self) -> bool:
+        """Whether its verdicts carry an outlay of its own, which `score` counts."""
+        return False
+
+    def _gate_parameters(self) -> dict[str, Any]:
+        """Return the settings that act only through the gate, which a cascade drops."""
+        return {"cost": self.cost} if callable(self.cost) else {}
 
     def _set_classes(self, classes: NDArray, also_avoid: NDArray | None = None) -> None:
         self.classes_ = classes
@@ -180,6 +198,9 @@ class Rejector(ClassifierMixin, BaseEstimator):
     ) -> float:
         """Return one minus the rejection risk at this estimator's `cost`.
 
+        The money that a cascade spends counts too, also inside a wrapper: a row's spend
+        over `error_cost` is added to its loss.
+
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
@@ -194,17 +215,14 @@ class Rejector(ClassifierMixin, BaseEstimator):
         score : float
             Higher is better. It does not depend on `reject_label`.
         """
-        return self._score(X, self._decide(X), y, sample_weight)
-
-    def _score(
-        self, X: Any, verdict: Verdict, y: Any, sample_weight: Any, outlay: Any = 0.0
-    ) -> float:
-        """Score a verdict. `outlay` is what was paid for each row, in errors."""
+        verdict = self._decide(X)
         y = check_truth(y, len(verdict.code), "y")
-        answers = self.classes_[verdict.code]
+        weights = check_weights(sample_weight, len(y))
         matrix = vars(self).get("cost_matrix_")
         matrix = cost_matrix_of(matrix, X, self.classes_, verdict.vetoed)
-        loss = answer_loss(y, answers, self.classes_, matrix)
-        loss = rejection_loss(loss, verdict.chance, cost_of(self.cost, X)) + outlay
-        weights = check_weights(sample_weight, len(y))
-        return 1.0 - float(np.average(loss, weights=weights))
+        loss = answer_loss(y, self.classes_[verdict.code], self.classes_, matrix)
+        loss = rejection_loss(loss, verdict.chance, cost_of(self.cost, X))
+        return 1.0 - float(np.average(loss + self._outlay_of(verdict), weights=weights))
+
+    def _outlay_of(self, verdict: Verdict) -> Any:
+        return 0.0 if verdict.outlay is None else verdict.outlay

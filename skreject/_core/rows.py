@@ -1,6 +1,6 @@
 """Errors that name rows as the caller counts them, however deep they are raised."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._core.inputs import listing
+from skreject._core.tables import take_rows
 
 Error = TypeVar("Error", bound=Exception)
+Result = TypeVar("Result")
 # The attribute in which an error carries the parts of its message.
 _PARTS = "_message_parts"
 
@@ -37,3 +39,12 @@ def counted_as(numbers: NDArray) -> Iterator[None]:
         if rows is not None and rows.max() < len(numbers):
             _write(error, before, numbers[rows], after)
         raise
+
+
+def on_rows(function: Callable[[Any], Result], X: Any, mask: NDArray) -> Result:
+    """Call a function on the marked rows of X, which is not copied if all are."""
+    if mask.all():
+        return function(X)
+    rows = np.flatnonzero(mask)
+    with counted_as(rows):
+        return function(take_rows(X, rows))

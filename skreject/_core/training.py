@@ -15,12 +15,14 @@ from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_objec
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from skreject._core.decision import final_estimator, is_search
-from skreject._core.inputs import as_labels, listing
+from skreject._core.inputs import as_labels, check_target, check_weights, listing
 from skreject._core.marker import find_marker, find_missing
 from skreject._core.params import refuse
 from skreject._core.precomputed import PrecomputedClassifier
-from skreject._core.tables import take_columns, take_metadata, take_rows
+from skreject._core.rejector import Rejector
+from skreject._core.tables import count_rows, take_columns, take_metadata, take_rows
 from skreject._core.warn import warn
+from skreject._gates.sample import Sample
 
 # With fewer groups, a hold-out of whole groups says little about new rows.
 _MIN_GROUPS = 8
@@ -43,6 +45,40 @@ class TrainingSet:
     whole_y: NDArray | None = None
     #: Without labels, y is all zeros.
     has_labels: bool = True
+    #: A mask of the rows that a wrapper's fixed veto turns away, if it has one.
+    vetoed: NDArray | None = None
+
+    @classmethod
+    def read(
+        cls, X: Any, y: Any, sample_weight: Any, groups: Any, *, to_split: bool = True
+    ) -> Self:
+        """Check the arguments of a `fit`. X is only counted, and stays as it is."""
+        n_rows = count_rows(X)
+        y = check_target(y, n_rows)
+        weights = check_weights(sample_weight, n_rows)
+        groups = _check_groups(groups, n_rows)
+        if to_split and groups is not None:
+            _warn_of_few_groups(groups)
+        return cls(X, y, weights, groups)
+
+    @property
+    def sample(self) -> Sample:
+        return Sample.of(self.row_weights, self.groups)
+
+    @property
+    def is_vetoed(self) -> NDArray:
+        return np.zeros(len(self.y), dtype=bool) if self.vetoed is None else self.vetoed
+
+    def without_vetoed(self) -> Self:
+        if not self.is_vetoed.any():
+            return self
+        return self.subset(np.flatnonzero(~self.is_vetoed))
+
+    def inputs_of(self, rows: NDArray) -> Any:
+        """Return some rows of X, or X itself if they are all of it, in order."""
+        if np.array_equal(rows, np.arange(len(self.y))):
+            return self.X
+        return take_rows(self.X, rows)
 
     @property
     def row_weights(self) -> NDArray:
@@ -74,6 +110,7 @@ class TrainingSet:
             y=self.y[rows],
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
+            vetoed=None if self.vetoed is None else self.vetoed[rows],
             params=take_metadata(self.params, rows, len(self.y)),
             whole_y=self.y if self.whole_y is None else self.whole_y,
         )
@@ -101,7 +138,7 @@ def freeze_outputs(estimator: Any, data: TrainingSet) -> Any:
     return FrozenEstimator(clone(estimator).fit(data.X, y))
 
 
-def check_groups(groups: Any, n_rows: int) -> NDArray | None:
+def _check_groups(groups: Any, n_rows: int) -> NDArray | None:
     """Return group labels as codes from 0, in their sorted order."""
     if groups is None:
         return None
@@ -117,10 +154,8 @@ def effective_count(sizes: NDArray) -> float:
     return float(sizes.sum() ** 2 / (sizes @ sizes))
 
 
-def warn_of_few_groups(groups: NDArray | None) -> None:
+def _warn_of_few_groups(groups: NDArray) -> None:
     """Warn if groups look like subgroups, such as the sexes, and not like clusters."""
-    if groups is None:
-        return
     sizes = np.bincount(groups)
     if effective_count(sizes) < _MIN_GROUPS:
         warn(
@@ -248,3 +283,18 @@ def _routed_name(estimator: Any, metadata: str) -> str | None:
     if metadata not in routing.fit.requests:
         return None
     return metadata if routing.fit.requests[metadata] in (True, None) else ""
+
+
+def warn_of_a_dropped_gate(what: str, model: Any, cost: float) -> None:
+    """Warn of the settings of a stage that a cascade cannot keep."""
+    rejector = final_estimator(model)
+    if not isinstance(rejector, Rejector):
+        return
+    settings = rejector._gate_parameters()
+    agreeing = {name for name in ("cost", "theta") if settings.get(name) == cost}
+    if dropped := [name for name in settings if name not in agreeing]:
+        warn(
+            f"{what} is a {type(rejector).__name__}, whose {' and '.join(dropped)} "
+            "will not hold for the cascade, which sets the gates and the costs itself. "
+            "Put that wrapper round the whole cascade."
+        )

@@ -6,9 +6,14 @@ from scipy.special import expit, logit
 
 from skreject._gates.curve import build_curve
 from skreject._gates.gate import Gate, Rating
+from skreject._gates.logistic import fit_logistic
+from skreject._gates.sample import Sample
+
+# These four are rules of thumb, whose effect `benchmarks/svm_quality.py` measures.
 
 # Penalties on the slope and the intercept, which keep them finite if no row is wrong.
-_RIDGE = np.array([0.3, 0.01])
+_RIDGE = np.diag([0.3, 0.01])
+# A flatter curve would put the threshold at infinity, or reverse the ranking.
 _LEAST_SLOPE = 0.05
 # By so many standard errors the rows must contradict the logistic curve.
 _CLEARLY = 3.0
@@ -16,7 +21,9 @@ _CLEARLY = 3.0
 _BLUR = 0.4
 
 
-def by_margin(rating: Rating, cost: float) -> tuple[Gate, NDArray]:
+def by_margin(
+    rating: Rating, cost: float, groups: NDArray | None = None
+) -> tuple[Gate, NDArray]:
     """Return the gate, and each row's chance of passing if its score were blurred.
 
     The threshold is where a logistic curve puts the chance of an error at `cost`. The
@@ -29,32 +36,27 @@ def by_margin(rating: Rating, cost: float) -> tuple[Gate, NDArray]:
     capped = np.minimum(rating.confidence, cap)
     scale = capped.std() or 1.0
     scores = rating.confidence / scale
-    slope, intercept = _fit_logistic(capped / scale, ~rating.wrong, weight)
+
+    design = np.column_stack([capped / scale, np.ones(len(scores))])
+    slope, intercept = fit_logistic(design, weight * ~rating.wrong, weight, _RIDGE)
     slope = max(slope, _LEAST_SLOPE)
     threshold = (logit(1 - cost) - intercept) / slope
 
-    curve = build_curve(rating.wrong, scores, weight)
-    cuts = np.hstack(
-        [np.inf, (curve.thresholds[1:] + curve.thresholds[:-1]) / 2, -np.inf]
-    )
-    best = cuts[np.append(0, curve.errors - cost * curve.coverage).argmin()]
-    added = weight * np.subtract(scores >= best, scores >= threshold, dtype=float)
-    if added @ (cost - rating.wrong) > _CLEARLY * np.sqrt(
-        cost * (1 - cost) * added @ added
-    ):
+    best = _least_risk_cut(scores, rating.wrong, weight, cost)
+    # 1 for a row that only the best cut answers, and -1 for one that only it rejects.
+    change = np.subtract(scores >= best, scores >= threshold, dtype=float)
+    gain = change * (cost - rating.wrong)
+    variance = change**2 * cost * (1 - cost)
+    if Sample.of(weight, groups).is_clear_gain(gain, _CLEARLY, variance):
         threshold = best
     return Gate(float(threshold * scale)), expit((scores - threshold) * slope / _BLUR)
 
 
-def _fit_logistic(scores: NDArray, right: NDArray, weight: NDArray) -> NDArray:
-    """Return the slope and the intercept, by Newton's method."""
-    features, found = np.vstack([scores, np.ones(len(scores))]), np.zeros(2)
-    for _ in range(50):
-        proba = expit(found @ features)
-        gradient = features @ (weight * (proba - right)) + _RIDGE * found
-        curvature = features * (weight * proba * (1 - proba)) @ features.T
-        step = np.linalg.solve(curvature + np.diag(_RIDGE), gradient)
-        found -= step
-        if np.abs(step).max() < 1e-8:
-            break
-    return found
+def _least_risk_cut(
+    scores: NDArray, wrong: NDArray, weight: NDArray, cost: float
+) -> float:
+    curve = build_curve(wrong, scores, weight)
+    midpoints = (curve.thresholds[1:] + curve.thresholds[:-1]) / 2
+    cuts = np.hstack([np.inf, midpoints, -np.inf])
+    added_risk = np.append(0, curve.errors - cost * curve.coverage)
+    return float(cuts[added_risk.argmin()])

@@ -1,8 +1,11 @@
 """The gate under which several bounds hold together, in every subgroup.
 
-A bound on misses sets a *floor* under the other classes' thresholds. A bound on risk
-is a chain of candidates, and takes the most lenient one that passed its test and is
-not below a floor. `docs/guarantees.md` says how they share the chance of being fooled.
+Delta, the family-wise error rate, is split among the bounds, as by Bonferroni. A bound
+on misses is an order statistic, and sets a *floor* under the other classes' thresholds.
+A bound on risk is a fixed sequence of tests, and takes the most lenient candidate that
+passed and is not below a floor. `docs/guarantees.md` has the proofs.
+
+All scores and thresholds here are stretched, until they go into the gate.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,12 +16,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._gates.gate import Gate, Rating, split_rows
-from skreject._gates.guarantee import Chain, errors_allowed, pass_together, rows_needed
+from skreject._gates.guarantee import (
+    FixedSequence,
+    errors_allowed,
+    pass_together,
+    rows_needed,
+)
 from skreject._gates.rounding import just_above, stretched_ceiling
 
-#: Gives the stretched candidates for a subgroup and a predicted class, or all classes,
-#: and a forecast of their risks, which may be NaN.
+#: Takes a subgroup and a predicted class, or None for all classes. Gives the stretched
+#: candidates for those rows, and a forecast of their risks, which may be NaN.
 Candidates = Callable[[int, int | None], tuple[NDArray, Any]]
+
+# A smaller budget is too near the least float to be divided any further.
+_LEAST_BUDGET = 1e-300
 
 
 class Policy(NamedTuple):
@@ -41,13 +52,15 @@ class Policy(NamedTuple):
 class Bound:
     """One bound in one subgroup."""
 
+    #: "max_risk" or "max_miss".
     kind: str
     subgroup: int
+    #: The predicted class of a risk, or None for all. The true class of a miss.
     code: int | None
     level: float
-    #: The rows that it speaks of: of a predicted class, of a true class, or all.
+    #: The positions of the certifying rows that it speaks of.
     rows: NDArray
-    #: Its part of delta, or what that would be if it had rows enough to get one.
+    #: Its part of delta, or what that would be if it were tested too.
     budget: float = 0.0
     is_tested: bool = False
     is_certified: bool = False
@@ -55,11 +68,23 @@ class Bound:
     @property
     def cell(self) -> tuple[int, Any]:
         """Where a bound on risk has its thresholds, among subgroups and classes."""
-        return self.subgroup, slice(None) if self.code is None else self.code
+        if self.code is None:
+            return self.subgroup, slice(None)
+        return self.subgroup, self.code
 
     @property
     def rows_needed(self) -> int:
         return rows_needed(self.level, self.budget)
+
+
+class Certified(NamedTuple):
+    """The outcome of the tests."""
+
+    #: It has a threshold for each subgroup and class.
+    gate: Gate
+    bounds: list[Bound]
+    #: A mask of the certifying rows that the tests counted as answered.
+    answered: NDArray
 
 
 def by_policy(
@@ -68,30 +93,32 @@ def by_policy(
     n_subgroups: int,
     candidates: Candidates,
     ceiling: float,
-) -> tuple[Gate, list[Bound], NDArray]:
-    """Return a gate with a threshold for each subgroup and class, and its bounds.
-
-    Also return a mask of the rows that the tests counted as answered. A vetoed row must
-    not be marked as wrong.
-    """
+) -> Certified:
+    """Test a policy on the certifying rows. No vetoed row may be marked as wrong."""
     rows = Rating(rating.code, rating.stretched(ceiling), wrong=rating.wrong)
     is_rated = rating.is_rated
-    members = split_rows(rating.subgroup, n_subgroups)
+
     # A vetoed row is no answer. It is still a row of its class, which was not missed.
+    members = split_rows(rating.subgroup, n_subgroups)
     answers = [own[is_rated[own]] for own in members]
-    risks = list(_each_bound("max_risk", policy.max_risk, answers, rows.code))
+    risks = list(_each_bound("max_risk", policy.max_risk, answers, rating.code))
     misses = list(_each_bound("max_miss", policy.max_miss, members, rating.truth))
-    each = policy.delta / (len(policy.max_risk) + len(policy.max_miss))
-    _share(risks, each * len(policy.max_risk), [len(b.rows) for b in risks])
-    # A share may not depend on the labels, so not on how many rows a true class has.
-    sizes = [len(members[bound.subgroup]) for bound in misses]
-    _share(misses, each * len(policy.max_miss), sizes)
-    floors = _find_floors(misses, rows, (n_subgroups, policy.n_classes), ceiling)
-    thresholds = _find_thresholds(risks, rows, floors, candidates, len(policy.max_miss))
-    gates = [Gate.stack([Gate.at(t, ceiling) for t in row]) for row in thresholds]
+
+    # A bound's budget may not depend on the labels. So a bound on misses goes by the
+    # size of its subgroup, and not by that of its true class.
+    per_bound = policy.delta / (len(policy.max_risk) + len(policy.max_miss))
+    risk_sizes = [len(bound.rows) for bound in risks]
+    miss_sizes = [len(members[bound.subgroup]) for bound in misses]
+    _split_budget(risks, risk_sizes, per_bound * len(policy.max_risk))
+    _split_budget(misses, miss_sizes, per_bound * len(policy.max_miss))
+
+    floors = _test_misses(misses, rows, (n_subgroups, policy.n_classes), ceiling)
+    thresholds = _test_risks(risks, rows, floors, candidates, len(policy.max_miss))
+
+    gates = [Gate.stack([Gate.at(t, ceiling) for t in own]) for own in thresholds]
     bounds = sorted(risks + misses, key=lambda bound: bound.subgroup)
-    answered = is_rated & (rows.confidence >= thresholds[rating.subgroup, rows.code])
-    return Gate.stack(gates), bounds, answered
+    answered = is_rated & (rows.confidence >= thresholds[rating.subgroup, rating.code])
+    return Certified(Gate.stack(gates), bounds, answered)
 
 
 def _each_bound(
@@ -103,19 +130,38 @@ def _each_bound(
             yield Bound(kind, subgroup, code, level, own)
 
 
-def _share(bounds: list[Bound], delta: float, sizes: list[int]) -> None:
-    """Split delta evenly among as many bounds as could each pass on their part.
+def _split_budget(bounds: list[Bound], sizes: list[int], budget: float) -> None:
+    """Split a budget evenly among as many bounds as could each pass on their part.
 
     Those come first that need least, which is the p-value of their rows without error.
     """
-    needs = np.array([(1 - b.level) ** n for b, n in zip(bounds, sizes, strict=True)])
+    levels = np.array([bound.level for bound in bounds])
+    needs = (1 - levels) ** np.array(sizes)
     by_need = np.argsort(needs, kind="stable")
-    even_parts = delta / np.arange(1, len(bounds) + 1)
+    even_parts = budget / np.arange(1, len(bounds) + 1)
     n_tested = int((needs[by_need] <= even_parts).sum())
     for rank, place in enumerate(by_need):
         bound = bounds[place]
         bound.is_tested = rank < n_tested
-        bound.budget = delta / (n_tested if bound.is_tested else n_tested + 1)
+        bound.budget = budget / (n_tested if bound.is_tested else n_tested + 1)
+
+
+def _test_misses(
+    misses: list[Bound], rows: Rating, shape: tuple[int, int], ceiling: float
+) -> NDArray:
+    """Return the floor of each subgroup and class, and mark the certified bounds."""
+    floors = np.full(shape, -np.inf)
+    for bound in misses:
+        floor = np.inf
+        if bound.is_tested:
+            own = rows.take(bound.rows)
+            allowed = errors_allowed(len(bound.rows), bound.level, bound.budget)
+            missed = own.confidence[own.wrong]
+            floor = miss_floor(missed, allowed, rows.confidence, ceiling)
+        bound.is_certified = floor < np.inf
+        other_classes = bound.subgroup, np.arange(shape[1]) != bound.code
+        floors[other_classes] = np.maximum(floors[other_classes], floor)
+    return floors
 
 
 def miss_floor(
@@ -131,79 +177,84 @@ def miss_floor(
     if allowed >= len(missed):
         return -np.inf
     first_too_many = np.sort(missed)[::-1][allowed]
-    floor = just_above(first_too_many, scores)
-    if floor > scores.max() and np.isfinite(ceiling):
+    floor = float(just_above(first_too_many, scores))
+    if floor > float(scores.max()) and np.isfinite(ceiling):
         # In a finer precision, the same rows would come still closer to the ceiling.
-        floor = max(floor, just_above(stretched_ceiling(ceiling), scores))
-    return float(floor)
+        floor = max(floor, float(just_above(stretched_ceiling(ceiling), scores)))
+    return floor
 
 
-def _find_floors(
-    misses: list[Bound], rows: Rating, shape: tuple[int, int], ceiling: float
-) -> NDArray:
-    floors = np.full(shape, -np.inf)
-    for bound in misses:
-        missed = rows.confidence[bound.rows[rows.wrong[bound.rows]]]
-        budget = bound.budget * bound.is_tested
-        allowed = errors_allowed(len(bound.rows), bound.level, budget) if budget else -1
-        floor = miss_floor(missed, allowed, rows.confidence, ceiling)
-        bound.is_certified = floor < np.inf
-        others = bound.subgroup, np.arange(shape[1]) != bound.code
-        floors[others] = floors[others].clip(min=floor)
-    return floors
-
-
-def _find_thresholds(
+def _test_risks(
     risks: list[Bound],
     rows: Rating,
     floors: NDArray,
     candidates: Candidates,
-    n_floors: int,
+    n_miss_bounds: int,
 ) -> NDArray:
-    """Return the floors, raised as far as the bounds on risk require."""
-    tested, chains = [bound for bound in risks if bound.is_tested], []
+    """Return the floors, raised as the risks require, and mark the certified bounds."""
+    tested = [bound for bound in risks if bound.is_tested]
+    sequences = []
     for bound in tested:
         own = rows.take(bound.rows)
-        places, forecast = candidates(bound.subgroup, bound.code)
-        # The other half is for the chain that stands on the floors.
-        budget = bound.budget / (2 if bound.code is None and n_floors else 1)
-        chains.append(
-            Chain.on(own.confidence, own.wrong, places, bound.level, budget, forecast)
+        grid, forecast = candidates(bound.subgroup, bound.code)
+        budget = bound.budget
+        if bound.code is None and n_miss_bounds:
+            budget /= 2  # The other half goes to `_test_on_floors`.
+        sequence = FixedSequence.on(
+            own.confidence, own.wrong, grid, bound.level, budget, forecast
         )
+        sequences.append(sequence)
+    passing = pass_together(sequences)
+
+    # Until a bound is certified, its rows are rejected.
     thresholds = floors.copy()
     for bound in risks:
         thresholds[bound.cell] = np.inf
-    for bound, chain, passed in zip(tested, chains, pass_together(chains), strict=True):
-        cell = bound.cell
-        # A threshold stricter than one that passed has not thereby passed.
-        found: Any = _lowest_from(passed, floors[cell].max())
-        if bound.code is None and n_floors:
+
+    for bound, sequence, passed in zip(tested, sequences, passing, strict=True):
+        own_floors = floors[bound.cell]
+        # The risk need not fall as the threshold rises. So a floor is not certified by
+        # a more lenient candidate that passed, and only one above it will do.
+        chosen: Any = _lowest_from(passed, own_floors.max())
+        if bound.code is None and n_miss_bounds:
             own = rows.take(bound.rows)
-            uneven = _on_floors(own, bound.level, chain, floors[cell], n_floors)
-            even = np.full_like(uneven, found)
-            found = max(
-                uneven, even, key=lambda t: (own.confidence >= t[own.code]).sum()
+            by_class = _test_on_floors(
+                own, bound.level, sequence, own_floors, n_miss_bounds
             )
-        thresholds[cell], bound.is_certified = found, bool(np.min(found) < np.inf)
+            n_by_class = (own.confidence >= by_class[own.code]).sum()
+            if n_by_class >= (own.confidence >= np.float64(chosen)).sum():
+                chosen = by_class
+        thresholds[bound.cell] = chosen
+        bound.is_certified = bool(np.min(chosen) < np.inf)
     return thresholds
 
 
 def _lowest_from(candidates: NDArray, floor: float) -> float:
+    """Return the lowest candidate that is not below the floor, or else infinity."""
     return float(candidates.min(where=candidates >= floor, initial=np.inf))
 
 
-def _on_floors(
-    rows: Rating, max_risk: float, even: Chain, floors: NDArray, n_floors: int
+def _test_on_floors(
+    rows: Rating,
+    max_risk: float,
+    plain: FixedSequence,
+    floors: NDArray,
+    n_miss_bounds: int,
 ) -> NDArray:
     """Bound the risk of all answers, where each class stops at its own floor.
 
-    The floors came from these very rows. So each is raised to a candidate, and the
-    budget is split among all the places where they could have fallen.
+    `plain` is the sequence with one threshold for all classes, and this one gets as
+    much budget. But the floors came from these very rows. So each is raised to a
+    candidate, and the budget is split among all the places where they could have been.
     """
-    floors = np.array([_lowest_from(even.candidates, floor) for floor in floors])
-    budget = even.shares.sum() * (len(even.candidates) + 1.0) ** -n_floors
+    floors = np.array([_lowest_from(plain.candidates, floor) for floor in floors])
+    n_places = len(plain.candidates) + 1.0
+    budget = plain.shares.sum() * n_places**-n_miss_bounds
     rows = rows.take(rows.confidence >= floors[rows.code])
-    if budget < 1e-300 or len(rows.code) < rows_needed(max_risk, budget):
+    if budget < _LEAST_BUDGET or len(rows.code) < rows_needed(max_risk, budget):
         return np.full_like(floors, np.inf)
-    chain = Chain.on(rows.confidence, rows.wrong, even.candidates, max_risk, budget)
-    return floors.clip(min=_lowest_from(chain.test()[0], -np.inf))
+    sequence = FixedSequence.on(
+        rows.confidence, rows.wrong, plain.candidates, max_risk, budget
+    )
+    passed, _ = sequence.test()
+    return np.maximum(floors, passed.min(initial=np.inf))

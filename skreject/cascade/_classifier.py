@@ -16,9 +16,8 @@ from skreject._core.costs import check_costs
 from skreject._core.folds import widen
 from skreject._core.loss import answer_loss, rejection_loss
 from skreject._core.params import refuse
-from skreject._core.rejector import Rejector, atomic, tags_of
+from skreject._core.rejector import Rejector, fit_method, tags_of
 from skreject._core.rows import counted_as
-from skreject._core.sample import Sample
 from skreject._core.scores import probabilities
 from skreject._core.splits import check_folds, shuffled_folds
 from skreject._core.tables import count_rows, take_rows
@@ -174,7 +173,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
             self.stages = [(name, values.pop(name, stages[name])) for name in stages]
         return super().set_params(**values)
 
-    @atomic
+    @fit_method
     def fit(
         self,
         X: Any,
@@ -202,34 +201,30 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         self : CascadeClassifier
             The fitted estimator.
         """
-        params.check_parameters(self)
         stages = named_stages(self.stages)
+        names = list(stages)
         if taken := stages.keys() & self.get_params(deep=False).keys():
             hint = f"Rename {inputs.listing(sorted(taken))}."
-            raise refuse("stages", "named unlike any parameter", list(stages), hint)
-        names, prices = list(stages), read_prices(self.prices, list(stages))
-        n_rows = count_rows(X)
-        data = TrainingSet(
-            X,
-            inputs.check_target(y, n_rows),
-            inputs.check_weights(sample_weight, n_rows),
-            training.check_groups(groups, n_rows),
-        )
-        stages = {
-            k: training.freeze_outputs(stage, data) for k, stage in stages.items()
-        }
+            raise refuse("stages", "named unlike any parameter", names, hint)
+        prices = read_prices(self.prices, names)
+        learns = not all(map(training.is_frozen, stages.values()))
+        data = TrainingSet.read(X, y, sample_weight, groups, to_split=learns)
+        for name, stage in stages.items():
+            training.warn_of_a_dropped_gate(f"Stage {name!r}", stage, self.cost)
+            stages[name] = training.freeze_outputs(stage, data)
         classes = self._find_classes(stages, data)
         matrix = agreed_cost_matrix(self.cost_matrix, stages.values(), classes)
         check_costs(self.cost, matrix)
         fitted = self._calibrate(list(stages.values()), data)
         self._set_classes(classes)
-        self.cost_matrix_, self._theta = matrix, float(self.cost)
+        self.cost_matrix_ = matrix
+        self._theta = float(self.cost)
         rows = reduce(np.intersect1d, (stage.rows for stage in fitted))
         offers = [
             self._offer(stage, data, rows, price / self.error_cost)
             for stage, price in zip(fitted, prices, strict=True)
         ]
-        self._kept, plan = choose_stages(offers, Sample.of(data).take(rows))
+        self._kept, plan = choose_stages(offers, data.sample.take(rows))
         self.selected_ = [names[stage] for stage in self._kept]
         self.estimators_ = [fitted[stage].classifier for stage in self._kept]
         self._spend = np.cumsum([prices[stage] for stage in self._kept])
@@ -260,9 +255,9 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
 
     def _calibrate(self, stages: list[Any], data: TrainingSet) -> list[Calibration]:
         """Fit all stages, and calibrate them on the same folds."""
-        rng, folds = np.random.default_rng(params.draw_seed(self.random_state)), None
+        rng = np.random.default_rng(params.draw_seed(self.random_state))
+        folds = None
         if not all(isinstance(stage, FrozenEstimator) for stage in stages):
-            training.warn_of_few_groups(data.groups)
             folds = shuffled_folds(self.cv, data, rng)
         return [calibrate(s, data, "auto", folds, self.n_jobs) for s in stages]
 
@@ -271,12 +266,12 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
     ) -> Offer:
         place = np.zeros(len(data.y), dtype=np.intp)
         place[stage.rows] = np.arange(len(stage.rows))
-        verdict = self._judge(stage.classifier, stage.held_out[place[rows]])
+        verdict = self._apply_chows_rule(stage.classifier, stage.held_out[place[rows]])
         answers = self.classes_[verdict.code]
         loss = answer_loss(data.y[rows], answers, self.classes_, self.cost_matrix_)
         return Offer(verdict, rejection_loss(loss, verdict.chance, self.cost), price)
 
-    def _judge(self, classifier: Any, proba: NDArray) -> Verdict:
+    def _apply_chows_rule(self, classifier: Any, proba: NDArray) -> Verdict:
         """Apply Chow's rule to a stage's probabilities."""
         if not np.array_equal(classifier.classes_, self.classes_):
             proba = widen(proba, classifier.classes_, self.classes_, 0.0)
@@ -293,16 +288,23 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
             classifier = self.estimators_[depth]
             part = X if len(rows) == n_rows else take_rows(X, rows)
             with counted_as(rows):
-                verdict = self._judge(classifier, probabilities(classifier, part))
+                verdict = self._apply_chows_rule(
+                    classifier, probabilities(classifier, part)
+                )
             gate = Gate(self.thresholds_[depth], **self._stop_fields[depth])
             return verdict, gate.apply(verdict).accepted
 
         return [partial(ask, depth) for depth in range(len(self._kept))], n_rows
 
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
-        verdict, _ = decide_in_turn(*self._stages(X))
+        verdict, depth = decide_in_turn(*self._stages(X))
         verdict.threshold = 1.0 - self._theta
+        verdict.outlay = self._spend[depth] / self.error_cost
         return verdict
+
+    @property
+    def _spends(self) -> bool:
+        return bool(self._spend.any())
 
     def predict_proba(self, X: Any) -> NDArray:
         """Return the probabilities of the stage where each row stops.
@@ -338,29 +340,6 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         stages, n_rows = self._stages(X)
         depth = count_passed(stages[:-1], n_rows)
         return Bunch(stage=np.take(self._kept, depth), spend=self._spend[depth])
-
-    def score(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> float:
-        """Return one minus the mean total of a row, counted in errors.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows, as for `predict`.
-        y : array-like of shape (n_samples,)
-            The true labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row.
-
-        Returns
-        -------
-        score : float
-            ``1 - rejection risk - spend / error_cost``. Higher is better.
-        """
-        verdict, depth = decide_in_turn(*self._stages(X))
-        outlay = self._spend[depth] / self.error_cost
-        return self._score(X, verdict, y, sample_weight, outlay)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -5,9 +5,9 @@ from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 
-from skreject._core.decision import refuse_veto
 from skreject._core.inputs import listing
 from skreject._core.params import check_real, refuse
+from skreject._core.parts import refuse_veto
 from skreject._core.rejector import tags_of
 from skreject._core.training import check_classifier
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.sample import Sample
 from skreject._gates.gate import Gate, Rating
+from skreject._gates.sample import Sample
 from skreject._gates.saving import by_saving
 
 
@@ -33,6 +33,15 @@ class Plan(NamedTuple):
     totals: NDArray
 
 
+class _Option(NamedTuple):
+    """Some of the stages. The least is the cheapest, and of equals the shortest."""
+
+    total: float
+    n_stages: int
+    kept: list[int]
+    plan: Plan
+
+
 def plan_stops(offers: Sequence[Offer], weight: NDArray) -> Plan:
     """Set the gates from the last stage backwards. All rows stop at the last."""
     gates, totals = [Gate(-np.inf)], offers[-1].price + offers[-1].loss
@@ -47,16 +56,18 @@ def plan_stops(offers: Sequence[Offer], weight: NDArray) -> Plan:
 def cheapest_stages(offers: Sequence[Offer], weight: NDArray) -> tuple[list[int], Plan]:
     """Return the stages of least total, and their plan. Any stage may be left out."""
 
-    def judge(kept: list[int]) -> tuple[float, int, list[int], Plan]:
+    def option(kept: list[int]) -> _Option:
         plan = plan_stops([offers[stage] for stage in kept], weight)
-        return round(np.average(plan.totals, weights=weight), 12), len(kept), kept, plan
+        total = round(np.average(plan.totals, weights=weight), 12)
+        return _Option(total, len(kept), kept, plan)
 
     # The best cascade that begins at a stage goes on with one that begins later.
-    best = [judge([len(offers) - 1])]
+    best = [option([len(offers) - 1])]
     for stage in reversed(range(len(offers) - 1)):
-        tails = [[], *(kept for _, _, kept, _ in best)]
-        best.append(min(judge([stage, *tail]) for tail in tails))
-    return min(best)[2:]
+        tails = [[], *(later.kept for later in best)]
+        best.append(min(option([stage, *tail]) for tail in tails))
+    cheapest = min(best)
+    return cheapest.kept, cheapest.plan
 
 
 def choose_stages(offers: Sequence[Offer], sample: Sample) -> tuple[list[int], Plan]:

@@ -10,6 +10,7 @@ from skreject._core.training import fit_clone
 from skreject._core.warn import warn
 from skreject._gates.accuracy import by_accuracy
 from skreject._gates.gate import Gate, Verdict
+from skreject.explore._goal import Cascade, Goal
 from skreject.explore._search import Search
 
 _NO_GAIN = (
@@ -23,22 +24,34 @@ _OWN_GATE = (
 _NO_NEED = "it rejects no row, so no candidate can help. Raise accept_accuracy."
 
 
-class ByAccuracy:
-    """Builds the layers of a learner without `error_cost`, beginning with the first."""
+class ByAccuracy(Goal):
+    """The goal without `error_cost`: a lower risk for the rows that are passed on."""
 
     #: What a further layer has to lower.
     _measure = "risk"
 
-    def __init__(self, search: Search, accuracy: float | None) -> None:
-        self._search, self._accuracy = search, accuracy
+    def __init__(self, accuracy: float | None) -> None:
+        self._accuracy = accuracy
+
+    def build(self, search: Search, n_more: int, budget: Fraction) -> Cascade:
+        self._begin(search)
+        if n_more:
+            self._add_layers(n_more, budget)
+        self._warn_if_gate_is_shut()
+        return Cascade(self.layers, search.history_table(), first_gate=self.gate)
+
+    def _begin(self, search: Search) -> None:
+        """Fit the first layer, and set its gate."""
+        self._search = search
         layer, self._first = search.first_layer()
         self.layers = [layer]
         #: The first layer's gate, or None for its own.
-        self.gate = None if accuracy is None else self._first_gate(accuracy)
+        self.gate = None if self._accuracy is None else self._first_gate(self._accuracy)
 
     def _first_gate(self, accuracy: float) -> Gate:
         tested = np.isfinite(self._first.confidence)
-        trial, sample = self._first.take(tested), self._search.sample.take(tested)
+        trial = self._first.take(tested)
+        sample = self._search.sample.take(tested)
         trial.weight = sample.weight
         return by_accuracy(trial, accuracy, sample.independent_rows(trial.wrong))
 
@@ -46,12 +59,14 @@ class ByAccuracy:
         """Mark the rows that the first layer may reject, out of fold."""
         return (self.gate.apply(self._first) if self.gate else self._first).chance < 1
 
-    def add_layers(self, most: int, budget: Fraction) -> None:
+    def _add_layers(self, most: int, budget: Fraction) -> None:
         """Add layers while they help. Each gets an even share of the money left."""
-        search, reaching = self._search, self._passed_on()
-        left = list(range(len(search.ledger.rows)))
+        search = self._search
+        reaching = self._passed_on()
+        left = self.worth_trying(search)
         for stages in range(min(most, len(left)), 0, -1):
-            schedule, money = search.schedule(left), budget - search.ledger.spent
+            schedule = search.schedule(left)
+            money = budget - search.ledger.spent
             is_needed = search.selection == "train" or reaching.any()
             if money < schedule.least_budget or not is_needed:
                 break
@@ -72,7 +87,7 @@ class ByAccuracy:
         `reaching` marks the rows that no layer has accepted. It is returned with the
         layer, as it stands after that layer.
         """
-        search, examiner = self._search, self._search.examiner
+        search, evaluator = self._search, self._search.evaluator
         seen = [*search.selected, winner]
         n_rows = min(search.limit, search.ledger.rows[winner])
         if search.selection == "train":
@@ -82,7 +97,8 @@ class ByAccuracy:
             return fit_clone(layer, batch.data), reaching
         if (draft := search.draft(seen, n_rows)) is None:
             return None
-        rows, loss = search.ledger.order[:n_rows], examiner.losses(draft.trial)
+        rows = search.ledger.order[:n_rows]
+        loss = evaluator.losses(draft.trial)
         if np.isnan((entry := search.entry(winner))["risk"]):
             entry["risk"] = search.sample.take(rows).mean(loss[rows])
         rows = rows[reaching[rows]]
@@ -94,19 +110,20 @@ class ByAccuracy:
 
     def _helps(self, trial: Verdict, n_rows: int, rows: NDArray) -> bool:
         """Tell whether a layer, tried on `n_rows`, helps those that reach it."""
-        search, examiner = self._search, self._search.examiner
-        loss, is_clear = examiner.losses(trial), search.sample.take(rows).is_clear_gain
-        if not is_clear(examiner.cost - loss[rows]):
+        search, evaluator = self._search, self._search.evaluator
+        loss = evaluator.losses(trial)
+        is_clear = search.sample.take(rows).is_clear_gain
+        if not is_clear(evaluator.cost - loss[rows]):
             return False
         # Any further layer may gain by answering rows that a strict gate passed on. The
         # purchase must add to that, so it also has to beat the same layer without it.
         without = search.draft(search.selected, n_rows)
-        return not without or is_clear((examiner.losses(without.trial) - loss)[rows])
+        return not without or is_clear((evaluator.losses(without.trial) - loss)[rows])
 
     def _is_better_open(self, reaching: NDArray) -> bool:
         """Tell whether a lone first layer should go back to its own gate."""
-        examiner = self._search.examiner
-        gain = examiner.cost - examiner.losses(self._first)[reaching]
+        evaluator = self._search.evaluator
+        gain = evaluator.cost - evaluator.losses(self._first)[reaching]
         return self._search.sample.take(reaching).is_clear_gain(gain)
 
     def _stand_alone(self) -> None:
@@ -114,10 +131,11 @@ class ByAccuracy:
         reaching = self._passed_on()
         why = _NO_GAIN.format(self._measure) if reaching.any() else _NO_NEED
         if self.gate and self._is_better_open(reaching):
-            self.gate, why = None, why + _OWN_GATE
+            self.gate = None
+            why += _OWN_GATE
         warn(f"There is one layer: {why}")
 
-    def warn_if_gate_is_shut(self) -> None:
+    def _warn_if_gate_is_shut(self) -> None:
         if not self._passed_on().all():
             return
         cause = "its own gate rejects them all. Raise theta"

@@ -56,7 +56,7 @@ class LatentSearch(Search):
             data = self._with_guesses(batch, candidates, rows, is_bought)
         self._rows[*candidates,] = rows
         layer, trial = self.maker.tune(data, batch.blocks)
-        trial = self.examiner.mark([(batch.rows, trial.take(is_bought))], self.data.y)
+        trial = self.evaluator.mark([(batch.rows, trial.take(is_bought))], self.data.y)
         return _FittedDraft(layer, data, trial)
 
     def _with_guesses(
@@ -71,6 +71,16 @@ class LatentSearch(Search):
         weights = data.row_weights * np.where(is_bought, 1.0, _BORROWED_WEIGHT)
         return replace(data, weights=weights)
 
+    def findings(self, layers: list[Any], n_rows: int) -> dict[str, Any]:
+        last = layers[-1][-1]
+        proba = np.full(n_rows, np.nan)
+        proba[self.source.row_numbers] = self.hidden_proba(layers)
+        return {
+            "evidence_": last.evidence_,
+            "found_": last.found_,
+            "hidden_proba_": proba,
+        }
+
     def hidden_proba(self, layers: list[Any]) -> NDArray:
         """Return each row's chance of being hidden, by the last layer that had it."""
         proba = np.empty(len(self.data.y))
@@ -80,14 +90,14 @@ class LatentSearch(Search):
 
 
 class ByLikelihood(ByAccuracy):
-    """Builds latent layers, which are judged by their probabilities."""
+    """The goal of latent layers: a higher likelihood of the labels."""
 
     _search: LatentSearch
     _measure = "log loss"
 
-    def __init__(self, search: LatentSearch, accuracy: float | None) -> None:
-        super().__init__(search, accuracy)
-        self._codes = np.searchsorted(search.examiner.classes, search.data.y)
+    def _begin(self, search: Search) -> None:
+        super()._begin(search)
+        self._codes = np.searchsorted(search.evaluator.classes, search.data.y)
         #: Those of the layers so far.
         self._trials = [self._first]
 
@@ -96,22 +106,21 @@ class ByLikelihood(ByAccuracy):
         # Chances of error that run from 0 to twice the allowance average out at it.
         return Gate(max(1 - 2 * (1 - accuracy), 0.0))
 
-    def add_layers(self, most: int, budget: Fraction) -> None:
+    def _add_layers(self, most: int, budget: Fraction) -> None:
         """Add layers. Then narrow the first gate, if they show it to be too wide.
 
         The first layer takes some hidden rows for label noise, and is too sure of them.
         """
-        super().add_layers(most, budget)
+        super()._add_layers(most, budget)
         if self.gate is None or self._accuracy is None or len(self._trials) < 2:
             return
-        hidden, (first, second) = (
-            self._search.hidden_proba(self.layers),
-            self._trials[:2],
-        )
+        hidden = self._search.hidden_proba(self.layers)
+        first, second = self._trials[:2]
         # Rows go on where that lowers their chance of error by more than is allowed.
         gain = self._wrong(first, hidden) - self._wrong(second, hidden)
         saving = 2 * (1 - self._accuracy) - gain
-        rows, weight = np.isfinite(second.confidence), self._search.sample.weight
+        rows = np.isfinite(second.confidence)
+        weight = self._search.sample.weight
         narrow = by_saving(first.take(rows), saving[rows], weight[rows])
         self.gate = max(self.gate, narrow, key=lambda gate: gate.threshold)
 

@@ -1,50 +1,76 @@
 """Layers that a row buys only while they are worth their price."""
 
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._core.warn import warn
 from skreject._gates.gate import Gate, Verdict
 from skreject.cascade.stopping import Offer, plan_stops
-from skreject.explore._hindsight import Informed, may_know_more, steady_losses
+from skreject.explore._goal import Cascade, Goal
+from skreject.explore._hindsight import CalibratedTrial, may_know_more, steady_losses
 from skreject.explore._search import Draft, Search
 
 
-def worth_trying(search: Search, error_cost: float) -> list[int]:
-    """Return the candidates left that cost less than passing the row to a person."""
-    layout, most = search.source.layout, error_cost * search.examiner.cost
-    left = (c for c in range(len(layout.names)) if c not in search.selected)
-    return [c for c in left if layout.added_price(c, search.selected) < most]
+class ByTotal(Goal):
+    """The goal with `error_cost`: the least money, spent or lost."""
 
+    imposes_costs = True
 
-class ByTotal:
-    """Builds the layers of a learner with `error_cost`, beginning with the first."""
+    def __init__(self, error_cost: float) -> None:
+        self._error_cost = error_cost
 
-    def __init__(self, search: Search, error_cost: float) -> None:
-        self._search, self._error_cost = search, error_cost
+    def worth_trying(self, search: Search) -> list[int]:
+        """Return the candidates that cost less than passing the row to a person."""
+        referral = self._error_cost * search.evaluator.cost
+        price_of = partial(search.source.layout.added_price, earlier=search.selected)
+        return [c for c in super().worth_trying(search) if price_of(c) < referral]
+
+    def build(self, search: Search, n_more: int, budget: Fraction) -> Cascade:
+        self._search = search
         layer, trial = search.first_layer()
         self.layers = [layer]
         #: For each layer, the gate that stops rows there.
         self.stops = [Gate(-np.inf)]
         #: Every layer that was tried in turn, with what it adds to a bill, in errors.
-        self._chain = [(self._informed(trial), 0.0)]
+        self._chain = [(self._calibrated(trial), 0.0)]
+        if n_more:
+            self._warn_of_overruled_settings(budget)
+        self._add_layers(n_more, budget)
+        return Cascade(self.layers, search.history_table(total=float), stops=self.stops)
 
-    def _informed(self, trial: Verdict) -> Informed:
-        data, classes = self._search.data, self._search.examiner.classes
+    def _warn_of_overruled_settings(self, budget: Fraction) -> None:
+        search = self._search
+        if search.selection == "train":
+            warn(
+                "With error_cost, selection='train' only ranks the candidates. Whether "
+                "a layer is kept, and which rows buy it, is still decided out of fold. "
+                "Leave selection at 'cv'."
+            )
+        full_price = search.ledger.cost(self.worth_trying(search), search.limit)
+        if search.strategy == "uniform" and full_price <= budget:
+            warn(
+                "With error_cost, strategy has no effect on a budget that buys every "
+                "candidate for every row: all are tried on all. Leave it unset."
+            )
+
+    def _calibrated(self, trial: Verdict) -> CalibratedTrial:
+        data, classes = self._search.data, self._search.evaluator.classes
         codes = np.searchsorted(classes, data.y)
-        return Informed.of(trial, codes, len(classes), data.row_weights)
+        return CalibratedTrial.of(trial, codes, len(classes), data.sample)
 
-    def _link(self, candidate: int, trial: Verdict) -> tuple[Informed, float]:
+    def _link(self, candidate: int, trial: Verdict) -> tuple[CalibratedTrial, float]:
         search = self._search
         price = search.source.layout.added_price(candidate, search.selected)
-        return self._informed(trial), price / self._error_cost
+        return self._calibrated(trial), price / self._error_cost
 
     def _offers(
-        self, chain: list[tuple[Informed, float]], rows: NDArray
+        self, chain: list[tuple[CalibratedTrial, float]], rows: NDArray
     ) -> list[Offer]:
         search, layers = self._search, [layer for layer, _ in chain]
-        losses = steady_losses(layers, rows, search.sample, search.examiner)
+        losses = steady_losses(layers, rows, search.sample, search.evaluator)
         return [
             Offer(layer.trial.take(rows), loss, price)
             for (layer, price), loss in zip(chain, losses, strict=True)
@@ -63,12 +89,12 @@ class ByTotal:
         self._search.entry(candidate)["total"] = total * self._error_cost
         return [total, self._plan(offers[-1:], rows)[0]]
 
-    def add_layers(self, most: int, budget: Fraction) -> None:
+    def _add_layers(self, most: int, budget: Fraction) -> None:
         """Try a chain of layers, and keep as much of it as gives the least total."""
         search, ledger = self._search, self._search.ledger
         drafts: list[Draft] = []
         for stages in range(min(most, len(ledger.rows)), 0, -1):
-            left = worth_trying(search, self._error_cost)
+            left = self.worth_trying(search)
             if not left or (winner := self._choose(left, budget, stages)) is None:
                 break
             n_rows = min(search.limit, ledger.rows[winner])
@@ -78,7 +104,7 @@ class ByTotal:
                 entry["kept"] = False
                 break
             if np.isnan(entry["risk"]):
-                loss = search.examiner.losses(draft.trial)[rows]
+                loss = search.evaluator.losses(draft.trial)[rows]
                 entry["risk"] = search.sample.take(rows).mean(loss)
                 self._rank(winner, draft.trial, rows)
             self._chain.append(self._link(winner, draft.trial))

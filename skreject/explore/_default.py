@@ -15,11 +15,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import validate_data
 
 from skreject._core.bandwidth import resolve_gamma
-from skreject._core.sample import Sample
+from skreject._core.legacy import Upgradable
 from skreject._core.tables import as_array
 from skreject._core.training import TrainingSet
 from skreject._gates.gate import Verdict
-from skreject.explore._trial import Examiner
+from skreject.explore._trial import Evaluator
 from skreject.svm import KernelRejectionSVM
 from skreject.wrappers import RejectOptionClassifier
 
@@ -33,15 +33,15 @@ _MARGIN_COST = 0.3
 _PRECOMPUTED_ROWS = 2000
 
 
-class BlockScaler(TransformerMixin, BaseEstimator):
+class BlockScaler(Upgradable, TransformerMixin, BaseEstimator):
     """Standardise columns, then give each block of them the same total variance.
 
     Otherwise a candidate of one column would vanish beside a hundred observed ones.
     With a bought block, a gap gets its column's mean.
     """
 
-    #: What fills a gap in each column. Stored 0.1 models have none.
-    _means: NDArray | None = None
+    #: What fills a gap in each column, if gaps are allowed.
+    _means: NDArray | None
 
     def __init__(self, blocks: list[int]) -> None:
         self.blocks = blocks
@@ -79,6 +79,8 @@ class BlockScaler(TransformerMixin, BaseEstimator):
                 "one does. For text or missing values, pass a Pipeline with "
                 "preprocessing as estimator."
             ) from error
+        if reset:
+            self._means = None
         if reset and len(self.blocks) > 1:
             self._means = SimpleImputer(keep_empty_features=True).fit(X).statistics_
         if self._means is None or not np.isnan(X.sum()):
@@ -94,7 +96,7 @@ class BlockScaler(TransformerMixin, BaseEstimator):
 class DefaultLayer:
     """Layers that need no tuning. It offers what `GivenLayer` does."""
 
-    examiner: Examiner
+    evaluator: Evaluator
     theta: float
     #: Whether Chow's rule decides, from the machine's calibrated margins.
     calibrates: bool = False
@@ -110,11 +112,11 @@ class DefaultLayer:
             probe.set_params(kernel="precomputed")
             data = replace(data, X=rbf_kernel(X, gamma=svm.gamma), pairwise=True)
 
-        examiner, sample = self.examiner, Sample.of(data)
-        losses = partial(examiner.losses, cost=self.theta)
+        evaluator, sample = self.evaluator, data.sample
+        losses = partial(evaluator.losses, cost=self.theta)
 
         def attempt(C: float) -> Verdict:
-            return examiner.try_out(self._rejector(probe.set_params(C=C)), data)
+            return evaluator.try_out(self._rejector(probe.set_params(C=C)), data)
 
         best_C, best = _START_C, attempt(_START_C)
         for ladder in () if quick else _LADDERS:
@@ -134,20 +136,20 @@ class DefaultLayer:
     def _svm(self, X: Any) -> KernelRejectionSVM:
         gamma = _SHARPNESS * resolve_gamma("median", X, np.ones(X.shape[0]))
         svm = KernelRejectionSVM(
-            C=_START_C, gamma=gamma, random_state=self.examiner.seed
+            C=_START_C, gamma=gamma, random_state=self.evaluator.seed
         )
         if self.calibrates:
             return svm.set_params(cost=_MARGIN_COST)
-        return svm.set_params(cost=self.examiner.cost, theta=self.theta)
+        return svm.set_params(cost=self.evaluator.cost, theta=self.theta)
 
     def _rejector(self, svm: KernelRejectionSVM) -> Any:
         if not self.calibrates:
             return svm
         return RejectOptionClassifier(
             svm,
-            cost=self.examiner.cost,
+            cost=self.evaluator.cost,
             theta=self.theta,
-            cost_matrix=self.examiner.cost_matrix,
+            cost_matrix=self.evaluator.cost_matrix,
             calibration="auto",
             cv=3,
         )

@@ -15,7 +15,7 @@ from skreject._core.training import TrainingSet
 from skreject._core.warn import warn
 from skreject._gates.gate import Verdict
 from skreject.explore._default import BlockScaler
-from skreject.explore._trial import Examiner
+from skreject.explore._trial import Evaluator
 from skreject.hidden import HiddenClassClassifier
 from skreject.hidden.trials import fit_and_try, try_quickly
 
@@ -24,7 +24,7 @@ from skreject.hidden.trials import fit_and_try, try_quickly
 class LatentLayer:
     """Makes each layer a `HiddenClassClassifier`. It offers what `GivenLayer` does."""
 
-    examiner: Examiner
+    evaluator: Evaluator
 
     def tune(
         self, data: TrainingSet, blocks: list[int], *, quick: bool = False
@@ -33,19 +33,19 @@ class LatentLayer:
         layer = self.untuned(data, blocks)
         scaled = replace(data, X=layer["scale"].fit_transform(data.X))
         if quick:
-            trial = try_quickly(scaled, self.examiner.seed)
+            trial = try_quickly(scaled, self.evaluator.seed)
         else:
             trial = fit_and_try(layer["latent"], scaled)
-        return layer, self.examiner.mark([(np.arange(len(data.y)), trial)], data.y)
+        return layer, self.evaluator.mark([(np.arange(len(data.y)), trial)], data.y)
 
     def untuned(self, data: TrainingSet, blocks: list[int]) -> Any:
         # The learner's own cost may be above 1, and a layer's decides nothing.
-        model = HiddenClassClassifier(random_state=self.examiner.seed)
+        model = HiddenClassClassifier(random_state=self.evaluator.seed)
         return Pipeline([("scale", BlockScaler(blocks)), ("latent", model)])
 
 
 def latent_layer(
-    examiner: Examiner, theta: float | None, for_money: bool
+    evaluator: Evaluator, theta: float | None, for_money: bool
 ) -> LatentLayer:
     """Return the maker of latent layers, and say which settings they cannot follow."""
     if theta is not None:
@@ -55,12 +55,12 @@ def latent_layer(
             "Latent layers reject the hidden class whatever that costs, so they may "
             "miss the least total. Leave error_cost unset, or give another estimator."
         )
-    if examiner.cost_matrix is not None:
+    if evaluator.cost_matrix is not None:
         warn(
             "Latent layers take no cost_matrix, so their labels ignore it, though the "
             "ranking and the score do not. Use the default layer to heed it."
         )
-    return LatentLayer(examiner)
+    return LatentLayer(evaluator)
 
 
 def guess_columns(observed: Any, is_known: NDArray, known: Any) -> NDArray:

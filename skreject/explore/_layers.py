@@ -8,13 +8,14 @@ from typing import Any
 from numpy.typing import NDArray
 from sklearn.utils import get_tags
 
-from skreject._core.decision import final_estimator, is_rejector, refuse_veto
+from skreject._core.decision import final_estimator, is_rejector
 from skreject._core.params import refuse
+from skreject._core.parts import refuse_veto
 from skreject._core.rejector import Rejector
 from skreject._core.training import TrainingSet, is_frozen, unfitted_copy
 from skreject._core.warn import warn
 from skreject._gates.gate import Verdict
-from skreject.explore._trial import Examiner
+from skreject.explore._trial import Evaluator
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class GivenLayer:
     """Makes each layer from a template."""
 
     estimator: Any
-    examiner: Examiner
+    evaluator: Evaluator
 
     def tune(
         self, data: TrainingSet, blocks: list[int], *, quick: bool = False
@@ -30,7 +31,7 @@ class GivenLayer:
         """Return the estimator to fit on these rows, and how it does out of fold."""
         # What matters is said again by the fit that is kept.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return self.estimator, self.examiner.try_out(self.estimator, data)
+            return self.estimator, self.evaluator.try_out(self.estimator, data)
 
     def untuned(self, data: TrainingSet, blocks: list[int]) -> Any:
         """Return the estimator to fit where no out-of-fold figure is needed."""
@@ -38,7 +39,7 @@ class GivenLayer:
 
 
 def prepare_template(
-    estimator: Any, examiner: Examiner, theta: float | None, for_money: bool
+    estimator: Any, evaluator: Evaluator, theta: float | None, takes_costs: bool
 ) -> Any:
     """Return a copy of the user's layer, seeded, and with the learner's costs."""
     if isinstance(estimator, type) or not is_rejector(estimator):
@@ -57,11 +58,12 @@ def prepare_template(
         raise refuse("estimator", expected, estimator)
     seeds = [name for name in params if name.split("__")[-1] == "random_state"]
     template.set_params(
-        **{name: examiner.seed for name in seeds if params[name] is None}
+        **{name: evaluator.seed for name in seeds if params[name] is None}
     )
     layer = final_estimator(template)
-    if takes_costs := for_money or examiner.cost_matrix is not None:
-        _share_costs(layer, examiner.cost, examiner.cost_matrix)
+    _warn_of_dropped_settings(layer)
+    if takes_costs:
+        _share_costs(layer, evaluator.cost, evaluator.cost_matrix)
     if theta is not None:
         tunable = [p for p in parts if isinstance(p, Rejector) and hasattr(p, "theta")]
         for rejector in tunable:
@@ -69,8 +71,25 @@ def prepare_template(
         if not tunable:
             warn(f"theta has no effect, since {type(layer).__name__} has none.")
     elif not takes_costs:
-        _warn_of_a_forgotten_level(layer, examiner.cost)
+        _warn_of_a_forgotten_level(layer, evaluator.cost)
     return template
+
+
+def _warn_of_dropped_settings(layer: Any) -> None:
+    own = layer.get_params(deep=False)
+    name = type(layer).__name__
+    if callable(own["cost"]):
+        warn(
+            f"The {name} layers have a function for cost, but the learner chooses, "
+            "routes and scores by its own cost, which is one number. With error_cost, "
+            "cost_matrix or theta, not even the layers use the function."
+        )
+    if "max_risk" in own:
+        warn(
+            f"The {name} layers' guarantee does not hold for the learner, which sets "
+            "the first gate itself, and sends later layers other rows than they were "
+            "certified on. Put that wrapper round the whole learner."
+        )
 
 
 def _share_costs(layer: Any, cost: float, matrix: NDArray | None) -> None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from skreject._core import tables
 from skreject._core.inputs import listing
+from skreject._core.legacy import Upgradable
 from skreject._core.params import check_real, is_integer, refuse
 from skreject._core.tables import plain
 from skreject._core.warn import warn
@@ -17,7 +18,7 @@ from skreject.explore._values import check_prices
 
 
 @dataclass(frozen=True)
-class Layout:
+class Layout(Upgradable):
     """Positions in X, and what is known of each candidate by its name."""
 
     observed: list[int]
@@ -29,10 +30,10 @@ class Layout:
     labels: list[list[str]]
     #: Where each candidate's columns are in X, or None if an oracle has them.
     positions: list[list[int]] | None
-    #: Models of version 0.1 learned from an oracle's columns by position.
-    aligns_by_name: bool = False
+    #: Whether an oracle's columns are read by name, and not by position.
+    aligns_by_name: bool
     #: The name and price of each fee, and the candidates that share it.
-    fees: Sequence[tuple[Any, float, list[int]]] = ()
+    fees: Sequence[tuple[Any, float, list[int]]]
 
     def bills(self, candidates: list[int], buys: NDArray) -> NDArray:
         """Return each row's bill. `buys` marks the rows that buy each candidate."""

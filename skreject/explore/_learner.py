@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from fractions import Fraction
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -12,30 +12,26 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Bunch, Tags
 from tqdm import tqdm
 
-from skreject._core import inputs, params, training
+from skreject._core import inputs, params
+from skreject._core.buyers import Buyer, seed_for
 from skreject._core.costs import check_costs
 from skreject._core.params import optional, rule
-from skreject._core.rejector import Rejector, atomic, tags_of
-from skreject._core.tables import as_array, column_names, count_rows, headers, take_rows
+from skreject._core.rejector import Rejector, fit_method, tags_of
+from skreject._core.tables import as_array, column_names, count_rows, headers
 from skreject._core.training import TrainingSet
 from skreject._core.warn import warn
 from skreject._gates.gate import Gate, Verdict
-from skreject.cascade.costs import agreed_cost_matrix, check_error_cost, own_cost_matrix
+from skreject.cascade.costs import check_error_cost
 from skreject.explore._budget import Ledger
-from skreject.explore._by_accuracy import ByAccuracy
-from skreject.explore._by_likelihood import ByLikelihood, LatentSearch
-from skreject.explore._by_total import ByTotal, worth_trying
-from skreject.explore._default import DefaultLayer
 from skreject.explore._doubts import warn_of_doubtful_results
-from skreject.explore._latent import LatentLayer, latent_layer
-from skreject.explore._layers import GivenLayer, prepare_template
-from skreject.explore._layout import check_table, read_layout
+from skreject.explore._goal import Cascade, Goal
+from skreject.explore._layout import Layout, check_table, read_layout
 from skreject.explore._route import Route
-from skreject.explore._search import LayerMaker, Search
+from skreject.explore._search import Search
+from skreject.explore._setup import choose_goal, choose_layers, plan_budget
 from skreject.explore._source import Source
 from skreject.explore._store import CachedOracle
-from skreject.explore._trial import Examiner
-from skreject.explore._values import as_money
+from skreject.explore._trial import Evaluator
 
 
 def _check_oracle(name: str, oracle: Any) -> None:
@@ -43,7 +39,7 @@ def _check_oracle(name: str, oracle: Any) -> None:
         raise params.refuse(name, "None or a function oracle(name, ids)", oracle)
 
 
-class ExploratoryLearner(MetaEstimatorMixin, Rejector):
+class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
     """A cascade that buys features on a budget, to expose a hidden class.
 
     After Zhao, Zhang and Zhou (2021). A class that nobody knows of may hide under
@@ -245,13 +241,7 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         self.verbose = verbose
         self.random_state = random_state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        added: dict[str, Any] = dict.fromkeys(["fees", "error_cost", "cost_matrix"])
-        if "classes_" in state:
-            added |= dict.fromkeys(["cost_matrix_", "_stop_fields", "_kinds"])
-        super().__setstate__(added | {"on_missing": "raise"} | state)
-
-    @atomic
+    @fit_method
     def fit(
         self,
         X: Any,
@@ -279,185 +269,164 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         self : ExploratoryLearner
             The fitted estimator.
         """
-        params.check_parameters(self)
-        seed = self._draw_seed()
+        seed = seed_for(self, self.random_state)
         source, data = self._read(X, y, sample_weight, groups)
         self._set_classes(np.unique(data.y))
-        self.cost_matrix_ = self._agree_on_costs()
-        examiner = Examiner(self.classes_, self.cost, self.cost_matrix_, seed)
-        maker, layout = self._layer_maker(examiner), source.layout
-        free = np.array([*map(source.is_free, range(len(layout.names)))])
-        ledger = Ledger(layout, data, source.keys, free, np.random.default_rng(seed))
-        search = (LatentSearch if isinstance(maker, LatentLayer) else Search)(
-            source, data, ledger, maker, self.strategy, self.selection, self.n_jobs
-        )
-        budget, n_more = self._plan_budget(search)
-        with tqdm(
-            total=float(budget),
-            desc="spent",
-            unit="",
-            unit_scale=True,
-            disable=not self.verbose,
-        ) as bar:
-            search.report = bar.update
-            self._build_layers(search, n_more, budget)
-        warn_of_doubtful_results(source, ledger, data.y)
-        self._selected = search.selected
-        self.selected_ = [layout.names[candidate] for candidate in search.selected]
-        self._kinds = [source.kinds[candidate] for candidate in search.selected]
-        self.budget_, self.spent_ = float(budget), float(ledger.spent)
-        if isinstance(search, LatentSearch):
-            last = self.layers_[-1][-1]
-            self.evidence_, self.found_ = last.evidence_, last.found_
-            self.hidden_proba_ = np.full(count_rows(X), np.nan)
-            self.hidden_proba_[source.row_numbers] = search.hidden_proba(self.layers_)
-        return self
 
-    def _draw_seed(self) -> int:
-        state, oracle = self.random_state, self.oracle
-        is_late = isinstance(oracle, CachedOracle) and oracle.oracle is None
-        if is_late and not (state is None or params.is_integer(state)):
-            hint = "Or else each repeat of fit would order other rows."
-            expected = "None or an integer for a lab that answers later"
-            raise params.refuse("random_state", expected, state, hint)
-        return params.draw_seed(0 if state is None and oracle is not None else state)
+        goal = choose_goal(self.estimator, self.accept_accuracy, self.error_cost)
+        matrix = goal.cost_matrix(self.cost_matrix, self.estimator, self.classes_)
+        check_costs(self.cost, matrix)
+        self.cost_matrix_ = matrix
+
+        search = self._begin_search(source, data, goal, seed)
+        budget, n_more = plan_budget(
+            search, goal, self.budget, self.budget_ratio, self.max_layers
+        )
+        style = {"desc": "spent", "unit": "", "unit_scale": True}
+        with tqdm(total=float(budget), disable=not self.verbose, **style) as bar:
+            search.report = bar.update
+            cascade = goal.build(search, n_more, budget)
+        warn_of_doubtful_results(source, search.ledger, data.y)
+
+        self._keep(cascade, search)
+        self.budget_ = float(budget)
+        for name, value in search.findings(cascade.layers, count_rows(X)).items():
+            setattr(self, name, value)
+        return self
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, groups: Any
     ) -> tuple[Source, TrainingSet]:
         """Check the arguments of `fit`, and return the rows that have any weight."""
-        oracle, in_X = self.oracle, self.oracle is None
-        if not in_X and self.id_column is None:
+        self._layout = self._read_layout(X)
+        X = check_table(X)
+        inputs.validate_input(self, X, reset=True)
+        data = TrainingSet.read(X, y, sample_weight, groups)
+        if data.weights is not None and self.estimator is None:
+            # The default layer's C assumes weights of about 1.
+            mean_weight = data.weights[data.weights > 0].mean()
+            data = replace(data, weights=data.weights / mean_weight)
+        rows = np.flatnonzero(data.row_weights)
+        if len(rows) < len(data.y):
+            data = data.subset(rows)
+        inputs.require_two_classes(np.unique(data.y))
+
+        # Beside an oracle, a frame may hold some results already.
+        held = data.X if headers(X) and self.oracle is not None else None
+        source = Source(data.X, self._layout, self.oracle, self.on_missing, held)
+        source.row_numbers = rows
+        return source, replace(data, X=None, whole_y=None)
+
+    def _read_layout(self, X: Any) -> Layout:
+        oracle = self.oracle
+        if oracle is not None and self.id_column is None:
             hint = "A frame's index does not survive serving, so ids travel in X."
             raise params.refuse("id_column", "set with an oracle", None, hint)
-        self._layout = layout = read_layout(
-            X, self.candidates, self.prices, self.fees, self.id_column, in_X=in_X
+        layout = read_layout(
+            X,
+            self.candidates,
+            self.prices,
+            self.fees,
+            self.id_column,
+            in_X=oracle is None,
         )
-        if (
-            isinstance(oracle, CachedOracle)
-            and (oracle.prices or oracle.max_spend is not None)
-            and not layout.has_prices(oracle.prices)
-        ):
-            warn(
-                "The learner and its CachedOracle have different prices, so budget is "
-                "not in the units that the oracle counts. Give both the same prices."
-            )
-        inputs.validate_input(self, X := check_table(X), reset=True)
-        n_rows = X.shape[0]
-        y = inputs.check_target(y, n_rows)
-        weights = inputs.check_weights(sample_weight, n_rows)
-        if weights is not None and self.estimator is None:
-            weights = weights / weights[weights > 0].mean()  # Its C assumes this.
-        data = TrainingSet(None, y, weights, training.check_groups(groups, n_rows))
-        training.warn_of_few_groups(data.groups)
-        if len(rows := np.flatnonzero(data.row_weights)) < n_rows:
-            X, data = take_rows(X, rows), data.subset_with(None, rows)
-            data = replace(data, whole_y=None)
-        inputs.require_two_classes(np.unique(data.y))
-        extra = X if headers(X) and not in_X else None
-        source = Source(X, layout, oracle, self.on_missing, extra)
-        source.row_numbers = rows
-        return source, data
-
-    def _agree_on_costs(self) -> NDArray | None:
-        """Check the costs, and return the cost matrix that the learner counts by."""
-        layers = [self.estimator]
-        if self.error_cost is None and self.cost_matrix is None:
-            layers = []
-            if own_cost_matrix(self.estimator) is not None:
+        if isinstance(oracle, CachedOracle):
+            counts_money = oracle.prices or oracle.max_spend is not None
+            if counts_money and not layout.has_prices(oracle.prices):
                 warn(
-                    "The layers have a cost_matrix and the learner has none, so its "
-                    "first gate, its choice of candidates and its score count all "
-                    "errors alike. Set cost_matrix or error_cost on the learner."
+                    "The learner and its CachedOracle have different prices, so budget "
+                    "is not in the units that the oracle counts. Give both the same "
+                    "prices."
                 )
-        matrix = agreed_cost_matrix(self.cost_matrix, layers, self.classes_)
-        check_costs(self.cost, matrix)
-        return matrix
+        return layout
 
-    def _layer_maker(self, examiner: Examiner) -> LayerMaker:
-        for_money = self.error_cost is not None
-        if isinstance(self.estimator, str):
-            params.check_option("estimator", self.estimator, ("latent",))
-            return latent_layer(examiner, self.theta, for_money)
-        if self.estimator is not None:
-            layer = prepare_template(self.estimator, examiner, self.theta, for_money)
-            return GivenLayer(layer, examiner)
-        if for_money or examiner.cost_matrix is not None:
-            theta = self.cost if self.theta is None else self.theta
-            return DefaultLayer(examiner, theta, calibrates=True)
-        return DefaultLayer(examiner, params.check_hinge_level(self.cost, self.theta))
-
-    def _plan_budget(self, search: Search) -> tuple[Fraction, int]:
-        """Return the budget, and how many layers it may add to the first."""
-        ledger = search.ledger
-        budget = as_money(self.budget_ratio) * ledger.full_price * len(ledger.order)
-        if self.budget is not None:
-            budget = as_money(self.budget)
-        candidates = list(range(len(ledger.rows)))
-        if self.error_cost is not None:
-            candidates = worth_trying(search, self.error_cost)
-        if self.max_layers == 1 or not candidates:
-            return budget, 0
-        if budget >= (least := search.schedule(candidates).least_budget):
-            return budget, self.max_layers - 1
-        problem = (
-            f"too small for one round, which tries each candidate on {ledger.fewest} "
-            f"rows. The least budget is {float(least):.15g}."
+    def _begin_search(
+        self, source: Source, data: TrainingSet, goal: Goal, seed: int
+    ) -> Search:
+        evaluator = Evaluator(self.classes_, self.cost, self.cost_matrix_, seed)
+        maker, search_type = choose_layers(self.estimator, self.theta, goal, evaluator)
+        candidates = range(len(source.layout.names))
+        is_free = np.array([source.is_free(candidate) for candidate in candidates])
+        rng = np.random.default_rng(seed)
+        ledger = Ledger(source.layout, data, source.keys, is_free, rng)
+        return search_type(
+            source, data, ledger, maker, self.strategy, self.selection, self.n_jobs
         )
-        if self.budget is not None:
-            raise ValueError(f"budget={self.budget} is {problem}")
-        warn(
-            f"budget_ratio={self.budget_ratio} gives a budget of {float(budget):g}, "
-            f"{problem} Nothing is bought, and there is one layer."
-        )
-        return budget, 0
 
-    def _build_layers(self, search: Search, n_more: int, budget: Fraction) -> None:
-        self.threshold_ = self._stop_fields = None
-        if self.error_cost is None:
-            strict = (
-                ByLikelihood(search, self.accept_accuracy)
-                if isinstance(search, LatentSearch)
-                else ByAccuracy(search, self.accept_accuracy)
-            )
-            if n_more:
-                strict.add_layers(n_more, budget)
-            strict.warn_if_gate_is_shut()
-            if strict.gate is not None:
-                self._gate = strict.gate
-            self.layers_, self.history_ = strict.layers, search.history_table()
-            return
-        thrifty = ByTotal(search, self.error_cost)
-        thrifty.add_layers(n_more, budget)
-        self._stop_fields = [gate._asdict() for gate in thrifty.stops]
-        if search.selected:
-            self.threshold_ = thrifty.stops[0].threshold
-        self.layers_, self.history_ = thrifty.layers, search.history_table(total=float)
+    def _keep(self, cascade: Cascade, search: Search) -> None:
+        """Store the layers, their gates, and the candidates that they see."""
+        self.layers_ = cascade.layers
+        self.history_ = cascade.history
+        self.spent_ = float(search.ledger.spent)
+        self._selected = search.selected
+        self.selected_ = [self._layout.names[each] for each in search.selected]
+        self._kinds = [search.source.kinds[each] for each in search.selected]
+        self.threshold_ = None
+        self._stop_fields = None
+        if cascade.first_gate is not None:
+            self._gate = cascade.first_gate
+        if cascade.stops is not None:
+            self._stop_fields = [gate._asdict() for gate in cascade.stops]
+            if search.selected:
+                self.threshold_ = cascade.stops[0].threshold
 
     def _route(self, X: Any, *, may_buy: bool = True) -> Route:
         """Check X, and return its way through the layers."""
         self._check_fitted()
-        X, layout, extra = check_table(X), self._layout, None
-        fitted = list(getattr(self, "feature_names_in_", ()))
-        names: list[str] = []
+        source = self._open_request(X, self.oracle if may_buy else None)
+        stops = [Gate(**fields) for fields in self._stop_fields or ()]
+        first_gate = None if stops or self.threshold_ is None else self._gate
+        return Route(
+            source, self.classes_, self.layers_, self._selected, first_gate, stops
+        )
+
+    def _open_request(self, X: Any, oracle: Any) -> Source:
+        X = check_table(X)
+        layout = self._layout
+        fitted_names = list(getattr(self, "feature_names_in_", ()))
+        held = None
+        required: list[str] = []
         if headers(X) and layout.positions is None:
-            extra, (X, layout, names) = X, layout.split_request(X, fitted)
-        expected = SimpleNamespace(feature_names_in_=np.array(names, dtype=object))
-        if not (names and inputs.check_columns(expected, X)):
+            # The frame may hold any of the oracle's columns, anywhere.
+            held = X
+            X, layout, required = layout.split_request(X, fitted_names)
+        expected = SimpleNamespace(feature_names_in_=np.array(required, dtype=object))
+        if not (required and inputs.check_columns(expected, X)):
             inputs.validate_input(self, X, reset=False)
-        if column_names(X) and not fitted:
+        if column_names(X) and not fitted_names:
             X = as_array(X)
-        oracle = self.oracle if may_buy else None
-        source = Source(X, layout, oracle, self.on_missing, extra)
-        numbers: Any = [["number"] * len(layout.labels[c]) for c in self._selected]
-        source.kinds = dict(zip(self._selected, self._kinds or numbers, strict=True))
+
+        source = Source(X, layout, oracle, self.on_missing, held)
+        all_numbers: Any = [["number"] * len(layout.labels[c]) for c in self._selected]
+        source.kinds = dict(
+            zip(self._selected, self._kinds or all_numbers, strict=True)
+        )
         source.is_fitted = True
-        stops = [Gate(**gate) for gate in self._stop_fields or ()]
-        gate = None if stops or self.threshold_ is None else self._gate
-        return Route(source, self.classes_, self.layers_, self._selected, gate, stops)
+        return source
+
+    @property
+    def _spends(self) -> bool:
+        return self.error_cost is not None
+
+    def _waits_for_answers(self) -> bool:
+        return isinstance(self.oracle, CachedOracle) and self.oracle.oracle is None
+
+    def _oracle_with_store(self, path: Path) -> Any:
+        if isinstance(self.oracle, CachedOracle) or not callable(self.oracle):
+            return self.oracle
+        return CachedOracle(self.oracle, path)
+
+    def _columns_for_sale(self) -> list[str]:
+        if self._layout.positions is not None:
+            return []
+        return [label for labels in self._layout.labels for label in labels]
 
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
-        return self._route(X).decide()[0]
+        route = self._route(X)
+        verdict, layer = route.decide()
+        if self.error_cost is not None and not quick:
+            verdict.outlay = route.bills(layer) / self.error_cost
+        return verdict
 
     def required_features(self, X: Any) -> NDArray:
         """Return the candidate to buy next for each row. This buys nothing.
@@ -497,30 +466,6 @@ class ExploratoryLearner(MetaEstimatorMixin, Rejector):
         route = self._route(X)
         layer = route.depths()
         return Bunch(layer=layer, spend=route.bills(layer))
-
-    def score(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> float:
-        """Return one minus the rejection risk, and with `error_cost` less the spend.
-
-        Parameters
-        ----------
-        X : {array-like, frame, sparse matrix} of shape (n_samples, n_features)
-            The rows, as for `predict`.
-        y : array-like of shape (n_samples,)
-            The true labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row.
-
-        Returns
-        -------
-        score : float
-            ``1 - rejection risk - spend / error_cost``. Higher is better.
-        """
-        route = self._route(X)
-        verdict, layer = route.decide()
-        outlay = route.bills(layer) / self.error_cost if self.error_cost else 0.0
-        return self._score(X, verdict, y, sample_weight, outlay)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
 from skreject._core.decision import final_estimator
-from skreject._core.sample import Sample
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._gates.gate import Verdict
+from skreject._gates.sample import Sample
 from skreject.explore._budget import Ledger, Schedule
 from skreject.explore._default import DefaultLayer
 from skreject.explore._latent import LatentLayer
 from skreject.explore._layers import GivenLayer
 from skreject.explore._source import Source
-from skreject.explore._trial import Examiner
+from skreject.explore._trial import Evaluator
 from skreject.explore._values import PurchaseError
 
 _HISTORY_COLUMNS: dict[str, type] = {
@@ -77,12 +77,12 @@ class Search:
     history: list[dict[str, Any]] = field(default_factory=list)
 
     @property
-    def examiner(self) -> Examiner:
-        return self.maker.examiner
+    def evaluator(self) -> Evaluator:
+        return self.maker.evaluator
 
     @property
     def sample(self) -> Sample:
-        return Sample.of(self.data)
+        return self.data.sample
 
     @property
     def limit(self) -> int:
@@ -95,6 +95,10 @@ class Search:
             column: np.array([entry[column] for entry in self.history], dtype=dtype)
             for column, dtype in (_HISTORY_COLUMNS | more).items()
         }
+
+    def findings(self, layers: list[Any], n_rows: int) -> dict[str, Any]:
+        """Return any fitted attributes that only this kind of layer gives a learner."""
+        return {}
 
     def entry(self, candidate: int) -> dict[str, Any]:
         """Return a candidate's latest entry in the history."""
@@ -116,7 +120,7 @@ class Search:
         if (batch := self.batch(candidates, n_rows)) is None:
             return None
         estimator, trial = self.maker.tune(batch.data, batch.blocks)
-        trial = self.examiner.mark([(batch.rows, trial)], self.data.y)
+        trial = self.evaluator.mark([(batch.rows, trial)], self.data.y)
         return Draft(estimator, batch.data, trial)
 
     def first_layer(self) -> tuple[Any, Verdict]:
@@ -155,7 +159,7 @@ class Search:
             for candidate, entry, trial in zip(
                 active, entries, self._try(active, n_rows), strict=True
             ):
-                loss = self.examiner.losses(trial)[rows]
+                loss = self.evaluator.losses(trial)[rows]
                 entry["risk"] = self.sample.take(rows).mean(loss)
                 merit = ranker(candidate, trial, rows) if ranker else [entry["risk"]]
                 # Of equals, the cheaper candidate is better.
@@ -199,7 +203,7 @@ class Search:
             )
             for c, batch in zip(candidates, batches, strict=True)
         )
-        return [self.examiner.mark(parts, self.data.y) for parts in trials]
+        return [self.evaluator.mark(parts, self.data.y) for parts in trials]
 
     def _excuse(self, candidate: int, n_rows: int) -> ValueError:
         """Return the error to raise if the layer fails with this candidate."""
@@ -232,6 +236,6 @@ def _try_one(
             return [(rows, maker.tune(data, blocks, quick=True)[1])]
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             layer = maker.untuned(data, blocks)
-            return [(rows, maker.examiner.try_out(layer, data, in_training=True))]
+            return [(rows, maker.evaluator.try_out(layer, data, in_training=True))]
     except ValueError as error:
         raise type(excuse)(f"{excuse} {error}") from error

@@ -26,7 +26,7 @@ def ask_layer(classes: NDArray, layer: Any, X: Any) -> Verdict:
 
 
 @dataclass(frozen=True)
-class Examiner:
+class Evaluator:
     """What all trials of one fit have in common."""
 
     classes: NDArray

@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.utils import Tags
 
-from skreject._core import inputs, params, training
+from skreject._core import inputs, params
 from skreject._core.blas import one_blas_thread
-from skreject._core.rejector import Rejector, atomic
+from skreject._core.rejector import Rejector, fit_method
 from skreject._core.tables import without_duplicates
 from skreject._core.training import TrainingSet
 from skreject._gates.gate import Gate, Rating, Verdict
@@ -30,7 +30,7 @@ def _check_setting(name: str, value: Any) -> None:
         params.check_positive(name, value)
 
 
-def judge(states: NDArray, emission: NDArray) -> Verdict:
+def decide_from_states(states: NDArray, emission: NDArray) -> Verdict:
     """Decide on rows, from each one's probabilities of the states."""
     proba, known, hidden = states @ emission, states[:, :-1].max(axis=1), states[:, -1]
     confidence = np.where(known >= hidden, known, known - hidden)
@@ -120,7 +120,7 @@ class HiddenClassClassifier(Rejector):
         self.reject_label = reject_label
         self.random_state = random_state
 
-    @atomic
+    @fit_method
     def fit(
         self,
         X: Any,
@@ -147,29 +147,24 @@ class HiddenClassClassifier(Rejector):
         self : HiddenClassClassifier
             The fitted estimator.
         """
-        self._fit(X, y, sample_weight, groups)
-        training.warn_of_few_groups(
-            training.check_groups(groups, len(self.hidden_proba_))
-        )
+        self._fit(TrainingSet.read(self._read(X, reset=True), y, sample_weight, groups))
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Mixture:
-        params.check_parameters(self)
+    def _fit(self, whole: TrainingSet) -> Mixture:
         seed = params.draw_seed(0 if self.random_state is None else self.random_state)
-        X = self._read(X, reset=True)
-        y = inputs.check_target(y, n_rows := X.shape[0])
-        weights = inputs.check_weights(sample_weight, n_rows)
-        data = TrainingSet(X, y, weights, training.check_groups(groups, n_rows))
-        if not (counts := data.row_weights > 0).all():
-            data = data.subset(np.flatnonzero(counts))
+        X = whole.X
+        y = whole.y
+        counts = whole.row_weights > 0
+        data = whole if counts.all() else whole.subset(np.flatnonzero(counts))
+        classes = np.unique(data.y)
         where = "y" if counts.all() else "y, without the rows of zero weight,"
-        inputs.require_two_classes(classes := np.unique(data.y), where)
+        inputs.require_two_classes(classes, where)
 
         self._set_classes(classes, also_avoid=np.unique(y))
         # On small matrices, the threads of NumPy and of SciPy only hinder each other.
         with one_blas_thread() if len(data.y) <= EXACT_ROWS else nullcontext():
             mixture = self._learn(Study(data, seed))
-        self.hidden_proba_ = np.empty(n_rows)
+        self.hidden_proba_ = np.empty(len(y))
         self.hidden_proba_[counts] = mixture.posterior[-1]
         if not counts.all():
             self.hidden_proba_[~counts] = self._given_labels(X[~counts], y[~counts])
@@ -207,7 +202,9 @@ class HiddenClassClassifier(Rejector):
 
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
         self._check_fitted()
-        return judge(self._states(self._read(X, reset=False)), self._emission)
+        return decide_from_states(
+            self._states(self._read(X, reset=False)), self._emission
+        )
 
     def predict_hidden_proba(self, X: Any) -> NDArray:
         """Return the probability that each row is of the hidden class.

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from skreject._core.sample import Sample
+from skreject._gates.sample import Sample
 
 _FOLDS = 8
 _ROUNDS, _SETTLING_ROUNDS = 8, 4

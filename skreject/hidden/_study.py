@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtri, stdtr
 
-from skreject._core.sample import Sample
 from skreject._core.training import TrainingSet, effective_count
+from skreject._gates.sample import Sample
 from skreject.hidden._mixture import Labels, Mixture, Smoothed
 from skreject.hidden._ridge import EXACT_ROWS, Exact, Landmarks, leave_out
 
@@ -33,7 +33,7 @@ class Study:
                 f"With {len(classes):,} classes the limit is {most:,} rows, but X has "
                 f"{len(codes):,}. Fit on a sample, or merge classes."
             )
-        weight, group = Sample.of(data)
+        weight, group = data.sample
         weight, group = weight / weight.mean(), np.unique(group, return_inverse=True)[1]
         if not group.any():
             raise ValueError("groups has 1 group, so no row can be held out. Omit it.")
@@ -102,10 +102,10 @@ class Study:
 
 def _as_z_score(gain: NDArray, sample: Sample) -> float:
     """Return a mean gain in log-likelihood, in standard errors that can be trusted."""
-    mean, error = sample.mean(gain), sample.standard_error(gain)
+    mean = sample.mean(gain)
     # Models that hardly differ give a tiny error, so z errors need a gain of z² too.
     ratio = min(
-        abs(mean) / max(error, 1e-12),
+        abs(sample.z_score(gain)),
         np.sqrt(abs(mean) * effective_count(sample.weight)),
     )
     # From a few groups, the error is itself unsure: Student's t allows for that.

@@ -16,6 +16,7 @@ from skreject._core.costs import (
 )
 from skreject._core.decision import unwrap, verdict_of
 from skreject._core.inputs import check_weights
+from skreject._core.legacy import Upgradable
 from skreject._core.loss import answer_loss, check_truth
 from skreject._core.params import (
     ParameterError,
@@ -44,9 +45,9 @@ _OVER_THRESHOLDS: dict[str, tuple[int, Callable[..., float]]] = {
 _METRICS = _AT_THE_GATE | _OVER_THRESHOLDS
 
 
-class _RejectionScorer:
-    #: Further metadata, by the metric's name for it. None in a stored 0.1 scorer.
-    _requests: dict[str, bool | str | None] | None = None
+class _RejectionScorer(Upgradable):
+    #: Further metadata, by the metric's name for it.
+    _requests: dict[str, bool | str | None]
 
     def __init__(self, metric: Any, sign: int, kwargs: dict[str, Any]) -> None:
         self._metric = metric
@@ -113,13 +114,13 @@ class _RejectionScorer:
     def set_score_request(self, **requests: bool | str | None) -> Self:
         """Say whether, or under which name, routed metadata reaches the metric."""
         self._weight_request = requests.pop("sample_weight", self._weight_request)
-        self._requests = (self._requests or {}) | requests
+        self._requests = self._requests | requests
         return self
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Return the metadata that this scorer asks for."""
         request = MetadataRequest(owner=repr(self))
-        requests = {"sample_weight": self._weight_request} | (self._requests or {})
+        requests = {"sample_weight": self._weight_request} | self._requests
         for name, alias in requests.items():
             request.score.add_request(param=name, alias=alias)
         return request

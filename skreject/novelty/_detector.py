@@ -10,7 +10,7 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from skreject._core import inputs, params, tables
-from skreject._core.rejector import atomic
+from skreject._core.rejector import fit_method
 from skreject.novelty._columns import Categories, Cells, Column, describe
 from skreject.novelty._copies import without_copies
 from skreject.novelty._neighbours import SAME, Neighbours
@@ -80,7 +80,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         self.contamination = contamination
         self.random_state = random_state
 
-    @atomic
+    @fit_method
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what ordinary rows are like.
 
@@ -96,7 +96,6 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         self : NoveltyDetector
             The fitted estimator.
         """
-        params.check_parameters(self)
         rng = np.random.default_rng(params.draw_seed(self.random_state))
         X = self._check(X, reset=True)
         n_rows, n_columns = X.shape

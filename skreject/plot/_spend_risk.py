@@ -6,12 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core import inputs, params, training
+from skreject._core import params, training
 from skreject._core.decision import descend, verdict_of
 from skreject._core.folds import out_of_fold
 from skreject._core.loss import answer_loss, rejection_loss
 from skreject._core.splits import check_folds, shuffled_folds
-from skreject._core.tables import count_rows
 from skreject._core.training import TrainingSet
 from skreject.cascade import CascadeClassifier
 from skreject.cascade.costs import check_error_cost
@@ -129,13 +128,7 @@ class SpendRiskDisplay:
             raise params.refuse("error_costs", "one or more numbers", error_costs)
         costs = [check_error_cost("error_costs", c) for c in np.ravel(error_costs)]
         check_folds("cv", cv)
-        n_rows = count_rows(X)
-        data = TrainingSet(
-            X,
-            inputs.check_target(y, n_rows),
-            inputs.check_weights(sample_weight, n_rows),
-            training.check_groups(groups, n_rows),
-        )
+        data = TrainingSet.read(X, y, sample_weight, groups, to_split=False)
         folds = shuffled_folds(cv, data, np.random.default_rng(0))
         points = []
         for error_cost in (costs := sorted(set(costs))):

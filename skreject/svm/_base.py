@@ -10,9 +10,10 @@ from sklearn.utils import Tags
 
 from skreject._core import params
 from skreject._core.bandwidth import resolve_gamma
-from skreject._core.inputs import check_target, is_plain_request
+from skreject._core.inputs import is_plain_request
 from skreject._core.params import optional, rule
-from skreject._core.rejector import Rejector, atomic
+from skreject._core.rejector import Rejector, fit_method
+from skreject._core.training import TrainingSet
 from skreject._core.warn import warn
 from skreject._gates.gate import Gate, Rating, Verdict
 from skreject.svm import _inputs, _reference
@@ -63,6 +64,9 @@ class KernelMachine(Rejector):
     verbose: int
     random_state: Any
 
+    def _check_combinations(self) -> None:
+        params.check_hinge_level(self.cost, self.theta)
+
     def _loss(self, theta: float) -> Loss:
         raise NotImplementedError
 
@@ -70,7 +74,7 @@ class KernelMachine(Rejector):
         """Return codes and confidences, from a column of each function a problem."""
         raise NotImplementedError
 
-    @atomic
+    @fit_method
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the machine: one problem for two classes, else one for each class.
 
@@ -88,13 +92,14 @@ class KernelMachine(Rejector):
         self : object
             The fitted estimator.
         """
-        self.theta_ = params.check_hinge_level(self.cost, self.theta)
-        params.check_parameters(self)
-        loss, seed = self._loss(self.theta_), _inputs.draw_seed(self)
+        self.theta_ = float(self.cost if self.theta is None else self.theta)
+        loss = self._loss(self.theta_)
+        seed = _inputs.draw_seed(self)
         X = _inputs.read_rows(self, X, reset=True)
-        y = check_target(y, X.shape[0])
-        classes, codes = np.unique(y, return_inverse=True)
-        given, weights = _inputs.read_weights(y, sample_weight, self.class_weight)
+        data = TrainingSet.read(X, y, sample_weight, None)
+        classes, codes = np.unique(data.y, return_inverse=True)
+        given = data.row_weights
+        weights = _inputs.with_class_weights(data, self.class_weight)
         rows = np.flatnonzero(weights)
         if self.solver == "cvxopt":
             _reference.check_usable(len(rows))
@@ -103,7 +108,8 @@ class KernelMachine(Rejector):
         # Imported here, so that loading a model and answering it never import numba.
         from skreject.svm._training import Options, train
 
-        kernel, options = self._fit_kernel(X, given[rows]), Options.of(self, seed)
+        kernel = self._fit_kernel(X, given[rows])
+        options = Options.of(self, seed)
         result = train(kernel, X, problems, self._n_functions, options)
         solutions, support, self._functions, definite = result
         self.support_ = rows[support]

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import compute_class_weight
 
 from skreject._core import params
-from skreject._core.inputs import check_weights, require_two_classes, validate_input
+from skreject._core.inputs import require_two_classes, validate_input
 from skreject._core.tables import as_array, without_duplicates
+from skreject._core.training import TrainingSet
 from skreject.svm._problem import Loss, Problem
 
 KERNELS_WITH_GAMMA = ("rbf", "poly", "sigmoid")
@@ -60,13 +61,11 @@ def read_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     return X
 
 
-def read_weights(
-    y: NDArray, sample_weight: ArrayLike | None, class_weight: Any
-) -> tuple[NDArray, NDArray]:
-    """Return each row's own weight, and that times its class's."""
+def with_class_weights(data: TrainingSet, class_weight: Any) -> NDArray:
+    """Return each row's own weight times its class's."""
+    y = data.y
+    given = data.row_weights
     classes, codes = np.unique(y, return_inverse=True)
-    given = check_weights(sample_weight, len(y))
-    given = np.ones(len(y)) if given is None else given
     if isinstance(class_weight, Mapping):
         class_weight = dict(class_weight)
     with np.errstate(divide="ignore"):  # A class may have no weight at all.
@@ -76,7 +75,7 @@ def read_weights(
     weights = given * np.where(np.isfinite(by_class), by_class, 0.0)[codes]
     where = "y" if weights.all() else "y, without the rows of zero weight,"
     require_two_classes(np.unique(y[weights > 0]), where)
-    return given, weights
+    return weights
 
 
 def training_rows(X: Any, rows: NDArray, kernel: Any) -> Any:

@@ -1,6 +1,7 @@
 """The rejection SVM that chooses its own settings and threshold."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any, Self
@@ -12,12 +13,11 @@ from sklearn.utils import Tags
 
 from skreject._core import params
 from skreject._core.bandwidth import resolve_gamma
-from skreject._core.inputs import check_target
 from skreject._core.loss import rejection_loss
 from skreject._core.params import optional
-from skreject._core.rejector import Rejector, atomic
+from skreject._core.rejector import Rejector, fit_method
 from skreject._core.splits import Split, check_folds, deal_folds, make_folds
-from skreject._core.training import TrainingSet, check_groups, warn_of_few_groups
+from skreject._core.training import TrainingSet
 from skreject._core.warn import warn
 from skreject._gates.gate import Gate, Rating, Verdict
 from skreject._gates.margin import by_margin
@@ -174,7 +174,7 @@ class KernelRejectionSVMCV(Rejector):
         self.verbose = verbose
         self.random_state = random_state
 
-    @atomic
+    @fit_method
     def fit(
         self,
         X: Any,
@@ -200,17 +200,13 @@ class KernelRejectionSVMCV(Rejector):
         self : object
             The fitted estimator.
         """
-        params.check_parameters(self)
         seed = _inputs.draw_seed(self)
         rows = _inputs.read_rows(self, X, reset=True)
-        y = check_target(y, rows.shape[0])
-        given, weights = _inputs.read_weights(y, sample_weight, self.class_weight)
-        groups = check_groups(groups, len(y))
-        warn_of_few_groups(groups)
-        self._set_classes(np.unique(y))
-        data = TrainingSet(
-            rows, y, weights, groups, pairwise=self.kernel == "precomputed"
-        )
+        data = TrainingSet.read(rows, y, sample_weight, groups)
+        given = data.row_weights
+        weights = _inputs.with_class_weights(data, self.class_weight)
+        data = replace(data, weights=weights, pairwise=self.kernel == "precomputed")
+        self._set_classes(np.unique(data.y))
         machine = KernelRejectionSVM(
             cost=self.cost,
             kernel=self.kernel,
@@ -224,22 +220,19 @@ class KernelRejectionSVMCV(Rejector):
         # Imported here, so that loading a model and answering it never import numba.
         from skreject.svm._path import rate_grid
 
-        grid, folds = (
-            self._grid(rows, given * (weights > 0), weights),
-            self._folds(data, seed),
-        )
+        grid = self._grid(rows, given * (weights > 0), weights)
+        folds = self._folds(data, seed)
         ratings = rate_grid(machine, grid, data, folds, seed)
         settings = [
             dict(zip(grid, each, strict=True)) for each in product(*grid.values())
         ]
-        chosen = self._choose(settings, ratings)
-        self.C_, self.gamma_, self.theta_ = (
-            chosen["C"],
-            chosen["gamma"],
-            chosen["theta"],
-        )
+        tested = np.concatenate([test for _, test in folds])
+        chosen = self._choose(settings, ratings, data.sample.group[tested])
+        self.C_ = chosen["C"]
+        self.gamma_ = chosen["gamma"]
+        self.theta_ = chosen["theta"]
         machine.set_params(**chosen | {"gamma": self.gamma_ or "scale"})
-        self.best_estimator_ = machine.fit(X, y, sample_weight)
+        self.best_estimator_ = machine.fit(X, data.y, sample_weight)
         return self
 
     def _grid(self, X: Any, given: NDArray, weights: NDArray) -> dict[str, list[Any]]:
@@ -272,12 +265,12 @@ class KernelRejectionSVMCV(Rejector):
         return folds
 
     def _choose(
-        self, settings: list[dict[str, Any]], ratings: Iterable[Rating]
+        self, settings: list[dict[str, Any]], ratings: Iterable[Rating], groups: NDArray
     ) -> dict[str, Any]:
         """Set `cv_results_` and the gate, and return the best setting."""
         table = []
         for rating in ratings:
-            gate, chance = by_margin(rating, self.cost)
+            gate, chance = by_margin(rating, self.cost, groups)
             loss = rejection_loss(rating.wrong, chance, self.cost)
             outcomes = gate.apply(rating).accepted, 1 - loss
             table.append([gate.threshold, *np.average(outcomes, 1, rating.weight)])

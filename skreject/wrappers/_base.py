@@ -1,44 +1,34 @@
-"""What the three wrappers share."""
+"""A wrapper is a `Rater`, which rates each row, and a gate, which decides on it."""
 
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import MetaEstimatorMixin
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags, metadata_routing
 from sklearn.utils.metaestimators import available_if
 
 from skreject._core import inputs, training
+from skreject._core.buyers import buyers_in, buying_once, seed_for
 from skreject._core.costs import or_function
-from skreject._core.decision import has_veto
+from skreject._core.diagnosis import warn_of_a_bad_ranking
 from skreject._core.loss import positions_in
 from skreject._core.params import check_cost, check_parameters, refuse
-from skreject._core.precomputed import stated_confidence, states_confidence
-from skreject._core.rejector import Rejector, tags_of
-from skreject._core.tables import count_rows, take_columns
-from skreject._core.training import TrainingSet, fit_clone
-from skreject._gates.gate import Rating, Verdict
+from skreject._core.parts import spends_anywhere
+from skreject._core.rejector import Rejector, fit_method, tags_of
+from skreject._core.rows import on_rows
+from skreject._core.subgroups import read_subgroups
+from skreject._core.tables import count_rows
+from skreject._core.training import TrainingSet
+from skreject._core.warn import warn
+from skreject._gates.gate import Gate, Rating, Verdict
 from skreject.wrappers import _veto
-from skreject.wrappers._confidence import NAMED_CONFIDENCES, rate, require_scores
+from skreject.wrappers._confidence import NAMED_CONFIDENCES
 from skreject.wrappers._learned import LearnedConfidence
-
-
-def fit_pair(
-    fit: Callable[[TrainingSet], Any], confidence: Any, data: TrainingSet
-) -> tuple[Any, Any]:
-    """Fit a classifier and, if it is learned, the confidence that goes with it."""
-    classifier = fit(data)
-    if not hasattr(classifier, "classes_"):
-        expected = "a classifier, with classes_ once fitted"
-        raise refuse("estimator", expected, classifier)
-    require_scores(classifier, confidence)
-    if isinstance(confidence, LearnedConfidence):
-        confidence = training.unfitted_copy(confidence)._fit(classifier, fit, data)
-    return classifier, confidence
+from skreject.wrappers._rater import Rater
 
 
 def _check_confidence(name: str, confidence: Any) -> None:
@@ -51,7 +41,10 @@ def _check_confidence(name: str, confidence: Any) -> None:
 
 
 class Wrapper(MetaEstimatorMixin, Rejector):
-    """A rejector that puts a gate on another classifier's answers."""
+    """A rejector that puts a gate on another classifier's answers.
+
+    A subclass provides its parameters, `_split` and `_fit_gate`.
+    """
 
     _parameter_rules = Rejector._parameter_rules | {
         "cost": or_function(check_cost),
@@ -60,21 +53,63 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         "veto": _veto.check_veto,
     }
 
-    #: What stored models from before these were added get.
-    _added_parameters: ClassVar[dict[str, Any]] = {"veto": None}
-    _added_attributes: ClassVar[dict[str, Any]] = {"veto_": None}
-
     estimator: Any
     confidence: Any
     veto: Any
-    #: Each class's share of the rows, if this wrapper or one inside it has a veto.
-    _shares: NDArray | None = None
-    #: From `find_safe_leads`. Stored 0.1 models have none, and ask `predict`.
-    _safe_leads: NDArray | None = None
+    #: What names a row's subgroup, in a wrapper whose gate has one for each.
+    _by: Any = None
+    subgroups_: list[Any] | None
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        fitted = self._added_attributes if "classes_" in state else {}
-        super().__setstate__(self._added_parameters | fitted | state)
+    def _split(self, data: TrainingSet) -> tuple[NDArray | None, Any]:
+        """Return the rows that fit the rater, or None for all, and those for the gate.
+
+        The second go to `_fit_gate` as they are. Any randomness comes from `_seed`.
+        """
+        raise NotImplementedError
+
+    def _fit_gate(self, data: TrainingSet, held_out: Any) -> None:
+        """Set `_gate`, once the rater is fitted."""
+        raise NotImplementedError
+
+    # Fitting.
+
+    @fit_method
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
+        """Fit the classifier, and set the gate on its answers.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that the classifier takes.
+        y : array-like of shape (n_samples,)
+            The labels. Optional if nothing is left to learn about a frozen model.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for the classifier and any calibration. A coverage is then a share
+            of the weight.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group stay on one side of every split.
+        **params : dict
+            Passed to the classifier's `fit`.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self._seed = seed_for(self.estimator, getattr(self, "random_state", 0))
+        data = self._read(X, y, sample_weight, groups, params)
+        with buying_once(self):
+            train, held_out = self._split(data)
+            self._fit_rater(data, train)
+            self._fit_gate(data, held_out)
+        return self
 
     @property
     def _frozen(self) -> bool:
@@ -90,143 +125,193 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         return not (self._learns_from_labels or _veto.is_learned(self.veto))
 
     @property
+    def _needs_labels(self) -> bool:
+        return True
+
+    @property
     def _splits_rows(self) -> bool:
         return not self._learns_nothing
 
     def _read(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        groups: Any,
-        params: dict[str, Any],
-        *,
-        labels_optional: bool = False,
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, params: dict[str, Any]
     ) -> TrainingSet:
         """Check the arguments of `fit`, leaving X to the classifier."""
-        n_rows = count_rows(X)
-        unlabelled = y is None and labels_optional
-        y = np.zeros(n_rows) if unlabelled else inputs.check_target(y, n_rows)
-        pairwise = get_tags(self.estimator).input_tags.pairwise and not self._frozen
+        has_labels = y is not None or self._needs_labels
+        if not has_labels:
+            y = np.zeros(count_rows(X))
+        data = TrainingSet.read(X, y, sample_weight, groups, to_split=self._splits_rows)
         if self._frozen:
             inputs.check_columns(self.estimator, X)
         else:
-            inputs.require_two_classes(np.unique(y))
-        if pairwise and np.shape(X) != (n_rows, n_rows):
-            raise ValueError(
-                f"A precomputed X must be square, got shape {np.shape(X)}."
-            )
+            inputs.require_two_classes(np.unique(data.y))
+        pairwise = get_tags(self.estimator).input_tags.pairwise and not self._frozen
+        if pairwise:
+            self._check_kernel(data)
         if training.routing_enabled() and params:
             routed = metadata_routing.process_routing(self, "fit", **params)
             params = routed.estimator.fit
-        if pairwise and self.veto is not None:
+        return replace(
+            data,
+            params=dict(params),
+            pairwise=pairwise,
+            has_labels=has_labels,
+            vetoed=_veto.apply_if_fixed(self.veto, X),
+        )
+
+    def _check_kernel(self, data: TrainingSet) -> None:
+        shape = np.shape(data.X)
+        if shape != (len(data.y), len(data.y)):
+            raise ValueError(f"A precomputed X must be square, got shape {shape}.")
+        if self.veto is not None:
             hint = "The columns of a kernel matrix change with each split."
             raise refuse("veto", "None with a precomputed kernel", self.veto, hint)
-        weights = inputs.check_weights(sample_weight, n_rows)
-        groups = training.check_groups(groups, n_rows)
-        if self._splits_rows:
-            training.warn_of_few_groups(groups)
-        return TrainingSet(
-            X, y, weights, groups, dict(params), pairwise, has_labels=not unlabelled
-        )
 
-    def _fit_classifier(
-        self,
-        data: TrainingSet,
-        rows: NDArray | None = None,
-        fit: Callable[[Any, TrainingSet], Any] = fit_clone,
-    ) -> TrainingSet:
-        """Fit the veto, the classifier and the confidence on some rows, or on all.
+    def _fit_rater(self, data: TrainingSet, rows: NDArray | None) -> None:
+        template = Rater(self.estimator, self.confidence, self.veto)
+        self._adopt(template.fit(data, rows), data)
 
-        Also set the attributes that describe X and y. Return the data without the rows
-        that a fixed veto turns away.
-        """
-        self.veto_ = _veto.fit_veto(self.veto, data, rows)
-        usable, rows = _veto.usable_rows(self.veto, data, rows)
-        self.estimator_, self.confidence_ = fit_pair(
-            partial(fit, training.freeze_outputs(self.estimator, usable)),
-            self.confidence,
-            usable if rows is None else data.subset(rows),
-        )
-        if self._takes_stated_confidence():
-            self.confidence_ = stated_confidence
+    def _adopt(self, rater: Rater, data: TrainingSet) -> None:
+        """Store a fitted rater, and the attributes that describe X and y."""
+        self._rater = rater
         classes = np.asarray(self.estimator_.classes_)
         self._set_classes(classes, None if self._frozen else np.unique(data.y))
-        self._kernel_columns = rows if data.pairwise else None
-        self._safe_leads = None
         if data.pairwise:
             self.n_features_in_ = len(data.y)
-        elif hasattr(self.estimator_, "n_features_in_"):
-            self.n_features_in_ = self.estimator_.n_features_in_
-        if hasattr(self.estimator_, "feature_names_in_") and not data.pairwise:
-            self.feature_names_in_ = self.estimator_.feature_names_in_
+        else:
+            for name in "n_features_in_", "feature_names_in_":
+                if hasattr(self.estimator_, name):
+                    setattr(self, name, getattr(self.estimator_, name))
         inputs.record_columns(self, data.X)
-        self._shares = self._find_shares(usable) if has_veto(self) else None
-        return usable
 
-    def _find_shares(self, data: TrainingSet) -> NDArray:
-        """Count the true classes, or without labels the predicted ones."""
-        y = data.y if data.has_labels else self.classes_[self._rate(data.X).code]
-        codes = positions_in(self.classes_, y)
-        return _veto.class_shares(codes, data.row_weights, len(self.classes_))
+    def _rate_held_out(self, data: TrainingSet, rows: NDArray) -> Rating:
+        """Rate the rows that will set the gate, with their weights and any errors.
 
-    def _takes_stated_confidence(self) -> bool:
-        """Whether "auto" means a column of X, which may be on any scale."""
-        frozen = isinstance(self.estimator_, FrozenEstimator)
-        stand_in = frozen and states_confidence(self.estimator_.estimator)
-        return stand_in and self.confidence == "auto"
+        The rater also learns from them which labels it can take from the scores.
+        """
+        rating = self._rater.rate_rows(data, rows, check=True)
+        rating.weight = data.row_weights[rows]
+        if not data.has_labels:
+            self._rater = self._rater.after_seeing(rating, rating.weight)
+            return rating
+        self._rater = self._rater.after_seeing(rating)
+        rating.truth = positions_in(self.classes_, data.y[rows])
+        rating.wrong = rating.code != rating.truth
+        if callable(self.confidence):
+            known = rating.take(rating.is_rated & (rating.truth >= 0))
+            warn_of_a_bad_ranking(known.confidence, known.wrong)
+        return rating
 
-    def _inputs(self, X: Any) -> Any:
-        """Check X. Of a kernel matrix, keep the classifier's own training rows."""
+    @property
+    def _rater(self) -> Rater:
+        """The rater, whose fields are stored as attributes of the wrapper."""
+        return Rater(
+            self.estimator_,
+            self.confidence_,
+            self.veto_,
+            self._kernel_columns,
+            vars(self).get("feature_names_in_"),
+            self._shares,
+            self._safe_leads,
+        )
+
+    @_rater.setter
+    def _rater(self, rater: Rater) -> None:
+        self.estimator_ = rater.classifier
+        self.confidence_ = rater.confidence
+        self.veto_ = rater.veto
+        self._kernel_columns = rater.kernel_columns
+        self._shares = rater.shares
+        self._safe_leads = rater.safe_leads
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. The `oracle` of a learner inside takes effect at once.
+
+        Parameters
+        ----------
+        **params : dict
+            Any that :meth:`get_params` lists.
+
+        Returns
+        -------
+        self : object
+            This estimator.
+        """
+        super().set_params(**params)
+        for name, value in params.items():
+            if name.endswith("__oracle"):
+                for buyer in buyers_in(vars(self).get("estimator_")):
+                    buyer.oracle = value
+        return self
+
+    # Deciding.
+
+    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
+        rater, own_X = self._open_request(X)
+        return self._apply_gate(self._rate(rater, X, quick=quick), own_X)
+
+    def _rate(self, rater: Rater, X: Any, *, quick: bool) -> Rating:
+        return rater.rate(X)
+
+    def _open_request(self, X: Any) -> tuple[Rater, Any]:
+        """Check X. Return the rater, and X with no more columns than `fit` saw."""
         self._check_fitted()
+        rater = self._rater
+        X = rater.own_columns(X)
         inputs.check_columns(self, X)
-        if self._kernel_columns is None:
-            return X
-        if np.shape(X)[1:] != (self.n_features_in_,):
+        is_kernel = self._kernel_columns is not None
+        if is_kernel and np.shape(X)[1:] != (self.n_features_in_,):
             raise ValueError(
                 f"A precomputed X needs a column for each of the {self.n_features_in_} "
                 f"training rows, got shape {np.shape(X)}."
             )
-        return take_columns(X, self._kernel_columns)
+        return rater, X
 
-    def _rate(self, X: Any) -> Rating:
-        X = self._inputs(X)
-        return rate(self.estimator_, X, self.confidence_, self._safe_leads)
+    def _apply_gate(self, rating: Rating, X: Any) -> Verdict:
+        """Decide on rated rows. X gives their subgroups, and any coins for ties."""
+        gate = self._gate_in_force()
+        if self._by is None:
+            # A gate that has an entry for each class takes the classes as subgroups.
+            subgroup = rating.code
+        else:
+            subgroup = self._look_up_subgroups(X, rating.is_rated)
+            gate = gate.followed_by(self._gate_for_unseen())
+        return gate.apply(replace(rating, subgroup=subgroup), partial(self._coins, X))
 
-    def _judge(self, X: Any, *, quick: bool = False) -> Verdict:
-        """As `_decide`, for rows that no veto turns away."""
+    def _gate_in_force(self) -> Gate:
+        return self._gate
+
+    def _look_up_subgroups(self, X: Any, is_rated: NDArray) -> NDArray:
+        """Return each row's place in `subgroups_`, or -1 if it is unseen or vetoed."""
+        subgroup = np.full(len(is_rated), -1)
+        if is_rated.any():
+            found = on_rows(lambda rows: read_subgroups(self._by, rows), X, is_rated)
+            subgroup[is_rated] = found.among(self.subgroups_ or [])
+            if unseen := found.unseen(subgroup[is_rated]):
+                warn(self._describe_unseen(inputs.listing(unseen)))
+        return subgroup
+
+    def _gate_for_unseen(self) -> Gate:
+        """Return the gate of a subgroup that `fit` never saw."""
+        return Gate(np.inf)
+
+    def _describe_unseen(self, names: str) -> str:
+        return f"The subgroups {names} have no threshold, so their rows are rejected."
+
+    def _coins(self, X: Any, rows: NDArray) -> NDArray:
+        """Return a number in [0, 1) for each of these rows, if the gate splits ties."""
         raise NotImplementedError
 
-    def _vetoed(self, X: Any) -> NDArray:
-        """Return a mask of the rows that this veto, or one inside, turns away."""
-        self._inputs(X)
+    def _outlay_of(self, verdict: Verdict) -> Any:
+        is_missing = verdict.outlay is None and verdict.is_rated.any()
+        if is_missing and spends_anywhere(self.estimator_):
+            warn(
+                "This score leaves out the money that the cascade inside spends, which "
+                "calibration or an ensemble in between hides. Wrap the cascade "
+                "directly, or take the spend from its trace."
+            )
+        return super()._outlay_of(verdict)
 
-        def inner(rest: Any) -> NDArray:
-            return _veto.inner_vetoes(self.estimator_, self._inputs(rest))
-
-        return _veto.find_vetoed(self.veto_, X, inner)
-
-    def _rate_with_veto(self, X: Any) -> Rating:
-        if self._shares is None:
-            return self._rate(X)
-        return _veto.spare(Rating, self._rate, X, self._vetoed(X), self._shares)
-
-    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
-        if self._shares is None:
-            return self._judge(X, quick=quick)
-        judge = partial(self._judge, quick=quick)
-        return _veto.spare(Verdict, judge, X, self._vetoed(X), self._shares)
-
-    def _forward(self, method: str, X: Any, filler: Any) -> NDArray:
-        """Ask the classifier. A vetoed row gets the filler."""
-        if self._shares is None or not (vetoed := self._vetoed(X)).any():
-            X = self._inputs(X)
-            return getattr(self.estimator_, method)(X)
-        values = np.full((len(vetoed), *np.shape(filler)), filler)
-        if not vetoed.all():
-            rest = self._inputs(_veto.rest_of(X, vetoed))
-            values[~vetoed] = getattr(self.estimator_, method)(rest)
-        return values
+    # The classifier's own methods.
 
     def _offers(self, method: str) -> bool:
         return hasattr(getattr(self, "estimator_", self.estimator), method)
@@ -246,7 +331,8 @@ class Wrapper(MetaEstimatorMixin, Rejector):
             A column for each of `classes_`. A vetoed row gets the classes' shares of
             the rows of `fit`.
         """
-        return self._forward("predict_proba", X, self._shares)
+        rater, _ = self._open_request(X)
+        return rater.forward("predict_proba", X, self._shares)
 
     @available_if(lambda self: self._offers("decision_function"))
     def decision_function(self, X: Any) -> NDArray:
@@ -262,10 +348,10 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         values : ndarray of shape (n_samples,) or (n_samples, n_classes)
             As the classifier returns them. A vetoed row gets zeros.
         """
-        self._check_fitted()
+        rater, _ = self._open_request(X)
         n_classes = len(self.classes_)
         zeros = np.zeros(n_classes if n_classes > 2 else ())
-        return self._forward("decision_function", X, zeros)
+        return rater.forward("decision_function", X, zeros)
 
     def get_metadata_routing(self) -> metadata_routing.MetadataRouter:
         """Return what this wrapper asks for, and what it passes to the classifier.

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from scipy.special import expit, logit
 from sklearn.ensemble import ExtraTreesClassifier
 
@@ -14,6 +13,7 @@ from skreject._core.scores import are_probabilities
 from skreject._core.splits import deal_folds
 from skreject._core.training import TrainingSet
 from skreject._gates.curve import build_curve
+from skreject._gates.logistic import fit_logistic
 
 # With fewer errors, or fewer right answers, trees have nothing to go on.
 _MIN_CASES = 20
@@ -46,7 +46,7 @@ class GuardedBlend:
         self.scale_ = float(np.abs(confidence).mean()) or 1.0
         self.trees_ = None
         plain = self._log_odds(confidence)[:, None]
-        self.coef_, plain_loss = _fit_logistic(plain, right, weights)
+        self.coef_, plain_loss = _fit_blend(plain, right, weights)
         erring = np.flatnonzero(~right) if data.groups is None else data.groups[~right]
         if min(len(np.unique(erring)), right.sum()) < _MIN_CASES:
             return self
@@ -54,9 +54,8 @@ class GuardedBlend:
         tested, parts = out_of_fold(grow, _vote, data, deal_folds(data, 5, rng))
         votes[tested] = np.concatenate(parts)
         both = np.column_stack([plain, votes])
-        coef, loss = _fit_logistic(both, right, weights)
-        gain = weights * (plain_loss - loss)
-        evident = gain.mean() > _MIN_EVIDENCE * gain.std() / np.sqrt(len(gain))
+        coef, loss = _fit_blend(both, right, weights)
+        evident = data.sample.is_clear_gain(plain_loss - loss, _MIN_EVIDENCE)
         blended = build_curve(~right, both @ coef[1:], weights).aurc()
         if evident and blended < build_curve(~right, confidence, weights).aurc():
             self.coef_, self.trees_ = coef, self._grow(data, 150)
@@ -92,23 +91,23 @@ def _vote(trees: Any, features: NDArray) -> NDArray:
     return _soft_logit(trees.predict_proba(features)[:, 1], 5e-3)
 
 
-def _fit_logistic(
+def _fit_blend(
     scores: NDArray, right: NDArray, weights: NDArray
 ) -> tuple[NDArray, NDArray]:
     """Return an intercept and positive slopes, and each row's log loss.
 
-    `LogisticRegression` cannot bound the slopes. The penalty pulls towards the
-    first score as it is, which matters only when there are few errors.
+    The penalty pulls towards the first score as it is, which matters only when there
+    are few errors.
     """
     design = np.column_stack([np.ones(len(scores)), scores])
-    signed = design * np.where(right, 1.0, -1.0)[:, None]
-    prior = np.eye(design.shape[1])[1]
-
-    def objective(coef: NDArray) -> tuple[float, NDArray]:
-        margin, shift = signed @ coef, coef - prior
-        value = weights @ np.logaddexp(0, -margin) + shift @ shift / 2
-        return value, shift - (weights * expit(-margin)) @ signed
-
-    bounds = [(None, None)] + [(1e-3, None)] * scores.shape[1]
-    coef = minimize(objective, prior, jac=True, bounds=bounds, method="L-BFGS-B").x
-    return coef, np.logaddexp(0, -signed @ coef)
+    penalty = np.eye(design.shape[1])
+    coef = fit_logistic(
+        design,
+        weights * right,
+        weights,
+        penalty,
+        prior=penalty[1],
+        positive=slice(1, None),
+    )
+    margin = np.where(right, 1.0, -1.0) * (design @ coef)
+    return coef, np.logaddexp(0, -margin)

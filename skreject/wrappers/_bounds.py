@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._core.inputs import listing
-from skreject._core.subgroups import Subgroups
 from skreject._gates.gate import Rating, split_rows
 from skreject._gates.guarantee import expected_errors, forecast_risks, place_candidates
 from skreject._gates.policy import Candidates, Policy
 from skreject._gates.rounding import restretch
 
-# With fewer placing rows, a part of the rows borrows the candidates of a wider part.
-_LEAST_PLACING = 5
+# Fewer tuning rows leave candidates over a sixth of the coverage apart. Such a part of
+# the rows borrows those of a wider part.
+_LEAST_TUNING = 5
 _RECODED = (
     " If y has other labels, scikit-learn has recoded it, as cross_val_predict does "
     "for any method but predict. Key the bounds by 0, 1, ... in the sorted order of "
@@ -59,7 +59,7 @@ def read_policy(
 
 
 def place_in_parts(
-    rating: Rating, ceiling: float, n_classes: int, subgroups: Subgroups | None
+    rating: Rating, ceiling: float, n_classes: int, names: list[Any] | None
 ) -> list[Placed]:
     """Return candidates for each class, and for each subgroup and class within it."""
     scores = rating.stretched(ceiling)
@@ -71,16 +71,17 @@ def place_in_parts(
 
     placed: list[Placed] = []
     for code in range(n_classes):
-        own = rating.code == code
-        placed.append(((), code, place(own if own.sum() >= _LEAST_PLACING else ...)))
-    if subgroups is None:
+        rows = np.flatnonzero(rating.code == code)
+        if len(rows) < _LEAST_TUNING:
+            rows = np.arange(len(rating.code))
+        placed.append(((), code, place(rows)))
+    if names is None:
         return placed
-    members = split_rows(subgroups.codes, len(subgroups.names))
-    for name, rows in zip(subgroups.names, members, strict=True):
+    for name, rows in zip(names, split_rows(rating.subgroup, len(names)), strict=True):
         codes = rating.code[rows]
         parts = {code: rows[codes == code] for code in np.unique(codes).tolist()}
         for key, part in (parts | {None: rows}).items():
-            if len(part) >= _LEAST_PLACING:
+            if len(part) >= _LEAST_TUNING:
                 placed.append(((name,), key, place(part)))
     return placed
 
@@ -89,12 +90,12 @@ def look_up(
     placed: Sequence[Placed],
     overall: NDArray,
     names: Any,
-    placing_ceiling: float,
+    tuning_ceiling: float,
     ceiling: float,
 ) -> Candidates:
     """Give each part its own candidates, or else its class's, or else the `overall`.
 
-    A few placing rows may have stayed under a lower ceiling than the certifying rows.
+    A few tuning rows may have stayed under a lower ceiling than the certifying rows.
     """
     table = {(scope, code): found for scope, code, found in placed}
 
@@ -103,6 +104,6 @@ def look_up(
         if names:
             found = table.get(((names[subgroup],), code), found)
         thresholds, forecast = found
-        return restretch(thresholds, placing_ceiling, ceiling), forecast
+        return restretch(thresholds, tuning_ceiling, ceiling), forecast
 
     return candidates

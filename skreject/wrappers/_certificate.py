@@ -7,24 +7,14 @@ from numpy.typing import NDArray
 from scipy.stats import binom
 from sklearn.utils import Bunch
 
+from skreject._core.inputs import listing
 from skreject._core.report import write_table
+from skreject._core.tables import plain
 from skreject._core.warn import warn
-from skreject._gates.gate import Verdict
-from skreject._gates.policy import Bound
+from skreject._gates.gate import Rating
+from skreject._gates.policy import Bound, Certified
 
-_COLUMNS = [
-    "subgroup",
-    "bound",
-    "label",
-    "level",
-    "confidence_level",
-    "certified",
-    "threshold",
-    "rows",
-    "errors",
-    "coverage",
-    "rows_needed",
-]
+# A message names no more bounds than fit on a screen.
 _MOST_NAMED = 8
 # Parts of delta that are added up again may exceed it by this share.
 _BUDGET_ROUNDING = 1e-9
@@ -45,9 +35,11 @@ class Certificate(Bunch):
             table.append(
                 [*names, threshold, str(line.rows), str(line.errors), coverage]
             )
-        table = [row[not has_subgroups :] for row in table]
+        if not has_subgroups:
+            table = [row[1:] for row in table]
+        n_titles = 2 if has_subgroups else 1
         return (
-            f"{write_table([table], n_titles=1 + has_subgroups)}\n\nThe bounds hold "
+            f"{write_table([table], n_titles)}\n\nThe bounds hold "
             f"together with a probability of {self['confidence_level'][0]:g}."
         )
 
@@ -63,44 +55,47 @@ def _name(line: Bunch) -> str:
 
 
 def write_certificate(
-    bounds: list[Bound],
-    verdict: Verdict,
-    thresholds: NDArray,
+    tested: Certified,
+    rating: Rating,
+    accepted: NDArray,
     subgroups: list[Any],
-    classes: list[Any],
+    classes: NDArray,
     confidence_level: float,
 ) -> Certificate:
-    """Count how the certifying rows fared under the thresholds that were set."""
+    """Count how the certifying rows fare, of which the model answers the `accepted`."""
+    sizes = np.bincount(rating.subgroup, minlength=len(subgroups))
+    n_rated = np.bincount(rating.subgroup, rating.is_rated, len(subgroups))
     lines = []
-    erring = verdict.accepted & verdict.wrong
-    sizes = np.bincount(verdict.subgroup, minlength=len(subgroups))
-    n_rated = np.bincount(verdict.subgroup, verdict.is_rated, len(subgroups))
-    for bound in bounds:
-        answered, is_miss = verdict.accepted[bound.rows], bound.kind == "max_miss"
-        gated = np.arange(len(classes)) != bound.code
-        if not (is_miss or bound.code is None):
-            gated = ~gated
+    for bound in tested.bounds:
+        answered = accepted[bound.rows]
         coverage = float(answered.mean()) if answered.size else np.nan
-        if answered.size and not is_miss:
+        n_counted = len(answered)
+        if bound.kind == "max_risk" and answered.size:
+            n_counted = int(answered.sum())
             # A vetoed row has no predicted class, so it counts against all alike.
             coverage *= float(n_rated[bound.subgroup] / sizes[bound.subgroup])
-        lines.append(
-            (
-                subgroups[bound.subgroup],
-                bound.kind,
-                None if bound.code is None else classes[bound.code],
-                bound.level,
-                confidence_level,
-                bound.is_certified,
-                float(thresholds[bound.subgroup, gated].min()),
-                len(answered) if is_miss else int(answered.sum()),
-                int(erring[bound.rows].sum()),
-                coverage,
-                bound.rows_needed,
-            )
-        )
-    columns = map(list, zip(*lines, strict=True))
-    return Certificate(**dict(zip(_COLUMNS, columns, strict=True)))
+        line = {
+            "subgroup": subgroups[bound.subgroup],
+            "bound": bound.kind,
+            "label": None if bound.code is None else plain(classes[bound.code]),
+            "level": bound.level,
+            "confidence_level": confidence_level,
+            "certified": bound.is_certified,
+            "threshold": _lowest_threshold(bound, tested.gate.threshold),
+            "rows": n_counted,
+            "errors": int((answered & rating.wrong[bound.rows]).sum()),
+            "coverage": coverage,
+            "rows_needed": bound.rows_needed,
+        }
+        lines.append(line)
+    return Certificate(**{key: [line[key] for line in lines] for key in lines[0]})
+
+
+def _lowest_threshold(bound: Bound, thresholds: NDArray) -> float:
+    """A bound on misses sets the thresholds of the other classes."""
+    if bound.kind == "max_miss":
+        return float(np.delete(thresholds[bound.subgroup], bound.code or 0).min())
+    return float(np.min(thresholds[bound.cell]))
 
 
 def _false_claims(certificate: Certificate) -> list[str]:
@@ -154,11 +149,13 @@ def describe_failures(
         where = f" in subgroup {line.subgroup!r}" if has_subgroups else ""
         needs = "accepted certifying rows"
         had = f"{len(bound.rows)} certifying rows"
-        lost = "every row" + " there" * has_subgroups
+        lost = "every row there" if has_subgroups else "every row"
         if line.bound == "max_miss":
-            needs, lost = "certifying rows of that class", "every other answer"
+            needs = "certifying rows of that class"
+            lost = "every other answer"
         elif line.label is not None:
-            had, lost = f"{len(bound.rows)} such answers", "every such answer"
+            had = f"{len(bound.rows)} such answers"
+            lost = "every such answer"
         failures.append(
             f"For {_name(line)}={line.level:g}{where}, {lost} will be rejected. It "
             f"takes at least {line.rows_needed} {needs} without an error, and more for "
@@ -167,3 +164,17 @@ def describe_failures(
     if (rest := len(failures) - _MOST_NAMED) > 0:
         failures[_MOST_NAMED:] = [f"certificate_ lists {rest} more. "]
     return "".join(failures)
+
+
+def describe_strays(y: NDArray, classes: NDArray) -> str:
+    """Name the labels that are no class of the model, if there are any."""
+    known = set(classes.tolist())
+    strays = [label for label in y.tolist() if label not in known]
+    if not strays:
+        return ""
+    return (
+        f"{len(strays)} certifying rows have the labels "
+        f"{listing(list(dict.fromkeys(strays)))}, which the model has never had, so "
+        f"they count as errors. Its classes are {listing(classes)}: check that the "
+        "labels are coded alike. "
+    )

@@ -1,7 +1,7 @@
 """Chow's rule: reject when the best answer is expected to lose too much."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,20 +17,24 @@ from skreject._core.costs import (
     or_function,
 )
 from skreject._core.decision import final_estimator
-from skreject._core.inputs import listing
 from skreject._core.params import optional, refuse, rule
 from skreject._core.precomputed import warn_of_two_orders
-from skreject._core.rejector import atomic
-from skreject._core.scores import are_probabilities, probabilities
+from skreject._core.rows import counted_as
 from skreject._core.splits import check_folds
 from skreject._core.tables import headers
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._core.warn import warn
-from skreject._gates.cost import by_cost, by_row_costs, chows_rule
-from skreject._gates.gate import Verdict
-from skreject._gates.rounding import rounding_error
+from skreject._gates.cost import by_cost, chows_rule
+from skreject._gates.gate import Gate, Rating, Verdict
 from skreject.wrappers._base import Wrapper
+from skreject.wrappers._expected_loss import ExpectedLoss
 from skreject.wrappers._learned import LearnedConfidence
+from skreject.wrappers._rater import Rater
+from skreject.wrappers._veto import apply_veto, is_learned
+
+_DEFAULT_COST = 0.2
+# So many rows show whether a detector keeps to scikit-learn's labels.
+_TRIAL_ROWS = 100
 
 
 class RejectOptionClassifier(Wrapper):
@@ -69,7 +73,7 @@ class RejectOptionClassifier(Wrapper):
         ``(fitted_estimator, X)`` and rates the estimator's own predictions.
     cv : int, splitter or list of splits, default=5
         The folds for `calibration`. An integer is stratified, and keeps `groups`
-        together.
+        together. It shuffles the rows for "auto" only.
     veto : outlier detector or callable, default=None
         Rows that it flags are rejected, and never reach the classifier. A detector,
         such as :class:`NoveltyDetector`, is cloned and fitted on the training rows
@@ -134,7 +138,7 @@ class RejectOptionClassifier(Wrapper):
         self,
         estimator: Any,
         *,
-        cost: float | Callable[[Any], ArrayLike] = 0.2,
+        cost: float | Callable[[Any], ArrayLike] = _DEFAULT_COST,
         theta: float | None = None,
         cost_matrix: ArrayLike | Callable[[Any], ArrayLike] | None = None,
         calibration: str | None = None,
@@ -155,71 +159,19 @@ class RejectOptionClassifier(Wrapper):
         self.reject_label = reject_label
         self.n_jobs = n_jobs
 
-    @atomic
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **params: Any,
-    ) -> Self:
-        """Fit the classifier, and its calibration if there is one.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows, in any form that the classifier takes.
-        y : array-like of shape (n_samples,)
-            The labels. Optional if nothing is left to learn about a frozen model.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights for the classifier and the calibration.
-        groups : array-like of shape (n_samples,), default=None
-            Rows of one group stay on one side of every split.
-        **params : dict
-            Passed to the classifier's `fit`.
-
-        Returns
-        -------
-        self : RejectOptionClassifier
-            The fitted estimator.
-        """
-        self._check_parameters()
-        unneeded = not self._learns_from_labels and self.calibration is None
-        data = self._read(X, y, sample_weight, groups, params, labels_optional=unneeded)
-        calibrations: list[Calibration] = []
-
-        def fit(estimator: Any, data: TrainingSet) -> Any:
-            if self.calibration is None:
-                return self._fit_uncalibrated(estimator, data)
-            calibrations.append(
-                calibrate(estimator, data, self.calibration, self.cv, self.n_jobs)
-            )
-            return calibrations[-1].classifier
-
-        self._set_costs(self._fit_classifier(data, fit=fit).X)
-        # The first is of all rows. Any others were for the folds of the confidence.
-        self.calibration_ = calibrations[0].method if calibrations else None
-        if calibrations and self.confidence == "auto":
-            self._warn_if_none_passes(calibrations[0].held_out)
-        return self
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "classes_" in state:
-            state = {"calibration_": state["calibration"]} | state
-        super().__setstate__(state)
+    @property
+    def _needs_labels(self) -> bool:
+        return self._learns_from_labels or self.calibration is not None
 
     @property
     def _splits_rows(self) -> bool:
         calibrates = self.calibration is not None and not self._frozen
         return calibrates or isinstance(self.confidence, LearnedConfidence)
 
-    def _check_parameters(self) -> None:
-        """Apply the table, and the rules that depend on two parameters."""
+    def _check_combinations(self) -> None:
         if self.cost_matrix is None:
             or_function(checks.check_cost)("cost", self.cost)
             optional(checks.check_real, 0, 1)("theta", self.theta)
-        checks.check_parameters(self)
         if self.confidence in ("margin", "entropy"):
             hint = "Chow's rule needs a probability; CoverageThresholdWrapper does not."
             expected = "'auto', a callable or a LearnedConfidence()"
@@ -228,6 +180,49 @@ class RejectOptionClassifier(Wrapper):
             hint = "The expected loss needs the probability of every class."
             expected = "'auto' with a cost_matrix"
             raise refuse("confidence", expected, self.confidence, hint)
+
+    def _split(self, data: TrainingSet) -> tuple[None, None]:
+        """The threshold follows from the costs, so no row is held out for it."""
+        return None, None
+
+    def _fit_rater(self, data: TrainingSet, rows: NDArray | None) -> None:
+        calibrations: list[Calibration] = []
+
+        def fit_classifier(estimator: Any, data: TrainingSet) -> Any:
+            if self.calibration is None:
+                return self._fit_uncalibrated(estimator, data)
+            found = calibrate(estimator, data, self.calibration, self.cv, self.n_jobs)
+            calibrations.append(found)
+            return found.classifier
+
+        template = Rater(self.estimator, self.confidence, self.veto)
+        self._adopt(template.fit(data, rows, fit_classifier), data)
+        if self.cost_matrix is not None:
+            self.confidence_ = "auto"  # A stated confidence knows nothing of the costs.
+        with counted_as(np.flatnonzero(~data.is_vetoed)):
+            self._set_costs(data.without_vetoed().X)
+        # The first is of all rows. Any others were for the folds of the confidence.
+        self.calibration_ = calibrations[0].method if calibrations else None
+        if calibrations and self.confidence == "auto":
+            self._warn_if_none_passes(calibrations[0].held_out)
+
+    def _fit_uncalibrated(self, estimator: Any, data: TrainingSet) -> Any:
+        classifier = fit_clone(estimator, data)
+        if self.confidence == "auto" and not hasattr(classifier, "predict_proba"):
+            raise ValueError(
+                f"Chow's rule needs predict_proba, which "
+                f"{type(final_estimator(classifier)).__name__} lacks. Set "
+                "calibration='auto'."
+            )
+        return classifier
+
+    def _fit_gate(self, data: TrainingSet, held_out: None) -> None:
+        """There is no gate to fit, but a veto must be tried before it is served."""
+        rows = np.arange(len(data.y))
+        if self._shares is not None and not data.has_labels:
+            self._rate_held_out(data, rows)  # This counts the predicted classes.
+        elif is_learned(self.veto):
+            apply_veto(self.veto_, data.inputs_of(rows[:_TRIAL_ROWS]))
 
     def _set_costs(self, X: Any) -> None:
         """Set the level and the matrix, and try any function on these rows."""
@@ -248,19 +243,6 @@ class RejectOptionClassifier(Wrapper):
             if not headers(self.cost_matrix):
                 warn_of_two_orders(self.estimator, self.classes_)
 
-    def _takes_stated_confidence(self) -> bool:
-        return self.cost_matrix is None and super()._takes_stated_confidence()
-
-    def _fit_uncalibrated(self, estimator: Any, data: TrainingSet) -> Any:
-        classifier = fit_clone(estimator, data)
-        if self.confidence == "auto" and not hasattr(classifier, "predict_proba"):
-            raise ValueError(
-                f"Chow's rule needs predict_proba, which "
-                f"{type(final_estimator(classifier)).__name__} lacks. Set "
-                "calibration='auto'."
-            )
-        return classifier
-
     def _warn_if_none_passes(self, held_out: NDArray) -> None:
         if callable(self.theta_) or callable(self.cost_matrix_):
             return
@@ -280,20 +262,23 @@ class RejectOptionClassifier(Wrapper):
             return method == "predict_proba"
         return super()._offers(method)
 
-    def _judge(self, X: Any, *, quick: bool = False) -> Verdict:
-        self._check_fitted()
-        if self.confidence_ == "auto":
-            proba = probabilities(self.estimator_, self._inputs(X))
-            matrix = cost_matrix_of(self.cost_matrix_, X, self.classes_)
-            return chows_rule(proba, cost_of(self.theta_, X), matrix, quick=quick)
-        rating = self._rate(X)
-        if not are_probabilities(confidence := rating.confidence):
-            outside = confidence[(confidence < 0) | (confidence > 1)]
-            raise ValueError(
-                "Chow's rule needs confidence to be a probability, got "
-                f"{listing(outside)}. CoverageThresholdWrapper takes any score."
-            )
-        rounding = rounding_error(confidence)
+    def _gate_parameters(self) -> dict[str, Any]:
+        if self.theta is not None:
+            return super()._gate_parameters() | {"theta": self.theta}
+        # A cost that is only the default is not something that the user asked for.
+        return {} if self.cost == _DEFAULT_COST else {"cost": self.cost}
+
+    def _rate(self, rater: Rater, X: Any, *, quick: bool) -> Rating:
+        rater.confidence = ExpectedLoss(
+            self.confidence_, self.theta_, self.cost_matrix_, quick
+        )
+        return rater.rate(X)
+
+    def _apply_gate(self, rating: Rating, X: Any) -> Verdict:
         if callable(self.theta_):
-            return by_row_costs(rating, cost_of(self.theta_, X), rounding)
-        return by_cost(self.theta_, rounding).apply(rating)
+            return Gate(0.0).apply(rating)  # The confidence is what an answer saves.
+        has_matrix = self.cost_matrix_ is not None
+        source = rating.confidence
+        if has_matrix and rating.scores is not None:
+            source = rating.scores
+        return by_cost(self.theta_, source, has_matrix=has_matrix).apply(rating)

@@ -3,29 +3,34 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 
 from skreject._core import params as checks
-from skreject._core.folds import out_of_fold
+from skreject._core.folds import for_classes, out_of_fold
 from skreject._core.inputs import check_weights, listing
-from skreject._core.rejector import atomic
-from skreject._core.splits import check_folds, hold_out, make_folds, require_classes
-from skreject._core.subgroups import check_by, find_subgroups, read_subgroups, settle_by
+from skreject._core.rejector import all_or_nothing
+from skreject._core.splits import (
+    Split,
+    check_folds,
+    hold_out,
+    make_folds,
+    require_classes,
+)
+from skreject._core.subgroups import check_by, find_subgroups, settle_by
 from skreject._core.tables import count_rows, take_rows
 from skreject._core.training import TrainingSet
 from skreject._core.warn import warn
 from skreject._gates.coverage import expected_miss, in_subgroups, pooled_gate
 from skreject._gates.gate import Gate, Rating, Verdict
 from skreject.wrappers._base import Wrapper
-from skreject.wrappers._confidence import find_safe_leads
-from skreject.wrappers._folds import fit_fold, rate_fold
+from skreject.wrappers._rater import Rater
 from skreject.wrappers._row_hash import choose_precision, row_coins
 
-# A miss of the target that is worth a warning, beyond what chance explains.
+# A miss of the target that is worth a warning: one standard error of 400 rows at 0.8.
 _NOTABLE_MISS = 0.02
 _TIE_BREAKS = "hash", "random", "accept", "reject"
 
@@ -141,11 +146,6 @@ class CoverageThresholdWrapper(Wrapper):
         "tie_break": checks.rule(checks.check_option, _TIE_BREAKS),
         "n_jobs": checks.check_n_jobs,
     }
-    _added_parameters: ClassVar = Wrapper._added_parameters | {"by": None}
-    _added_attributes: ClassVar = Wrapper._added_attributes | {
-        "_by": None,
-        "subgroups_": None,
-    }
 
     def __init__(
         self,
@@ -176,59 +176,35 @@ class CoverageThresholdWrapper(Wrapper):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    @atomic
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-        groups: ArrayLike | None = None,
-        **params: Any,
-    ) -> Self:
-        """Fit the classifier and set the threshold.
+    @property
+    def _needs_labels(self) -> bool:
+        return self._learns_from_labels
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows, in any form that the classifier takes.
-        y : array-like of shape (n_samples,)
-            The labels. Optional for a frozen model, unless the confidence is learned.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights for the classifier. The coverage is then a share of the weight.
-        groups : array-like of shape (n_samples,), default=None
-            Rows of one group stay on one side of every split.
-        **params : dict
-            Passed to the classifier's `fit`.
+    @property
+    def _uses_folds(self) -> bool:
+        return not (self._learns_nothing or _is_share(self.cv))
 
-        Returns
-        -------
-        self : CoverageThresholdWrapper
-            The fitted estimator.
-        """
-        checks.check_parameters(self)
-        self._seed = checks.draw_seed(self.random_state)
-        data = self._read(
-            X,
-            y,
-            sample_weight,
-            groups,
-            params,
-            labels_optional=not self._learns_from_labels,
-        )
-        weights = data.row_weights
-        find_subgroups(settle_by(self.by, X), X)  # To fail before a long fit.
-        if not (self._learns_nothing or _is_share(self.cv)):
-            return self._fit_out_of_fold(data)
-        train = None
-        if not self._learns_nothing:
-            train, held = hold_out(data, self.cv, np.random.default_rng(self._seed))
-            require_classes(data.y, train, "the rows left for training")
-            X, weights = take_rows(X, held), weights[held]
-        self._fit_classifier(data, train)
-        self._set_gate(X, rating := self._rate_with_veto(X), weights)
-        self._safe_leads = find_safe_leads(self.estimator_, rating)
-        return self
+    def _split(self, data: TrainingSet) -> tuple[NDArray | None, Any]:
+        find_subgroups(settle_by(self.by, data.X), data.X)  # To fail before a long fit.
+        if self._learns_nothing:
+            return None, np.arange(len(data.y))
+        if self._uses_folds:
+            # Without a seed, the folds are the same in every fit.
+            seed = 0 if self.random_state is None else self._seed
+            return None, make_folds(self.cv, data, seed)
+        train, held_out = hold_out(data, self.cv, np.random.default_rng(self._seed))
+        require_classes(data.y, train, "the rows left for training")
+        return train, held_out
 
+    def _fit_gate(self, data: TrainingSet, held_out: Any) -> None:
+        if self._uses_folds:
+            self._fit_gate_out_of_fold(data, folds=held_out)
+        else:
+            self._set_gate(
+                data.inputs_of(held_out), self._rate_held_out(data, held_out)
+            )
+
+    @all_or_nothing
     def recalibrate(self, X: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Reset the threshold on new rows, which need no labels.
 
@@ -246,39 +222,36 @@ class CoverageThresholdWrapper(Wrapper):
             unchanged.
         """
         checks.check_parameters(self)
-        weights = 1 if sample_weight is None else sample_weight
-        self._set_gate(
-            X, self._rate_with_veto(X), check_weights(weights, count_rows(X))
-        )
+        rater, own_X = self._open_request(X)
+        given = 1 if sample_weight is None else sample_weight
+        weights = check_weights(given, count_rows(X))
+        self._set_gate(own_X, replace(rater.rate(X), weight=weights))
         return self
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_tolerance" in state:  # Version 0.1 kept these under other names.
-            gate = {"tolerance": state["_tolerance"]}
-            fresh = state["_hash_precision"] is None
-            state = {"_gate_fields": gate, "_tosses_fresh_coins": fresh} | state
-        super().__setstate__(state)
-
-    def _fit_out_of_fold(self, data: TrainingSet) -> Self:
-        seed = 0 if self.random_state is None else self._seed
-        folds, weights = make_folds(self.cv, data, seed), data.row_weights
-        self._fit_classifier(data)
+    def _fit_gate_out_of_fold(self, data: TrainingSet, folds: list[Split]) -> None:
         estimator = self.estimator_ if self._frozen else self.estimator
-        confidence = self.confidence_ if callable(self.confidence_) else self.confidence
-        recipe = estimator, confidence, self.veto, self.classes_, self._shares
-        fit = partial(fit_fold, *recipe)
-        rows, parts = out_of_fold(fit, rate_fold, data, folds, self.n_jobs)
+        template = Rater(estimator, self.confidence, self.veto)
+        fit = partial(_fit_fold, template, self.classes_)
+        rows, parts = out_of_fold(fit, _rate_fold, data, folds, self.n_jobs)
         on_training_rows, on_test_rows = map(Rating.join, zip(*parts, strict=True))
-        self._set_gate(take_rows(data.X, rows), on_test_rows, weights[rows])
-        self._safe_leads = find_safe_leads(self.estimator_, on_test_rows)
-        # Training rows flatter a model, but they flatter the folds' models alike.
-        # What is left of the difference is the refit's change of scale.
-        rows = np.concatenate([train for train, _ in folds])
-        subgroup = self._subgroup_of(data.X)
-        before = self._apply(on_training_rows, subgroup[rows]).chance
-        before = np.average(before, weights=weights[rows])
-        after = self._apply(self._rate_with_veto(data.X), subgroup).chance
-        after = np.average(after, weights=weights)
+        on_test_rows.weight = data.row_weights[rows]
+        self._set_gate(take_rows(data.X, rows), on_test_rows)
+        self._rater = self._rater.after_seeing(on_test_rows)
+        training_rows = np.concatenate([train for train, _ in folds])
+        self._warn_if_the_refit_misses(data, training_rows, on_training_rows)
+
+    def _warn_if_the_refit_misses(
+        self, data: TrainingSet, training_rows: NDArray, by_the_folds: Rating
+    ) -> None:
+        """Compare the coverage of the folds' models and of the refitted one.
+
+        Training rows flatter a model, but they flatter all these models alike. What is
+        left of the difference is the refit's change of scale.
+        """
+        weights = data.row_weights
+        chance = self._apply_gate(by_the_folds, take_rows(data.X, training_rows)).chance
+        before = np.average(chance, weights=weights[training_rows])
+        after = np.average(self._decide(data.X).chance, weights=weights)
         if abs(after - before) > _NOTABLE_MISS + 0.5 / np.sqrt(len(weights)):
             expected = np.clip(self.coverage + after - before, 0, 1)
             warn(
@@ -286,33 +259,31 @@ class CoverageThresholdWrapper(Wrapper):
                 f"folds, and will cover about {expected:.2f} of the rows, not "
                 f"coverage={self.coverage}. Use a float cv, or recalibrate on new rows."
             )
-        return self
 
-    def _set_gate(self, X: Any, rating: Rating, weights: Any) -> None:
-        if not (used := np.flatnonzero(weights)).size:
+    def _set_gate(self, X: Any, rating: Rating) -> None:
+        """Set the gate from the rating of these rows, which has their weights."""
+        used = np.flatnonzero(rating.weight)
+        if not used.size:
             raise ValueError("The rows that set the threshold all have zero weight.")
-        subgroups = find_subgroups(by := settle_by(self.by, X), X)
-        subgroup = rating.code if self.per_class else np.zeros_like(rating.code)
-        rows = replace(rating, weight=weights, subgroup=subgroup).take(used)
+        self._by = settle_by(self.by, X)
+        subgroups = find_subgroups(self._by, X)
+        self.subgroups_ = None if self._by is None else subgroups.names
+
+        rows = rating.take(used)
+        rows.subgroup = rows.code if self.per_class else np.zeros_like(rows.code)
         n_classes = len(self.classes_) if self.per_class else None
-        gate = pooled_gate(rows, self.coverage, n_classes)
-        miss = expected_miss(gate, rows, self.coverage)
-        self._pooled_fields = self._settle_ties(gate)._asdict()
-        self._by, self.subgroups_ = by, None if by is None else subgroups.names
-        is_small = np.zeros(0, dtype=bool)
-        if by is not None:
-            rows.subgroup, n_subgroups = subgroups.codes[used], len(subgroups.names)
-            gate, is_small = in_subgroups(rows, self.coverage, n_subgroups, gate)
+        pooled = pooled_gate(rows, self.coverage, n_classes)
+        miss = expected_miss(pooled, rows, self.coverage)
+        gate = pooled
+        if self._by is not None:
+            rows.subgroup = subgroups.codes[used]
+            gate = self._gate_in_subgroups(rows, subgroups.names, pooled)
+
+        self._gate = self._settle_ties(gate)
+        self._pooled_fields = self._settle_ties(pooled)._asdict()
+        self.tie_proba_ = self._gate.tie_proba
         self._hash_precision = choose_precision(X, used)
-        self._gate = gate = self._settle_ties(gate)
-        self.tie_proba_ = gate.tie_proba
         self._tosses_fresh_coins = self.tie_break == "random"
-        if small := [subgroups.names[k] for k in np.flatnonzero(is_small)]:
-            warn(
-                f"Too few rows set the threshold in the subgroups {listing(small)}, so "
-                "they get that of all rows and may miss the coverage. Merge them with "
-                "others, or recalibrate on more rows, which need no labels."
-            )
         if abs(miss) > _NOTABLE_MISS:
             warn(
                 f"Too few rows set the threshold: {len(used)}. On average it will "
@@ -320,8 +291,18 @@ class CoverageThresholdWrapper(Wrapper):
                 f"coverage={self.coverage}. Add rows, or recalibrate on more, which "
                 "need no labels."
             )
-        verdict = self._apply(rating, subgroups.codes, X)
-        self._warn_if_out_of_reach(verdict, weights / weights.sum())
+        shares = rating.weight / rating.weight.sum()
+        self._warn_if_out_of_reach(self._apply_gate(rating, X), shares)
+
+    def _gate_in_subgroups(self, rows: Rating, names: list[Any], pooled: Gate) -> Gate:
+        gate, is_small = in_subgroups(rows, self.coverage, len(names), pooled)
+        if small := [names[k] for k in np.flatnonzero(is_small)]:
+            warn(
+                f"Too few rows set the threshold in the subgroups {listing(small)}, so "
+                "they get that of all rows and may miss the coverage. Merge them with "
+                "others, or recalibrate on more rows, which need no labels."
+            )
+        return gate
 
     def _settle_ties(self, gate: Gate) -> Gate:
         whole = {"accept": np.ceil, "reject": np.floor}.get(self.tie_break)
@@ -332,7 +313,8 @@ class CoverageThresholdWrapper(Wrapper):
         # One row cannot be split, and fair coins on distinct rows also stray.
         stray = 4 * np.sqrt(shares**2 @ (verdict.chance * (1.0 - verdict.chance)))
         one_row = shares.max() * np.size(self.threshold_)
-        vetoed, expected = shares @ ~verdict.is_rated, shares @ verdict.chance
+        vetoed = shares @ ~verdict.is_rated
+        expected = shares @ verdict.chance
         is_open = np.any(self.threshold_ == -np.inf)
         if vetoed and is_open and expected < self.coverage - _NOTABLE_MISS:
             warn(
@@ -342,45 +324,59 @@ class CoverageThresholdWrapper(Wrapper):
         elif self._tosses_fresh_coins:
             return
         elif abs(reached - self.coverage) > _NOTABLE_MISS + max(stray, one_row):
-            cause, way_out = "many rows tie at the threshold", "hash"
             if self.tie_break == "hash":
-                cause, way_out = "many rows at the threshold are identical", "random"
+                cause = "many rows at the threshold are identical"
+                way_out = "random"
+            else:
+                cause = "many rows tie at the threshold"
+                way_out = "hash"
             warn(
                 f"tie_break={self.tie_break!r} gives a coverage of {reached:.2f}, not "
                 f"{self.coverage}, because {cause}. tie_break={way_out!r} splits them."
             )
 
-    def _subgroup_of(self, X: Any) -> NDArray:
-        found = read_subgroups(self._by, X)
-        subgroup = found.among(self.subgroups_ or [None])
-        if unseen := found.unseen(subgroup):
-            warn(
-                f"The subgroups {listing(unseen)} have no threshold of their own, so "
-                "they get that of all rows and may miss the coverage. Check how they "
-                "are spelled, or recalibrate on rows that include them."
-            )
-        return subgroup
+    def _gate_in_force(self) -> Gate:
+        return self._gate._replace(tie_proba=self.tie_proba_)
 
-    def _apply(self, rating: Rating, subgroup: Any, X: Any = None) -> Verdict:
-        """Put the rows to the gate. Without their X, no coins are tossed."""
-        coins = None if X is None else partial(self._coins, X)
-        gate = self._gate._replace(tie_proba=self.tie_proba_)
-        if self._by is None:
-            return gate.apply(replace(rating, subgroup=rating.code), coins)
-        gate = gate.followed_by(Gate(**self._pooled_fields))
-        return gate.apply(replace(rating, subgroup=subgroup), coins)
+    def _gate_for_unseen(self) -> Gate:
+        return Gate(**self._pooled_fields)
+
+    def _describe_unseen(self, names: str) -> str:
+        return (
+            f"The subgroups {names} have no threshold of their own, so they get that "
+            "of all rows and may miss the coverage. Check how they are spelled, or "
+            "recalibrate on rows that include them."
+        )
 
     def _coins(self, X: Any, rows: NDArray) -> NDArray:
         if self._tosses_fresh_coins:
             return np.random.default_rng().random(len(rows))
         return row_coins(take_rows(X, rows), self._seed, self._hash_precision)
 
-    def _judge(self, X: Any, *, quick: bool = False) -> Verdict:
-        rating = self._rate(X)
-        return self._apply(rating, self._by and self._subgroup_of(X), X)
+    def _gate_parameters(self) -> dict[str, Any]:
+        return super()._gate_parameters() | {"coverage": self.coverage}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = self._learns_from_labels
         tags.non_deterministic = self.tie_break == "random"
         return tags
+
+
+class _Fold(NamedTuple):
+    """The rater of one fold, which may lack some classes, and its own training rows."""
+
+    rater: Rater
+    classes: NDArray
+    training_rows: Any
+
+
+def _fit_fold(template: Rater, classes: NDArray, data: TrainingSet) -> _Fold:
+    return _Fold(template.fit(data), classes, data.X)
+
+
+def _rate_fold(fold: _Fold, X: Any) -> list[Rating]:
+    """Return the ratings of a fold's training rows, and of its test rows, X."""
+    ratings = fold.rater.rate(fold.training_rows), fold.rater.rate(X)
+    own_classes = fold.rater.classifier.classes_
+    return [for_classes(rating, own_classes, fold.classes) for rating in ratings]

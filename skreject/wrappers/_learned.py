@@ -12,15 +12,24 @@ from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
 
 from skreject._core import tables
+from skreject._core.buyers import seed_for
 from skreject._core.folds import for_classes, out_of_fold
+from skreject._core.legacy import Upgradable
 from skreject._core.loss import find_errors
-from skreject._core.params import Rule, draw_seed, optional, refuse
+from skreject._core.params import Rule, optional, refuse
 from skreject._core.scores import class_scores, probabilities
 from skreject._core.splits import check_folds, shuffled_folds
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._gates.gate import Rating
 from skreject.wrappers._blend import GuardedBlend
-from skreject.wrappers._confidence import find_safe_leads, lead, rate
+from skreject.wrappers._confidence import rate
+from skreject.wrappers._labels import (
+    Labeller,
+    ask_while_fitting,
+    find_safe_leads,
+    lead,
+    trust,
+)
 
 # Beyond this, X is text or pixels, and would drown the classifier's outputs.
 _MAX_COLUMNS = 1000
@@ -31,7 +40,7 @@ def _check_model(name: str, model: Any) -> None:
         raise refuse(name, "None or a classifier with predict_proba", model)
 
 
-class LearnedConfidence(BaseEstimator):
+class LearnedConfidence(Upgradable, BaseEstimator):
     """The learned probability that the classifier is right about a row.
 
     Pass it as `confidence` to any wrapper. A second model reads X and the
@@ -78,8 +87,6 @@ class LearnedConfidence(BaseEstimator):
         "model": optional(_check_model),
         "cv": check_folds,
     }
-    #: As in a wrapper, and with the same default for stored 0.1 models.
-    _safe_leads: NDArray | None = None
 
     def __init__(
         self, model: Any = None, *, cv: Any = 5, random_state: Any = None
@@ -92,7 +99,7 @@ class LearnedConfidence(BaseEstimator):
         self, classifier: Any, fit: Callable[[TrainingSet], Any], data: TrainingSet
     ) -> Self:
         """Learn when `classifier`, which is `fit(data)`, is right."""
-        seed = draw_seed(self.random_state)
+        seed = seed_for(classifier, self.random_state)
         folds = shuffled_folds(self.cv, data, np.random.default_rng(seed))
         classes = np.asarray(classifier.classes_)
         labelled = ~data.unlabelled(classifier)
@@ -100,7 +107,8 @@ class LearnedConfidence(BaseEstimator):
         folds = [fold for fold in folds if fold[1].size]
         rows, parts = out_of_fold(fit, partial(_rate_fold, classes), data, folds)
         rating = Rating.join(parts)
-        rating, rows = rating.take(rating.is_rated), rows[rating.is_rated]
+        rows = rows[rating.is_rated]
+        rating = rating.take(rating.is_rated)
         tested = replace(data, pairwise=False).subset(rows)
         self._safe_leads = find_safe_leads(classifier, rating)
         self._classes = _by_appearance(classes, data.y)
@@ -117,11 +125,17 @@ class LearnedConfidence(BaseEstimator):
         return self
 
     def _rate(self, classifier: Any, X: Any) -> Rating:
-        rating = _rate_plainly(classifier, X, self._safe_leads)
+        rating = _rate_plainly(classifier, X, trust(self._safe_leads))
         proba = probabilities(self.model_, self._describe(classifier, X, rating))
         right = np.asarray(self.model_.classes_, dtype=bool)
-        confidence, doubt = proba[:, right].sum(axis=1), proba[:, ~right].sum(axis=1)
-        return Rating(rating.code, confidence, doubt, rating.scores, rating.vetoed)
+        return Rating(
+            rating.code,
+            confidence=proba[:, right].sum(axis=1),
+            doubt=proba[:, ~right].sum(axis=1),
+            scores=rating.scores,
+            vetoed=rating.vetoed,
+            outlay=rating.outlay,
+        )
 
     def _describe(self, classifier: Any, X: Any, rating: Rating) -> NDArray:
         """Return the second model's features, the first being the plain confidence."""
@@ -137,9 +151,9 @@ class LearnedConfidence(BaseEstimator):
         return np.column_stack(columns).astype(np.float64, copy=False)
 
 
-def _rate_plainly(classifier: Any, X: Any, safe_leads: NDArray | None) -> Rating:
+def _rate_plainly(classifier: Any, X: Any, labeller: Labeller) -> Rating:
     """Return the classifier's own rating, with its class scores if it has any."""
-    rating = rate(classifier, X, "auto", safe_leads)
+    rating = rate(classifier, X, "auto", labeller)
     methods = "predict_proba", "decision_function"
     if rating.scores is None and any(hasattr(classifier, name) for name in methods):
         return replace(rating, scores=class_scores(classifier, X))
@@ -147,7 +161,8 @@ def _rate_plainly(classifier: Any, X: Any, safe_leads: NDArray | None) -> Rating
 
 
 def _rate_fold(classes: NDArray, classifier: Any, X: Any) -> Rating:
-    return for_classes(_rate_plainly(classifier, X, None), classifier.classes_, classes)
+    rating = _rate_plainly(classifier, X, ask_while_fitting)
+    return for_classes(rating, classifier.classes_, classes)
 
 
 def _by_appearance(classes: NDArray, y: NDArray) -> NDArray:

@@ -2,48 +2,48 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core.inputs import check_target, check_weights, listing
+from skreject._core.inputs import check_weights, listing
 from skreject._core.loss import find_errors, positions_in
 from skreject._core.marker import find_marker
 from skreject._core.params import (
     check_bound,
     check_parameters,
     check_real,
-    draw_seed,
     optional,
     refuse,
     rule,
 )
-from skreject._core.rejector import all_or_nothing, atomic
+from skreject._core.rejector import all_or_nothing
 from skreject._core.splits import require_classes, shuffle_units
 from skreject._core.subgroups import (
     Subgroups,
     check_by,
     find_subgroups,
-    read_subgroups,
     settle_by,
 )
-from skreject._core.tables import count_rows, take_rows
-from skreject._core.training import TrainingSet, check_groups, warn_of_few_groups
+from skreject._core.tables import count_rows
+from skreject._core.training import TrainingSet
 from skreject._core.warn import warn
-from skreject._gates import guarantee
-from skreject._gates.gate import Gate, Rating, Verdict
-from skreject._gates.policy import by_policy
+from skreject._gates.gate import Rating
+from skreject._gates.guarantee import count_tuning_rows, place_candidates
+from skreject._gates.policy import Bound, Policy, by_policy
 from skreject._gates.rounding import find_ceiling
 from skreject.wrappers._base import Wrapper
 from skreject.wrappers._bounds import look_up, place_in_parts, read_policy
 from skreject.wrappers._certificate import (
     confirm,
     describe_failures,
+    describe_strays,
     warn_if_false,
     write_certificate,
 )
-from skreject.wrappers._confidence import find_safe_leads
+from skreject.wrappers._rater import Rater
+from skreject.wrappers._scale import find_limits, find_off_scale
 
 _NO_FOLDS = "The guarantee needs one hold-out, so folds cannot be used."
 
@@ -52,6 +52,19 @@ def _check_max_miss(name: str, max_miss: Any) -> None:
     if not isinstance(max_miss, Mapping):
         raise refuse(name, "None or a dict, such as {'toxic': 0.05}", max_miss)
     check_bound(name, max_miss)
+
+
+class _HeldOut(NamedTuple):
+    """The parts of the rows, as positions in X. The proof needs them to be disjoint."""
+
+    #: A few rows, which place the candidate thresholds.
+    tuning: NDArray
+    #: The rows that test the candidates: Learn then Test's calibration set.
+    certifying: NDArray
+    #: The subgroup of every row of X.
+    subgroups: Subgroups
+    #: The rows that fit the classifier and the veto, or None if they learn nothing.
+    train: NDArray | None
 
 
 class RiskThresholdWrapper(Wrapper):
@@ -158,18 +171,6 @@ class RiskThresholdWrapper(Wrapper):
         "confidence_level": rule(check_real, 0, 1, ends="()"),
         "cv": rule(check_real, 0, 1, ends="()", hint=_NO_FOLDS),
     }
-    _added_parameters: ClassVar = Wrapper._added_parameters | {
-        "max_miss": None,
-        "by": None,
-    }
-    _added_attributes: ClassVar = Wrapper._added_attributes | {
-        "_by": None,
-        "_part_candidates": (),
-        "subgroups_": None,
-        "certificate_": None,
-    }
-    # The defaults are for stored 0.1 models, whose candidates are not stretched.
-    _ceiling, _skips_unlabelled = np.inf, False
     _splits_rows = True
 
     def __init__(
@@ -204,8 +205,7 @@ class RiskThresholdWrapper(Wrapper):
         if (certificate := state.get("certificate_")) is not None:
             warn_if_false(certificate)
 
-    @atomic
-    def fit(
+    def fit(  # type: ignore[override]
         self, X: Any, y: ArrayLike, *, groups: ArrayLike | None = None, **params: Any
     ) -> Self:
         """Fit the classifier on some rows, and certify a threshold on the others.
@@ -228,33 +228,9 @@ class RiskThresholdWrapper(Wrapper):
         self : RiskThresholdWrapper
             The fitted estimator.
         """
-        check_parameters(self)
-        self._seed = draw_seed(self.random_state)
         _refuse_weights(params.pop("sample_weight", None), count_rows(X))
-        data = self._read(X, y, None, groups, params)
-        units = shuffle_units(data, np.random.default_rng(self._seed))
-        subgroups = find_subgroups(by := settle_by(self.by, X), X)
-        n_chains = len(subgroups.names)
-        n_chains *= len(self.max_risk) if isinstance(self.max_risk, Mapping) else 1
-        if self._learns_nothing:
-            n_placing = guarantee.placing_rows(len(units), n_chains)
-            placing, certifying = np.split(units, [n_placing])
-            self._fit_classifier(data)
-        else:
-            n_held = max(round(self.cv * len(units)), 1)
-            n_either = min(n_held, len(units) - n_held)
-            n_placing = guarantee.placing_rows(n_either, n_chains)
-            certifying, placing, rest = np.split(units, [n_held, n_held + n_placing])
-            train = self._training_rows(data, rest)
-            self._fit_classifier(data, train)
-            self._skips_unlabelled = bool(data.unlabelled(self.estimator_, train).any())
-        self._place(data, placing, None if by is None else subgroups)
-        # A class that the split kept from the classifier has had its warning.
-        rating = self._certify(
-            data, certifying, by, subgroups, names_strays=self._frozen
-        )
-        self._safe_leads = find_safe_leads(self.estimator_, rating)
-        return self
+        # `Wrapper.fit` calls `_split`, fits the classifier, and calls `_fit_gate`.
+        return super().fit(X, y, None, groups, **params)
 
     @all_or_nothing
     def certify(self, X: Any, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
@@ -275,22 +251,50 @@ class RiskThresholdWrapper(Wrapper):
             The estimator, at its current bounds, `by` and `confidence_level`, and with
             a new `certificate_`. The classifier and the veto are unchanged.
         """
-        self._inputs(X)
         check_parameters(self)
-        n_rows = count_rows(X)
-        data = TrainingSet(
-            X, check_target(y, n_rows), groups=check_groups(groups, n_rows)
-        )
-        rows = shuffle_units(data, np.random.default_rng(self._seed))
-        warn_of_few_groups(data.groups)
-        subgroups = find_subgroups(by := settle_by(self.by, X), X)
-        self._certify(data, rows, by, subgroups, names_strays=True)
+        _, own_X = self._open_request(X)
+        data = TrainingSet.read(X, y, None, groups)
+        subgroups = find_subgroups(settle_by(self.by, own_X), own_X)
+        policy = self._read_policy(data)
+        rows = self._labelled(data, self._independent_rows(data))
+        rating = self._rater.rate_rows(data, rows, check=False)
+        self._certify(policy, data, rows, rating, subgroups, names_strays=True)
         return self
 
-    def _training_rows(self, data: TrainingSet, units: NDArray) -> NDArray:
-        rows = np.sort(units)
-        if data.groups is not None:
-            rows = np.flatnonzero(np.isin(data.groups, data.groups[units]))
+    def _independent_rows(self, data: TrainingSet) -> NDArray:
+        """Return the rows in a random order, or with groups one random row of each."""
+        return shuffle_units(data, np.random.default_rng(self._seed))
+
+    def _split(self, data: TrainingSet) -> tuple[NDArray | None, _HeldOut]:
+        """Deal the rows into three parts that share none: see `_HeldOut`."""
+        rows = self._independent_rows(data)
+        subgroups = find_subgroups(settle_by(self.by, data.X), data.X)
+        # Each bound on risk in each subgroup is one sequence of tests.
+        n_sequences = len(subgroups.names)
+        if isinstance(self.max_risk, Mapping):
+            n_sequences *= len(self.max_risk)
+
+        if self._learns_nothing:
+            n_tuning = count_tuning_rows(len(rows), n_sequences)
+            tuning, certifying = np.split(rows, [n_tuning])
+            return None, _HeldOut(tuning, certifying, subgroups, train=None)
+
+        n_certifying = max(round(self.cv * len(rows)), 1)
+        # The tuning rows come out of the training rows, and must leave enough of those.
+        smaller_part = min(n_certifying, len(rows) - n_certifying)
+        n_tuning = count_tuning_rows(smaller_part, n_sequences)
+        certifying, tuning, rest = np.split(
+            rows, [n_certifying, n_certifying + n_tuning]
+        )
+        train = self._training_rows(data, rest)
+        return train, _HeldOut(tuning, certifying, subgroups, train)
+
+    def _training_rows(self, data: TrainingSet, chosen: NDArray) -> NDArray:
+        """Return the chosen rows, with all other rows of their groups."""
+        if data.groups is None:
+            rows = np.sort(chosen)
+        else:
+            rows = np.flatnonzero(np.isin(data.groups, data.groups[chosen]))
         if not self._frozen:
             require_classes(data.y, rows, "the rows left for training", at_least=2)
             if len(unseen := np.setdiff1d(data.y, data.y[rows])):
@@ -300,102 +304,143 @@ class RiskThresholdWrapper(Wrapper):
                 )
         return rows
 
-    def _place(
-        self, data: TrainingSet, rows: NDArray, subgroups: Subgroups | None
-    ) -> None:
-        """Place the candidates, for these bounds and for any of a later `certify`."""
-        rating = Rating(rows, np.zeros(0))
-        if rows.size:
-            rating = self._rate_with_veto(take_rows(data.X, rows))
-            rating, rows = rating.take(rating.is_rated), rows[rating.is_rated]
-        rating.wrong = rating.code != positions_in(self.classes_, data.y[rows])
-        self._ceiling = find_ceiling(rating.confidence) if rows.size else np.inf
-        self._candidates = guarantee.place_candidates(rating.stretched(self._ceiling))
-        subgroups = subgroups and subgroups._replace(codes=subgroups.codes[rows])
-        self._part_candidates = place_in_parts(
-            rating, self._ceiling, len(self.classes_), subgroups
+    def _fit_gate(self, data: TrainingSet, held_out: _HeldOut) -> None:
+        """Place the candidates on the tuning rows, and test them on the others."""
+        is_unlabelled = data.unlabelled(self.estimator_, held_out.train)
+        self._skips_unlabelled = bool(is_unlabelled.any())
+        policy = self._read_policy(data)
+        self._place_candidates(data, held_out.tuning, held_out.subgroups)
+        rows = self._labelled(data, held_out.certifying)
+        rating = self._rate_held_out(data, rows)
+        # A class that the split kept from the classifier has had its warning.
+        self._certify(
+            policy, data, rows, rating, held_out.subgroups, names_strays=self._frozen
         )
 
-    def _certify(
-        self,
-        data: TrainingSet,
-        rows: NDArray,
-        by: Any,
-        subgroups: Subgroups,
-        *,
-        names_strays: bool,
-    ) -> Rating:
-        """Set the gate and the certificate on these rows."""
-        level, classes = self.confidence_level, self.classes_
-        policy = read_policy(self.max_risk, self.max_miss, level, classes, data.y)
+    def _read_policy(self, data: TrainingSet) -> Policy:
+        return read_policy(
+            self.max_risk, self.max_miss, self.confidence_level, self.classes_, data.y
+        )
+
+    def _labelled(self, data: TrainingSet, rows: NDArray) -> NDArray:
+        """Leave out the rows that a semi-supervised classifier reads as unlabelled."""
         if self._skips_unlabelled:
             rows = rows[~find_marker(data.y[rows], -1)]
             if not rows.size:
                 raise ValueError(
                     "Every certifying row is unlabelled (-1). Label more of the rows."
                 )
-        rating, y = self._rate_with_veto(take_rows(data.X, rows)), data.y[rows]
-        wrong = find_errors(y, classes[rating.code]) & rating.is_rated
-        truth, subgroup = positions_in(classes, y), subgroups.codes[rows]
-        rating = replace(rating, wrong=wrong, truth=truth, subgroup=subgroup)
-        names = None if by is None else subgroups.names
+        return rows
+
+    def _place_candidates(
+        self, data: TrainingSet, rows: NDArray, subgroups: Subgroups
+    ) -> None:
+        """Place them for these bounds, and for any that a later `certify` may ask."""
+        rating = Rating(np.zeros(0, dtype=np.intp), np.zeros(0))
+        if rows.size:
+            rating = self._rater.rate_rows(data, rows, check=True)
+        rating.wrong = rating.code != positions_in(self.classes_, data.y[rows])
+        rating.subgroup = subgroups.codes[rows]
+        rating = rating.take(rating.is_rated)
+
+        self._ceiling = find_ceiling(rating.confidence) if rating.code.size else np.inf
+        self._candidates = place_candidates(rating.stretched(self._ceiling))
+        names = None if self.by is None else subgroups.names
+        self._part_candidates = place_in_parts(
+            rating, self._ceiling, len(self.classes_), names
+        )
+
+    def _certify(
+        self,
+        policy: Policy,
+        data: TrainingSet,
+        rows: NDArray,
+        rating: Rating,
+        subgroups: Subgroups,
+        *,
+        names_strays: bool,
+    ) -> None:
+        """Set the gate and the certificate, from the rating of the certifying rows."""
+        X = data.inputs_of(rows)
+        y = data.y[rows]
+        own_X = self._rater.own_columns(X)
+        rating.wrong = find_errors(y, self.classes_[rating.code]) & rating.is_rated
+        rating.truth = positions_in(self.classes_, y)
+        rating.subgroup = subgroups.codes[rows]
+        self._by = settle_by(self.by, own_X)
+        self.subgroups_ = None if self._by is None else subgroups.names
+        self._output_limits = find_limits(self.estimator_, X, rating.is_rated)
+
+        # Test the candidates, and keep the gate that passed.
         ceiling = max(self._ceiling, find_ceiling(rating.confidence))
         candidates = look_up(
-            self._part_candidates, self._candidates, names, self._ceiling, ceiling
+            self._part_candidates,
+            self._candidates,
+            self.subgroups_,
+            self._ceiling,
+            ceiling,
         )
-        gate, bounds, tested = by_policy(
-            rating, policy, len(subgroups.names), candidates, ceiling
-        )
-        axes = 0 if by is None else slice(None), slice(None) if policy.by_class else 0
-        self._gate, self._by, self.subgroups_ = gate.part(axes), by, names
-        verdict = self._apply_gate(rating, take_rows(data.X, rows))
-        verdict.subgroup = subgroup
-        self.certificate_ = certificate = write_certificate(
-            bounds, verdict, gate.threshold, subgroups.names, classes.tolist(), level
-        )
-        confirm(certificate, verdict.accepted, tested)
-        self.certified_ = any(certificate.certified)
-        self.coverage_ = float(verdict.accepted.mean())
-        cause = self._describe_strays(y)
-        if failures := describe_failures(certificate, bounds, wrong, by is not None):
-            warn(
-                f"No threshold could be certified at confidence_level={level}"
-                f"{' for some bounds' * self.certified_}. {cause}{failures}Add rows, "
-                f"{'raise cv, ' * (not self._learns_nothing)}"
-                "improve the classifier or its confidence, or relax the bounds."
-            )
-        elif cause and names_strays:
-            warn(cause.strip())
-        return rating
-
-    def _describe_strays(self, y: NDArray) -> str:
-        """Name the labels that are no class of the model, if there are any."""
-        known = set(self.classes_.tolist())
-        strays = [label for label in y.tolist() if label not in known]
-        if not strays:
-            return ""
-        return (
-            f"{len(strays)} certifying rows have the labels "
-            f"{listing(list(dict.fromkeys(strays)))}, which the model has never had, "
-            f"so they count as errors. Its classes are {listing(self.classes_)}: "
-            "check that the labels are coded alike. "
-        )
-
-    def _judge(self, X: Any, *, quick: bool = False) -> Verdict:
-        return self._apply_gate(self._rate(X), X)
-
-    def _apply_gate(self, rating: Rating, X: Any) -> Verdict:
+        tested = by_policy(rating, policy, len(subgroups.names), candidates, ceiling)
+        gate = tested.gate
         if self._by is None:
-            return self._gate.apply(replace(rating, subgroup=rating.code))
-        found = read_subgroups(self._by, X)
-        subgroup = found.among(self.subgroups_ or [])
-        if unseen := found.unseen(subgroup):
-            warn(
-                f"Nothing was certified for the subgroups {listing(unseen)}, so their "
-                "rows are rejected. Certify on rows that include them."
-            )
-        gate = self._gate.followed_by(Gate(np.inf))
-        return gate.apply(replace(rating, subgroup=subgroup))
+            gate = gate.of_subgroup(0)
+        if not policy.by_class:
+            gate = gate.of_any_class()
+        self._gate = gate
+
+        # Count what `predict` will do to these rows, and confirm that it was tested.
+        accepted = self._apply_gate(rating, own_X).accepted
+        self.certificate_ = write_certificate(
+            tested,
+            rating,
+            accepted,
+            subgroups.names,
+            self.classes_,
+            self.confidence_level,
+        )
+        confirm(self.certificate_, accepted, tested.answered)
+        self.certified_ = any(self.certificate_.certified)
+        self.coverage_ = float(accepted.mean())
+
+        strays = describe_strays(y, self.classes_)
+        if not all(self.certificate_.certified):
+            self._warn_of_failures(tested.bounds, rating.wrong, strays)
+        elif strays and names_strays:
+            warn(strays.strip())
+
+    def _warn_of_failures(
+        self, bounds: list[Bound], wrong: NDArray, cause: str
+    ) -> None:
+        failures = describe_failures(
+            self.certificate_, bounds, wrong, self._by is not None
+        )
+        which = " for some bounds" if self.certified_ else ""
+        more_rows = "Add rows," if self._learns_nothing else "Add rows, raise cv,"
+        warn(
+            "No threshold could be certified at confidence_level="
+            f"{self.confidence_level}{which}. {cause}{failures}{more_rows} improve the "
+            "classifier or its confidence, or relax the bounds."
+        )
+
+    def _rate(self, rater: Rater, X: Any, *, quick: bool) -> Rating:
+        """Also veto stored outputs on a scale that the certificate does not cover."""
+        rating = rater.rate(X)
+        if not self._output_limits:
+            return rating
+        is_off = find_off_scale(
+            self.estimator_, X, rating.is_rated, self._output_limits
+        )
+        confidence = np.where(is_off, -np.inf, rating.confidence)
+        return replace(rating, confidence=confidence, vetoed=is_off | ~rating.is_rated)
+
+    def _describe_unseen(self, names: str) -> str:
+        return (
+            f"Nothing was certified for the subgroups {names}, so their rows are "
+            "rejected. Certify on rows that include them."
+        )
+
+    def _gate_parameters(self) -> dict[str, Any]:
+        return super()._gate_parameters() | {"guarantee": True}
 
 
 def _refuse_weights(sample_weight: Any, n_rows: int) -> None:

@@ -1,22 +1,18 @@
 """Finding the rows that must not reach the classifier."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_outlier_detector
 from sklearn.frozen import FrozenEstimator
 
-from skreject._core.decision import descend, final_estimator, has_veto
+from skreject._core.decision import final_estimator
 from skreject._core.inputs import listing
 from skreject._core.params import refuse
 from skreject._core.rows import about_rows
 from skreject._core.tables import as_array, count_rows, is_missing, take_rows
 from skreject._core.training import TrainingSet, unfitted_copy
-from skreject._gates.gate import Rating
-
-Rated = TypeVar("Rated", bound=Rating)
 
 
 def check_veto(name: str, veto: Any) -> None:
@@ -46,33 +42,16 @@ def fit_veto(veto: Any, data: TrainingSet, rows: NDArray | None) -> Any:
     return unfitted_copy(veto).fit(take_rows(data.X, rows))
 
 
-def usable_rows(
-    veto: Any, data: TrainingSet, rows: NDArray | None
-) -> tuple[TrainingSet, NDArray | None]:
-    """Return the data, and those of `rows`, that a veto lets a classifier learn from.
-
-    A detector that is fitted here takes its training rows for ordinary, and keeps all.
-    """
-    if is_learned(veto) or not (vetoed := apply_veto(veto, data.X)).any():
-        return data, rows
-    kept = np.flatnonzero(~vetoed)
-    rows = kept if rows is None else rows[~vetoed[rows]]
-    if not rows.size:
-        raise ValueError(
-            "veto rejects every training row. It must give True for the rows to "
-            "reject, and False for ordinary ones."
-        )
-    return data.subset_with(take_rows(data.X, kept), kept), rows
+def apply_if_fixed(veto: Any, X: Any) -> NDArray | None:
+    """Return a mask of the rows that a veto turns away, unless it has yet to learn."""
+    return None if veto is None or is_learned(veto) else apply_veto(veto, X)
 
 
 def apply_veto(veto: Any, X: Any) -> NDArray:
     """Return a mask of the rows that a fitted veto turns away."""
-    n_rows = count_rows(X)
-    if veto is None:
-        return np.zeros(n_rows, dtype=bool)
     if hasattr(veto, "fit"):
         return _read_detector(np.asarray(veto.predict(X)))
-    return _read_mask(as_array(veto(X)), n_rows)
+    return _read_mask(as_array(veto(X)), count_rows(X))
 
 
 def _read_detector(labels: NDArray) -> NDArray:
@@ -108,47 +87,13 @@ def _read_mask(mask: NDArray, n_rows: int) -> NDArray:
     )
 
 
-def inner_vetoes(classifier: Any, X: Any) -> NDArray:
-    """Return a mask of the rows that wrappers inside a fitted classifier turn away."""
-    vetoed = np.zeros(count_rows(X), dtype=bool)
-    if has_veto(classifier):
-        final, X = descend(classifier, X)
-        if hasattr(final, "_vetoed"):
-            return np.asarray(final._vetoed(X))
-        for pair in getattr(final, "calibrated_classifiers_", ()):
-            vetoed |= inner_vetoes(pair.estimator, X)
-    return vetoed
-
-
-def find_vetoed(veto: Any, X: Any, inner: Callable[[Any], NDArray]) -> NDArray:
-    """Apply a veto, and then the inner ones to the rows that it lets through."""
-    vetoed = apply_veto(veto, X)
-    if not vetoed.all():
-        vetoed[~vetoed] = inner(rest_of(X, vetoed))
-    return vetoed
-
-
-def rest_of(X: Any, vetoed: NDArray) -> Any:
-    """Return the rows that are not vetoed."""
-    return take_rows(X, np.flatnonzero(~vetoed)) if vetoed.any() else X
-
-
-def spare(
-    kind: type[Rated],
-    rate: Callable[[Any], Rated],
-    X: Any,
-    vetoed: NDArray,
-    shares: NDArray,
-) -> Rated:
-    """Rate the rows that are not vetoed, and give the others the commonest class."""
-    rest = None if vetoed.all() else rate(rest_of(X, vetoed))
-    return kind.with_vetoed(rest, vetoed, int(shares.argmax()))
-
-
 def class_shares(codes: NDArray, weights: NDArray, n_classes: int) -> NDArray:
     """Return each class's share of the rows. Of equals, the first to appear leads."""
-    known = codes >= 0
-    shares = np.bincount(codes[known], weights[known], n_classes)
-    if known.any():
-        shares[codes[known][shares[codes[known]].argmax()]] *= 1 + 1e-12
-    return shares / shares.sum() if shares.any() else np.full(n_classes, 1 / n_classes)
+    is_known = codes >= 0
+    codes = codes[is_known]
+    shares = np.bincount(codes, weights[is_known], n_classes)
+    if not shares.any():
+        return np.full(n_classes, 1 / n_classes)
+    commonest = codes[shares[codes].argmax()]
+    shares[commonest] *= 1 + 1e-12
+    return shares / shares.sum()

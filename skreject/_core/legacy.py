@@ -1,0 +1,84 @@
+"""All that models which were pickled by an earlier release need in order to open.
+
+A pickle holds an object's attributes, and names its class. So such a class keeps its
+module and name, and an attribute that is added later gets a line in a table here.
+"""
+
+from typing import Any
+
+import numpy as np
+
+#: By class, the attributes that old objects lack, with values that keep their answers.
+#: These are the ones that `__init__` sets.
+_ADDED: dict[str, dict[str, Any]] = {
+    "Wrapper": {"veto": None},
+    "CoverageThresholdWrapper": {"by": None},
+    "RiskThresholdWrapper": {"max_miss": None, "by": None},
+    "ExploratoryLearner": {
+        "fees": None,
+        "error_cost": None,
+        "cost_matrix": None,
+        "on_missing": "raise",
+    },
+    # Version 0.1 learned from an oracle's columns by position.
+    "Layout": {"aligns_by_name": False, "fees": ()},
+    "_RejectionScorer": {"_requests": {}},
+}
+#: The same for those that `fit` sets.
+_ADDED_BY_FIT: dict[str, dict[str, Any]] = {
+    "Rejector": {"_gate_fields": {}},
+    # Without safe leads, the classifier's `predict` is asked for every label.
+    "Wrapper": {"veto_": None, "_shares": None, "_safe_leads": None},
+    "LearnedConfidence": {"_safe_leads": None},
+    "CoverageThresholdWrapper": {"_by": None, "subgroups_": None},
+    "RiskThresholdWrapper": {
+        "_by": None,
+        "subgroups_": None,
+        "certificate_": None,
+        "_part_candidates": (),
+        "_ceiling": np.inf,  # The candidates of version 0.1 are not stretched.
+        "_skips_unlabelled": False,
+        "_output_limits": (),
+    },
+    "ExploratoryLearner": {"cost_matrix_": None, "_stop_fields": None, "_kinds": None},
+    "BlockScaler": {"_means": None},
+}
+
+
+class Upgradable:
+    """A class whose old pickles are brought up to date as they are loaded.
+
+    It comes before `BaseEstimator` among the bases.
+    """
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = _upgraded(type(self), state)
+        if hasattr(super(), "__setstate__"):
+            super().__setstate__(state)  # type: ignore[misc]
+        else:
+            vars(self).update(state)
+
+
+def _upgraded(kind: type, state: dict[str, Any]) -> dict[str, Any]:
+    names = [base.__name__ for base in kind.__mro__ if issubclass(base, Upgradable)]
+    is_fitted = any(key.endswith("_") and not key.startswith("_") for key in state)
+    added: dict[str, Any] = {}
+    for name in names:
+        added |= _ADDED.get(name, {})
+        if is_fitted:
+            added |= _ADDED_BY_FIT.get(name, {})
+    return added | _derived(names, state) | state
+
+
+def _derived(names: list[str], state: dict[str, Any]) -> dict[str, Any]:
+    """Return the attributes that follow from what version 0.1 kept in their place."""
+    if "RejectOptionClassifier" in names and "classes_" in state:
+        return {"calibration_": state["calibration"]}
+    if "CoverageThresholdWrapper" in names and "_tolerance" in state:
+        return {
+            "_gate_fields": {"tolerance": state["_tolerance"]},
+            "_tosses_fresh_coins": state["_hash_precision"] is None,
+        }
+    if "Decision" in names and "reason" not in state:
+        return {"reason": np.where(state["accepted"], "", "uncertain")}
+    return {}

@@ -1,0 +1,68 @@
+"""The confidence that Chow's rule puts to its gate."""
+
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from skreject._core.costs import cost_matrix_of, cost_of
+from skreject._core.decision import verdict_of
+from skreject._core.inputs import listing
+from skreject._core.parts import spends_directly
+from skreject._core.scores import are_probabilities, probabilities
+from skreject._gates.cost import as_saving, least_loss
+from skreject._gates.gate import Rating
+from skreject._gates.rounding import NEAR
+from skreject.wrappers._confidence import rate
+from skreject.wrappers._labels import trust
+
+
+class ExpectedLoss(NamedTuple):
+    """One minus an answer's expected loss, or with costs by row, what it saves."""
+
+    #: The wrapper's fitted confidence. "auto" takes the loss from the probabilities.
+    confidence: Any
+    theta: Any
+    cost_matrix: Any
+    #: Whether only the decision is wanted, and not the finest ranking.
+    quick: bool
+
+    def _rate(self, classifier: Any, X: Any) -> Rating:
+        if self.confidence == "auto":
+            rating = self._from_probabilities(classifier, X)
+            source = rating.scores
+        else:
+            rating = rate(classifier, X, self.confidence, trust(None))
+            source = rating.confidence
+            _require_probabilities(rating.confidence)
+            rating.confidence = rating.confidence.clip(0, 1)
+        if callable(self.theta):
+            assert source is not None
+            return as_saving(rating, cost_of(self.theta, X), source)
+        return rating
+
+    def _from_probabilities(self, classifier: Any, X: Any) -> Rating:
+        proba = None
+        outlay = None
+        if not self.quick and spends_directly(
+            classifier
+        ):  # One walk down a cascade gives both.
+            inner = verdict_of(classifier, X)
+            proba = inner.scores
+            outlay = inner.outlay
+        if proba is None:
+            proba = probabilities(classifier, X)
+        matrix = cost_matrix_of(self.cost_matrix, X, classifier.classes_)
+        # The gate reads the doubt only if its threshold is next to 1.
+        with_doubt = not self.quick or callable(self.theta) or self.theta < 2 * NEAR
+        rating = least_loss(proba, matrix, with_doubt=with_doubt)
+        rating.outlay = outlay
+        return rating
+
+
+def _require_probabilities(confidence: NDArray) -> None:
+    if not are_probabilities(confidence):
+        outside = confidence[(confidence < 0) | (confidence > 1)]
+        raise ValueError(
+            "Chow's rule needs confidence to be a probability, got "
+            f"{listing(outside)}. CoverageThresholdWrapper takes any score."
+        )
