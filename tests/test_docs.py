@@ -96,7 +96,10 @@ def test_name_the_class(tmp_path):
 
 
 def test_credit_policy():
-    results = run("credit_policy.py")["results"]
+    found = run("credit_policy.py")
+    results = found["results"]
+    # The veto's own model travels with it, and is not looked up among the globals.
+    assert found["promised"].veto_.args == (found["short_staffed"],)
     assert results["promised"]["approvals that are bad"] < 0.02
     assert results["promised"]["declines that are good"] < 0.1
     assert results["5% referred"]["referred"] == pytest.approx(0.05, abs=0.01)

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skreject._core.sample import Sample
 from skreject._gates.gate import Rating
+from skreject._gates.sample import Sample
 from skreject.cascade.stopping import Offer, cheapest_stages, choose_stages, plan_stops
 
 

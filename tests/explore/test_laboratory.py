@@ -59,6 +59,7 @@ def failing(mark=np.nan):
     return table
 
 
+@pytest.mark.filterwarnings("ignore:With error_cost")
 @settings(max_examples=25)
 @given(
     held=st.dictionaries(st.sampled_from(list(PRICES)), st.floats(0, 1)),

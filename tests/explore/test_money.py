@@ -16,10 +16,10 @@ from skreject import (
     RejectOptionClassifier,
     decide,
 )
-from skreject._core.sample import Sample
 from skreject._core.training import TrainingSet
-from skreject.explore._hindsight import Informed, steady_losses
-from skreject.explore._trial import Examiner
+from skreject._gates.sample import Sample
+from skreject.explore._hindsight import CalibratedTrial, steady_losses
+from skreject.explore._trial import Evaluator
 from tests.helpers import assert_same_decision
 
 SPREAD = np.array([2.0, 3.5, 2.5, 0.0])
@@ -129,14 +129,14 @@ def test_a_small_budget_is_not_fooled_by_the_luckiest_of_many_useless_tests():
 
 
 def test_steadied_losses_are_nearer_to_each_rows_true_expected_loss():
-    examiner, rows = Examiner(np.arange(2), 0.3, None, 0), np.arange(300)
+    evaluator, rows = Evaluator(np.arange(2), 0.3, None, 0), np.arange(300)
     data, truth = TrainingSet(X[rows, :1], y[rows]), expit(X[rows, 0])
     layer = RejectOptionClassifier(LinearDiscriminantAnalysis(), cost=0.3)
-    trial = examiner.try_out(layer, data)
-    chain = [Informed.of(trial, data.y, 2, data.row_weights)]
-    (steady,) = steady_losses(chain, rows, Sample.of(data), examiner)
+    trial = evaluator.try_out(layer, data)
+    chain = [CalibratedTrial.of(trial, data.y, 2, data.row_weights)]
+    (steady,) = steady_losses(chain, rows, Sample.of(data), evaluator)
     expected = np.where(trial.accepted, np.abs(trial.code - truth), 0.3)
-    misses = [np.std(loss - expected) for loss in (steady, examiner.losses(trial))]
+    misses = [np.std(loss - expected) for loss in (steady, evaluator.losses(trial))]
     assert misses[0] < 0.4 * misses[1]
 
 

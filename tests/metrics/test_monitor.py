@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skreject import RiskMonitor
+from skreject.metrics import rejection_report
 
 
 def errors(risk, n_answers, seed=0):
@@ -121,3 +122,18 @@ def test_a_bad_update_is_refused_and_changes_nothing(params, y_true, y_pred, mes
     with pytest.raises(ValueError, match=message):
         monitor.update(y_true, y_pred)
     assert pickle.dumps(monitor) == before
+
+
+@pytest.mark.parametrize("max_risk", [0.05, {0: 0.05, 1: 0.1, 2: 0.2}])
+@pytest.mark.parametrize(("factor", "alarms"), [(0.999, True), (1.001, False)])
+def test_the_alarm_comes_exactly_at_one_over_delta(max_risk, factor, alarms):
+    truth, said = [1] * 9, [0] * 9  # The evidence rises with each of these errors.
+    evidence = RiskMonitor(max_risk).update(truth, said).evidence_
+    monitor = RiskMonitor(max_risk, confidence_level=1 - 1 / (factor * evidence))
+    assert not monitor.update(truth[1:], said[1:]).alarm_
+    assert monitor.update(truth[:1], said[:1]).alarm_ == alarms
+
+
+@pytest.mark.parametrize("public", [RiskMonitor, rejection_report])
+def test_the_need_for_independent_rows_is_stated(public):
+    assert "independent" in public.__doc__

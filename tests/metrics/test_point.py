@@ -155,3 +155,24 @@ def test_a_metric_gets_the_answered_rows_of_its_other_arguments():
     assert (
         metrics.selective_score(*arguments, metric=gain, amount=amount, rate=2) == 202
     )
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        metrics.selective_risk,
+        metrics.rejection_report,
+        lambda y_true, y_pred: metrics.aurc(y_true, y_pred, np.arange(len(y_true))),
+        lambda y_true, y_pred: metrics.RiskMonitor().update(y_true, y_pred),
+    ],
+    ids=range(4),
+)
+def test_regression_and_multilabel_targets_are_refused(metric):
+    values = np.random.default_rng(0).normal(5, 1, size=(2, 40))
+    for y_true, y_pred in values, (values[0].round(), values[1]), [values.T > 5] * 2:
+        with pytest.raises(ValueError, match="multiclass targets are supported"):
+            metric(y_true, y_pred)
+
+
+def test_half_stars_are_classes():
+    assert metrics.selective_risk([0.5, 1.5, 2.5, 2.5], [0.5, 1.5, 1.5, -1]) == 1 / 3

@@ -1,5 +1,8 @@
 """Compiled code, threads and signals."""
 
+import errno
+import pickle
+import shutil
 import sys
 import threading
 import time
@@ -174,4 +177,48 @@ def test_cvxopt_is_installed_where_it_has_a_wheel(
         "platform_machine": machine,
         "platform_release": release,
     }
-    assert cvxopt.marker.evaluate(where) == has_wheel
+    assert cvxopt.marker.evaluate(where | {"python_version": "3.14"}) == has_wheel
+    assert not cvxopt.marker.evaluate(where | {"python_version": "3.15"})
+
+
+def test_the_cache_follows_all_source_and_survives_a_full_disk(tmp_path):
+    package = tmp_path / "svm"
+    package.mkdir()
+    shutil.copy(ROOT / "skreject/svm/_jit.py", package)
+    header = "from svm._jit import compiled\n"
+    (package / "outer.py").write_text(
+        f"{header}from svm.inner import value\n@compiled()\ndef ask(): return value()"
+    )
+    code = f"""
+import sys
+sys.path.insert(0, sys.argv[1])
+sys.dont_write_bytecode = True
+if sys.argv[2] == "full":
+    from numba.core.caching import IndexDataCacheFile
+    def fail(*_): raise OSError({errno.ENOSPC}, "No space left on device")
+    IndexDataCacheFile._open_for_write = fail
+from svm.outer import ask
+print(ask(), sum(ask.stats.cache_hits.values()))
+"""
+    runs = [(1, "", 0), (1, "", 1), (2, "full", 0), (2, "", 0)]
+    for value, disk, hits in runs:
+        inner = f"{header}@compiled()\ndef value(): return {value}"
+        (package / "inner.py").write_text(inner)
+        assert run_python(code, tmp_path, disk).stdout.split() == [
+            str(value),
+            str(hits),
+        ]
+
+
+def test_without_the_compiler_a_fit_says_so_and_a_model_predicts(tmp_path):
+    X, y = overlapping(1500)
+    (tmp_path / "svm").write_bytes(pickle.dumps(KernelRejectionSVM().fit(X, y)))
+    code = (
+        "import pickle, sys; from tests.helpers import *\n"
+        "model = pickle.loads(Path(sys.argv[1]).read_bytes())\n"
+        "print(model.score(*overlapping(60_000))); model.fit(*overlapping())"
+    )
+    env = {"NUMBA_DISABLE_JIT": "1"}
+    result = run_python(code, tmp_path / "svm", env=env, check=False)
+    assert float(result.stdout) > 0.9
+    assert "Unset NUMBA_DISABLE_JIT" in result.stderr

@@ -6,18 +6,27 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from scipy.special import softmax
 from scipy.stats import binom
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from skreject import PrecomputedClassifier, RiskThresholdWrapper, decide
-from tests.helpers import name
+from skreject import (
+    PrecomputedClassifier,
+    RejectOptionClassifier,
+    RiskThresholdWrapper,
+    decide,
+)
+from tests.helpers import name, overlapping
 
-pytestmark = pytest.mark.filterwarnings("ignore:No threshold")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:No threshold", "ignore:The confidence looks"
+)
 STATED = PrecomputedClassifier("label", classes=[0, 1], columns=[0, 1])
 MISSES = {"max_risk": None, "max_miss": {1: 0.05}}
 POLICIES = [
@@ -152,3 +161,51 @@ def test_a_fault_of_ours_fails_and_certifies_nothing(target, fault, monkeypatch)
             fit(X, y)
         assert_array_equal(model.predict(X), before[0])
         assert str(model.certificate_) == before[1]
+
+
+@pytest.mark.parametrize("max_risk", [0.3, {0: 0.3, 1: 0.3}])
+def test_its_coverage_counts_vetoed_rows_as_rejected(max_risk):
+    X, _ = stated(1000, 5, seed=0)
+    X[:, 2] = np.arange(1000) % 5
+    model = RiskThresholdWrapper(STATED, max_risk=max_risk, veto=lambda X: X[:, 2] < 2)
+    model.fit(X, X[:, 0]).certify(X, X[:, 0])
+    assert set(model.certificate_.coverage) == {model.coverage_} == {0.6}
+
+
+def test_as_many_small_subgroups_are_certified_as_delta_can_pay_for():
+    X, _ = stated(750, 5, seed=0)
+    X[:, 2] = np.arange(750) % 10
+    model = RiskThresholdWrapper(STATED, by=2, random_state=0).fit(X, X[:, 0])
+    assert sum(model.certificate_.certified) >= 3
+    # Four parts of 0.1 are each above 0.95 ** 75 = 0.0213, and five are not.
+    assert sum(model.certify(X, X[:, 0]).certificate_.certified) == 4
+
+
+def test_the_labels_that_cross_val_predict_recodes_are_explained():
+    X, y = overlapping()
+    model = RiskThresholdWrapper(GaussianNB(), max_risk={"a": 0.2, "b": 0.2})
+    with pytest.raises(
+        ValueError, match=r"scikit-learn has recoded it.* Key the bounds"
+    ):
+        cross_val_predict(model, X, np.array(["a", "b"])[y], method="predict_proba")
+
+
+@pytest.mark.parametrize("kind", ["label", "logits", "calibrated logits"])
+def test_outputs_on_another_scale_are_rejected(kind):
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=4000)
+    X = rng.normal(size=(4000, 3)) + 2.5 * np.eye(3)[y]
+    outputs, factor = PrecomputedClassifier("logits"), 100
+    if kind == "label":
+        X = np.column_stack([X.argmax(axis=1), softmax(X, axis=1).max(axis=1)])
+        outputs, factor = PrecomputedClassifier("label"), [1, 100]
+    elif kind == "calibrated logits":
+        outputs = RejectOptionClassifier(outputs, calibration="temperature")
+    model = RiskThresholdWrapper(outputs, cv=0.6, random_state=0).fit(
+        X[:2000], y[:2000]
+    )
+    assert "veto" not in decide(model, X[2000:]).reason
+    with pytest.warns(UserWarning, match="far larger than any that were certified"):
+        decision = decide(model, factor * X[2000:])
+    assert (decision.reason == "veto").mean() > 0.99
+    assert not decision.accepted[decision.reason == "veto"].any()

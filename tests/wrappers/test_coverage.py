@@ -1,6 +1,9 @@
 import warnings
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,12 +12,14 @@ from sklearn.decomposition import PCA
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, ShuffleSplit
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from skreject import CoverageThresholdWrapper, decide
+from skreject import CoverageThresholdWrapper, PrecomputedClassifier, decide
+from skreject._core.subgroups import Subgroups
 from tests.helpers import Echo, column, frozen_echo, overlapping
 
 X, y = overlapping(8000, n_classes=3)
@@ -228,3 +233,75 @@ def test_subgroups_by_a_function_round_a_classifier_that_is_fitted(cv):
     assert [accepted[hard].mean(), accepted[~hard].mean()] == pytest.approx(
         [0.8] * 2, abs=0.03
     )
+
+
+def test_small_classes_in_a_subgroup_meet_the_coverage_together():
+    def rows(n_rows, seed):
+        rng = np.random.default_rng(seed)
+        ward = np.arange(n_rows) % 2
+        return np.column_stack([rng.integers(10, size=n_rows), rng.normal(ward), ward])
+
+    outputs = PrecomputedClassifier("label", classes=range(10), columns=[0, 1])
+    model = CoverageThresholdWrapper(outputs, by=2, per_class=True).fit(rows(400, 0))
+    chance = model.accept_proba(rows(10_000, 1))
+    assert [chance[::2].mean(), chance[1::2].mean()] == pytest.approx(
+        [0.8] * 2, abs=0.06
+    )
+
+
+DAYS = pd.Series(pd.to_datetime(["2024-03-01", "2024-03-02"])).dt.tz_localize("CET")
+
+
+@pytest.mark.parametrize(
+    ("fitted_on", "asked"),
+    [
+        (pd.Series(["01", "02"]), pd.Series([1, 2])),
+        (pd.Series([1, 2]), pd.Series(["1", "2"])),
+        (pd.Series([0.1, 0.2]), pd.Series([0.1, 0.2], dtype="float32")),
+        (pd.Series([0.1, 0.2], dtype="float32"), pd.Series([0.1, 0.2])),
+        (pd.Series([False, True]), pd.Series(["False", "True"])),
+        (pl.Series(DAYS), DAYS),
+        (DAYS, DAYS.astype(str)),
+    ],
+    ids=range(7),
+)
+def test_a_subgroup_is_found_however_it_is_spelled(fitted_on, asked):
+    X = wards([300, 300])
+
+    def table(names):
+        library = pl if isinstance(names, pl.Series) else pd
+        ward = names[X[:, 1].astype(int)]
+        return library.DataFrame({"p": X[:, 0], "ward": ward})
+
+    outputs = PrecomputedClassifier(classes=[0, 1], columns="p")
+    model = CoverageThresholdWrapper(outputs, by="ward").fit(table(fitted_on))
+    assert len(set(model.threshold_)) == 2
+    assert (
+        model.predict(table(asked)).tolist() == model.predict(table(fitted_on)).tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    ("known", "name"),
+    [(["01", "1"], 1), (["01", "02"], "1"), ([2**24, 2**24 + 2], 2.0**24 + 1)],
+)
+def test_a_subgroup_that_only_resembles_another_is_unseen(known, name):
+    assert Subgroups([name], np.zeros(1, int)).among(known).tolist() == [-1]
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_large_whole_numbers_beside_a_gap_stay_apart(library):
+    names = [2**53, 2**53 + 1, 2**53 + 2, None]
+    ward = pd.array(names * 50, dtype="Int64")
+    X = library(pd.DataFrame({"p": np.linspace(0.5, 1, 200), "ward": ward}))
+    outputs = PrecomputedClassifier(classes=[0, 1], columns="p")
+    assert CoverageThresholdWrapper(outputs, by="ward").fit(X).subgroups_ == names
+
+
+@pytest.mark.parametrize("column", range(4))
+def test_folds_meet_the_coverage_on_sorted_rows(column):
+    X, y = overlapping(3000)
+    order = X[:, column].argsort()
+    model = CoverageThresholdWrapper(GaussianNB(), cv=5).fit(X[order] / 2, y[order])
+    new = overlapping(20_000, seed=1)[0] / 2
+    assert model.accept_proba(new).mean() == pytest.approx(0.8, abs=0.015)

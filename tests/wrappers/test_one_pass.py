@@ -9,6 +9,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.metaestimators import available_if
 
@@ -142,3 +144,55 @@ def test_a_threshold_inside_another_classifier_is_noticed():
     assert differs.any()
     model = CoverageThresholdWrapper(FrozenEstimator(stack)).fit(X[~differs])
     assert_array_equal(decide(model, X).label, stack.predict(X))
+
+
+def encoder(X):
+    calls.append(len(X))
+    return X
+
+
+def nothing_is_odd(X):
+    return encoder(X)[:, 0] > 99
+
+
+FROZEN_FITS = [
+    (CoverageThresholdWrapper(None), True),
+    (CoverageThresholdWrapper(None), False),
+    (RiskThresholdWrapper(None, max_risk=0.3), True),
+    (RejectOptionClassifier(None, calibration="auto"), True),
+    (RejectOptionClassifier(None, confidence=LearnedConfidence(GaussianNB())), True),
+]
+
+
+@pytest.mark.parametrize("veto", [None, nothing_is_odd])
+@pytest.mark.parametrize(("wrapper", "has_labels"), FROZEN_FITS, ids=range(5))
+def test_a_fit_runs_a_frozen_encoder_once_and_a_veto_once(wrapper, has_labels, veto):
+    X, y = overlapping(1000)
+    frozen = make_pipeline(FunctionTransformer(encoder), LogisticRegression()).fit(X, y)
+    model = clone(wrapper).set_params(estimator=FrozenEstimator(frozen), veto=veto)
+    calls.clear()
+    model.fit(X, y if has_labels else None)
+    assert sum(calls) == (1000 if veto is None else 2000)
+
+
+@pytest.mark.parametrize(("wrapper", "has_labels"), FROZEN_FITS[:3], ids=range(3))
+def test_any_other_frozen_model_gets_only_a_spot_check(wrapper, has_labels):
+    X, y = overlapping(1000)
+    frozen = FrozenEstimator(Counting(LogisticRegression()).fit(X, y))
+    calls.clear()
+    clone(wrapper).set_params(estimator=frozen).fit(X, y if has_labels else None)
+    assert 1000 < sum(calls) <= 1014
+
+
+class LikeCatBoost(LogisticRegression):
+    def is_fitted(self):
+        return hasattr(self, "coef_")
+
+    def get_probability_threshold(self):
+        assert self.is_fitted()
+        return 0.5
+
+
+def test_an_unfitted_template_is_not_asked_for_its_threshold():
+    inner = RejectOptionClassifier(LikeCatBoost())
+    assert CoverageThresholdWrapper(inner).fit(*overlapping()).threshold_ > 0.5

@@ -13,7 +13,7 @@ from scipy.stats import binom
 from sklearn.base import clone
 
 from skreject import PrecomputedClassifier, RiskThresholdWrapper, decide
-from skreject._gates.guarantee import Chain, errors_allowed, pass_together
+from skreject._gates.guarantee import FixedSequence, errors_allowed, pass_together
 from skreject._gates.policy import miss_floor
 from tests.helpers import assert_same_decision
 
@@ -141,8 +141,8 @@ def test_the_floor_against_brute_force(n_rows):
 @pytest.mark.parametrize(("last", "passed"), [(0.01, [2, 1]), (0.9, [2])])
 def test_only_a_chain_that_passes_to_its_end_hands_on_its_budget(last, passed):
     candidates, shares = np.array([2, 1, 0]), np.array([0.05, 0, 0])
-    first = Chain(candidates, np.array([0.01, 0.01, last]), shares)
-    second = Chain(candidates, np.array([0.01, 0.09, 0.11]), shares)
+    first = FixedSequence(candidates, np.array([0.01, 0.01, last]), shares)
+    second = FixedSequence(candidates, np.array([0.01, 0.09, 0.11]), shares)
     assert pass_together([first, second])[1].tolist() == passed
 
 

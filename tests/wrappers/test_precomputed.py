@@ -6,10 +6,12 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import softmax
+from scipy.special import expit, softmax
+from scipy.stats import entropy, mannwhitneyu, norm
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 
 from skreject import (
@@ -21,8 +23,9 @@ from skreject import (
     RiskThresholdWrapper,
     decide,
 )
+from skreject._core.diagnosis import Separation
 from skreject.plot import RejectionRegionDisplay, RiskCoverageDisplay
-from tests.helpers import assert_same_decision, name, overlapping, wrappers
+from tests.helpers import assert_same_decision, frozen_echo, name, overlapping, wrappers
 
 NAMES = np.array(["bird", "cat", "dog"])
 X, codes = overlapping(600, n_classes=3, seed=1)
@@ -177,3 +180,121 @@ def test_without_labels_the_classes_must_be_listed():
         CoverageThresholdWrapper(PrecomputedClassifier()).fit(PROBA)
     model = CoverageThresholdWrapper(PrecomputedClassifier(classes=NAMES)).fit(PROBA)
     assert_array_equal(decide(model, PROBA).label, STATED["answer"])
+
+
+def scored(n_rows=2000, n_classes=4):
+    rng = np.random.default_rng(1)
+    labels = rng.integers(n_classes, size=n_rows)
+    logits = rng.normal(size=(n_rows, n_classes)) + 2 * np.eye(n_classes)[labels]
+    return softmax(logits, axis=1), labels
+
+
+@pytest.mark.parametrize(
+    ("stated", "message"),
+    [
+        (lambda p: entropy(p, axis=1), "backwards"),
+        (lambda p: p.max(1)[::-1], "useless"),
+    ],
+)
+def test_a_confidence_that_the_labels_contradict_is_reported(stated, message):
+    proba, labels = scored()
+    replies = np.column_stack([proba.argmax(axis=1), stated(proba)])
+    with pytest.warns(UserWarning, match=message):
+        CoverageThresholdWrapper(PrecomputedClassifier("label")).fit(replies, labels)
+    model = CoverageThresholdWrapper(
+        PrecomputedClassifier(), confidence=lambda _, X: stated(X)
+    )
+    with pytest.warns(UserWarning, match=message):
+        model.fit(proba, labels)
+
+
+@pytest.mark.parametrize("kind", ["proba", "label"])
+@pytest.mark.parametrize("n_classes", [2, 40])
+def test_outputs_of_other_rows_are_reported(kind, n_classes):
+    outputs, labels = scored(n_classes=n_classes)
+    if kind == "label":
+        outputs = np.column_stack([outputs.argmax(axis=1), outputs.max(axis=1)])
+    PrecomputedClassifier(kind).fit(outputs, labels)
+    with pytest.warns(UserWarning, match="no better than chance"):
+        PrecomputedClassifier(kind).fit(outputs[::-1], labels)
+
+
+def test_the_separation_is_the_auc_with_the_error_of_mann_and_whitney():
+    rng = np.random.default_rng(0)
+    scores, is_positive = rng.integers(5, size=300), rng.random(300) < 0.3
+    found = Separation.of(scores[:, None], is_positive[:, None])
+    test = mannwhitneyu(scores[is_positive], scores[~is_positive], use_continuity=False)
+    assert found.auc == pytest.approx(roc_auc_score(is_positive, scores))
+    z_score = abs(found.auc - 0.5) / found.error
+    assert z_score == pytest.approx(norm.isf(test.pvalue / 2), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["y_pred_proba_{}", "{}_score", "P({})", "model.2.{}.p", "prob{}", "p_{}_v2"],
+)
+def test_headers_are_read_by_name_whatever_surrounds_it(header):
+    proba, labels = scored(200, 3)
+    names = np.array(["Toxic", "Fine", "Not fine"])
+    frame = pd.DataFrame(proba, columns=[header.format(name) for name in names])
+    for table in frame, frame.rename(columns=lambda c: c.replace("Not f", "Not_f")):
+        model = PrecomputedClassifier().fit(table, names[labels])
+        assert_array_equal(model.predict(table), names[proba.argmax(axis=1)])
+
+
+def test_a_lone_header_that_names_the_first_class_is_refused():
+    labels = ["fine", "toxic"]
+    PrecomputedClassifier().fit(pd.DataFrame({"y_pred_toxic": [0.1, 0.9]}), labels)
+    with pytest.raises(ValueError, match="One column is for the second class"):
+        PrecomputedClassifier().fit(pd.DataFrame({"y_pred_fine": [0.9, 0.1]}), labels)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "outputs"),
+    [
+        (PrecomputedClassifier(classes=[0, 1]), [[1.00001001]]),
+        (PrecomputedClassifier(classes=[0, 1]), [[1e-5, 1.00001001]]),
+        (PrecomputedClassifier("label", classes=[0, 1]), [[1, 1.00001001]]),
+        (frozen_echo(), [[1.00001001]]),
+    ],
+)
+def test_a_probability_just_above_one_is_one(estimator, outputs):
+    decision = decide(RejectOptionClassifier(estimator).fit(outputs), outputs)
+    assert (decision.label, decision.accepted, decision.confidence) == (1, True, 1)
+
+
+@pytest.mark.parametrize("decimals", [2, 3, 9])
+def test_many_probabilities_may_be_rounded_but_must_add_up(decimals):
+    proba = softmax(3 * np.random.default_rng(0).normal(size=(300, 200)), axis=1)
+    model = PrecomputedClassifier(classes=range(200)).fit(proba.round(decimals))
+    for factor in 1.89, 0.3:
+        row = proba[proba.max(axis=1) < 0.5][:1]
+        with pytest.raises(ValueError, match="do not sum to 1"):
+            model.predict((factor * row).round(decimals))
+
+
+def test_calibration_names_the_label_that_the_model_lacks():
+    proba, labels = scored(300, 150)
+    outputs = PrecomputedClassifier(classes=range(150))
+    with pytest.raises(ValueError, match="y has 999, which the model lacks"):
+        RejectOptionClassifier(outputs, calibration="auto").fit(
+            proba, [999, *labels[1:]]
+        )
+
+
+def test_errors_count_the_rows_of_the_caller():
+    rng = np.random.default_rng(1)
+    labels = rng.integers(2, size=600)
+    X = (2 * labels[:, None] - 1) * [1, 3] + rng.normal(size=(600, 2))
+    stages = [(f"s{k}", PrecomputedClassifier("logits", columns=k)) for k in (0, 1)]
+    cascade = CascadeClassifier(stages, prices={"s1": 0.05}).fit(X, labels)
+    wrapper = RejectOptionClassifier(
+        FrozenEstimator(cascade), veto=lambda X: X[:, 0] > 8
+    )
+    new = np.array([[9, 1], [-7, 1], [9, 1], [0, np.nan], [7, 1], [0, np.nan]])
+    for model in cascade, wrapper.fit(X, labels):
+        with pytest.raises(ValueError, match=r"missing in rows 3, 5\."):
+            model.predict(new)
+    X[[77], 0] = np.nan
+    with pytest.raises(ValueError, match=r"for rows 77,"):
+        RiskThresholdWrapper(frozen_echo()).fit(expit(X), labels)

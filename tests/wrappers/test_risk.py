@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 from skreject import RiskThresholdWrapper
-from skreject._gates.guarantee import Chain, expected_errors, share_budget
+from skreject._gates.guarantee import FixedSequence, expected_errors, share_budget
 from tests.helpers import Echo, column, frozen_echo, overlapping
 
 GRID = (np.arange(20_000) + 0.5) / 20_000
@@ -93,7 +94,7 @@ def test_enough_rows_without_an_error_certify_everything(n_rows):
 
 def test_a_threshold_that_accepts_nothing_does_not_block_the_rest():
     candidates = np.array([9.0, 8.0, 0.5, -np.inf])
-    chain = Chain.on(np.ones(2000), np.zeros(2000, bool), candidates, 0.05, 0.1)
+    chain = FixedSequence.on(np.ones(2000), np.zeros(2000, bool), candidates, 0.05, 0.1)
     assert chain.test()[0].min() == -np.inf
 
 
@@ -151,3 +152,21 @@ def test_labels_that_the_model_never_had_are_named(n_strays):
             UserWarning, match="labels 'Spam', which the model has never"
         ):
             assert fit(rows, labels).certified_ == (n_strays == 5)
+
+
+@pytest.mark.parametrize("has_groups", [False, True])
+def test_round_a_frozen_model_a_row_tunes_or_certifies_but_never_both(has_groups):
+    scored = []
+
+    class Spy(Echo):
+        def predict_proba(self, X):
+            scored.append(X[:, 1])
+            return super().predict_proba(X)
+
+    units = np.arange(3000) // (3 if has_groups else 1)
+    X = np.column_stack([np.full(3000, 0.9), units])
+    model = RiskThresholdWrapper(FrozenEstimator(Spy().fit(None, [0, 1])))
+    model.fit(X, np.ones(3000), groups=units if has_groups else None)
+    tuning, certifying = scored
+    assert sorted([*tuning, *certifying]) == list(range(units.max() + 1))
+    assert model.certificate_.rows == [len(certifying)] == [19 * len(tuning)]

@@ -2,12 +2,20 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, OutlierMixin, clone
-from sklearn.ensemble import IsolationForest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import (
+    BaggingClassifier,
+    IsolationForest,
+    StackingClassifier,
+    VotingClassifier,
+)
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -249,3 +257,71 @@ def test_a_cascade_refuses_a_veto_that_it_would_lose():
     ):
         with pytest.raises(ValueError, match="round the whole cascade"):
             model.fit(X, y)
+
+
+class OneForAnOutlier(OutlierMixin, BaseEstimator):
+    """Has scikit-learn's tag and other labels, as PyOD's detectors do."""
+
+    def fit(self, X, y=None):
+        return self
+
+    def predict(self, X):
+        return (X[:, 2] > 2).astype(int)
+
+
+@pytest.mark.parametrize("wrapper", wrappers(LINEAR), ids=name)
+def test_a_detector_with_other_labels_is_refused(wrapper):
+    with pytest.raises(ValueError, match=r"veto=lambda X: detector.predict\(X\) == 1"):
+        clone(wrapper).set_params(veto=OneForAnOutlier()).fit(X, y)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
+def test_a_veto_that_meets_a_gap_names_the_row(library):
+    frame = pd.DataFrame({"p": 0.9, "amount": pd.array([5, 500, None], dtype="Int64")})
+    model = RejectOptionClassifier(
+        PrecomputedClassifier(classes=[0, 1], columns="p"),
+        veto=lambda X: X["amount"] > 100,
+    )
+    with pytest.raises(ValueError, match=r"nor False for rows 2, .* missing value"):
+        model.fit(library(frame))
+
+
+def test_a_vetoed_row_needs_a_cost_but_no_cost_matrix():
+    def losses(X):
+        return np.multiply.outer(1 + 0 * X[:, 0], 1 - np.eye(2))
+
+    plain = RejectOptionClassifier(LINEAR, veto=has_gaps).fit(DIRTY, y)
+    model = clone(plain).set_params(cost_matrix=losses).fit(DIRTY, y)
+    assert model.score(DIRTY, y) == plain.score(DIRTY, y)
+    assert metrics.make_rejection_scorer()(model, DIRTY, y) == pytest.approx(
+        plain.score(DIRTY, y) - 1
+    )
+    model.set_params(cost=lambda X: 0.2 + 0 * X[:, 0]).fit(DIRTY, y)
+    with pytest.raises(ValueError, match=r"rows 3, 13, .* A vetoed row needs one too"):
+        model.score(DIRTY, y)
+
+
+INNER = RejectOptionClassifier(LINEAR, veto=has_gaps, reject_label=None)
+SCALED = make_pipeline(FunctionTransformer(np.negative), INNER)
+
+
+@pytest.mark.parametrize("outer", wrappers(None), ids=name)
+@pytest.mark.parametrize(
+    "between",
+    [
+        FixedThresholdClassifier(INNER, threshold=0.4, response_method="predict_proba"),
+        VotingClassifier([("a", INNER), ("b", SCALED)], voting="soft"),
+        StackingClassifier([("a", SCALED)], cv=2),
+        CalibratedClassifierCV(SCALED, cv=2),
+    ],
+    ids=name,
+)
+def test_a_veto_is_kept_through_another_estimator(outer, between):
+    model = clone(outer).set_params(estimator=between).fit(X, y)
+    assert_array_equal(decide(model, DIRTY).reason == "veto", GAPS)
+
+
+def test_a_veto_that_cannot_be_reached_is_refused():
+    bagging = BaggingClassifier(INNER, n_estimators=2, max_features=2)
+    with pytest.raises(ValueError, match="inside BaggingClassifier has a veto"):
+        RejectOptionClassifier(bagging).fit(X, y)

@@ -1,0 +1,90 @@
+"""A learner inside a wrapper buys no more than it would alone."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from skreject import (
+    CachedOracle,
+    CoverageThresholdWrapper,
+    LearnedConfidence,
+    NoveltyDetector,
+    RejectOptionClassifier,
+    RiskThresholdWrapper,
+    decide,
+)
+from tests.explore.lab import WITH_IDS
+from tests.explore.lab import Lab as LoggingLab
+from tests.explore.lab import buyer as logged_buyer
+from tests.explore.lab import y as logged_y
+from tests.explore.test_laboratory import (
+    IMPUTING,
+    TABLE,
+    VISITS,
+    Lab,
+    buyer,
+    fill_orders,
+    y,
+)
+from tests.helpers import assert_same_decision, name
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:There is one layer", "ignore:The refitted", "ignore:Next to every row"
+)
+WRAPPERS = [
+    CoverageThresholdWrapper(None),
+    CoverageThresholdWrapper(None, cv=2),
+    RiskThresholdWrapper(None, max_risk=0.3),
+    RejectOptionClassifier(None, confidence=LearnedConfidence(IMPUTING, cv=2)),
+]
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS, ids=name)
+def test_without_a_seed_it_finishes_with_a_lab_that_answers_later(wrapper, tmp_path):
+    store = CachedOracle(None, tmp_path / "lab.db")
+    learner = buyer(store, candidates=["strong"], prices=None, budget=60)
+    model = clone(wrapper).set_params(estimator=learner.set_params(random_state=None))
+    _, sheets = fill_orders(store, Lab(), lambda: model.fit(VISITS, y))
+    assert len(sheets) < 10
+
+
+def test_a_seed_that_moves_on_is_refused_before_any_order(tmp_path):
+    learner = buyer(CachedOracle(None, tmp_path / "lab.db"))
+    model = CoverageThresholdWrapper(learner, random_state=np.random.RandomState(0))
+    with pytest.raises(ValueError, match="None or an integer for a lab that answers"):
+        model.fit(VISITS, y)
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS, ids=name)
+def test_no_cell_is_bought_twice_in_one_fit(wrapper):
+    lab = Lab()
+    learner = buyer(lab, budget=1000)
+    model = clone(wrapper).set_params(estimator=learner).fit(VISITS, y)
+    assert 0 < len(lab.sold) == len(set(lab.sold))
+    assert model.estimator is learner
+    assert model.estimator_.oracle is learner.oracle is lab
+    assert b"CachedOracle" not in pickle.dumps(model)
+
+
+def test_nor_by_folds_in_other_processes(tmp_path):
+    log = tmp_path / "log"
+    learner = logged_buyer(LoggingLab(log), selection="train")
+    CoverageThresholdWrapper(learner, cv=2, n_jobs=2).fit(WITH_IDS[:600], logged_y)
+    sold = log.read_text().split()
+    assert 0 < len(sold) == len(set(sold))
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS[::2], ids=name)
+def test_without_its_oracle_it_is_served_in_two_steps(wrapper):
+    lab = Lab()
+    model = clone(wrapper).set_params(estimator=buyer(lab), veto=NoveltyDetector())
+    expected = decide(model.fit(VISITS, y), VISITS)
+    model.set_params(estimator__oracle=None)
+    lab.sold.clear()
+    needed = model.estimator_.required_features(VISITS)
+    (test,) = model.estimator_.selected_
+    request = VISITS.assign(**{test: TABLE[test].where(needed == test)})
+    assert_same_decision(decide(model, request), expected)
+    assert not lab.sold
