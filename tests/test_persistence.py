@@ -7,8 +7,10 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+import sklearn
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from packaging.version import Version
 from sklearn.base import clone
 from sklearn.datasets import make_moons
 from sklearn.exceptions import InconsistentVersionWarning
@@ -94,8 +96,11 @@ def test_calibrations_and_fresh_coins_of_version_0_1():
     path = Path(__file__).parent / "stored/more-of-0.1.pkl"
     X, calibrated, random_ties = pickle.loads(path.read_bytes())
     for method, (model, expected) in calibrated.items():
-        assert_same_answers(answers(model, X), expected)
         assert model.calibration_ == method
+        # Version 0.1 stored scikit-learn's own calibrators. From 1.10 it feeds them
+        # log-odds, so only the scikit-learn that wrote them gives the same answers.
+        if Version(sklearn.__version__) < Version("1.10.dev0"):
+            assert_same_answers(answers(model, X), expected)
     assert 0.7 < (random_ties.predict(np.tile(X[0], (2000, 1))) != -1).mean() < 0.9
 
 

@@ -16,6 +16,7 @@ from sklearn.preprocessing import scale
 
 from skreject import DoubleHingeSVM, KernelRejectionSVM, decide
 from tests.helpers import overlapping
+from tests.svm.marks import needs_cvxopt
 
 X, y = overlapping(150)
 X3, y3 = overlapping(150, n_classes=3)
@@ -149,7 +150,7 @@ def test_degenerate_rows():
         assert set(model.predict(0 * X)) == {-1}
 
 
-@pytest.mark.parametrize("solver", ["cd", "cvxopt"])
+@pytest.mark.parametrize("solver", ["cd", pytest.param("cvxopt", marks=needs_cvxopt)])
 @pytest.mark.parametrize(
     ("kernel", "rows"),
     [
@@ -188,6 +189,7 @@ def test_a_slow_fit_on_scaled_rows_is_not_blamed_on_their_scale():
 
 
 @pytest.mark.parametrize("machine", [KernelRejectionSVM, DoubleHingeSVM])
+@needs_cvxopt
 def test_a_nearly_constant_kernel_takes_few_steps(machine):
     settings = {"C": 1e4, "gamma": 1e-4}
     model = machine(max_iter=40, **settings).fit(X, y)
@@ -195,6 +197,7 @@ def test_a_nearly_constant_kernel_takes_few_steps(machine):
     assert model.objective_ == pytest.approx(reference.objective_, rel=1.1e-3)
 
 
+@needs_cvxopt
 def test_an_indefinite_kernel_is_named():
     with pytest.warns(ConvergenceWarning, match="indefinite"):
         KernelRejectionSVM(kernel="sigmoid").fit(X, y)
@@ -222,7 +225,12 @@ def test_a_row_that_overflows_is_an_error():
         ({"kernel": "precomputed"}, X, "must be square"),
         ({"kernel": "precomputed"}, X @ X3.T, "not symmetric"),
         ({"kernel": lambda A, B: A}, X, "a value for each pair"),
-        ({"solver": "cvxopt"}, np.tile(X, (30, 1)), "solver='cd' solves the same"),
+        pytest.param(
+            {"solver": "cvxopt"},
+            np.tile(X, (30, 1)),
+            "solver='cd' solves the same",
+            marks=needs_cvxopt,
+        ),
         ({"n_components": 20_000}, np.tile(X, (200, 1)), "at most 10000"),
     ],
 )
@@ -231,6 +239,7 @@ def test_refusals(params, rows, message):
         svm(**params).fit(rows, np.resize(y, len(rows)))
 
 
+@needs_cvxopt
 def test_cvxopts_global_options_are_left_alone(capsys):
     import cvxopt
 

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import cvxopt
 import numpy as np
 import pytest
 from hypothesis import given
@@ -17,6 +16,7 @@ from skreject.svm._problem import Loss, Problem
 from skreject.svm._threads import run_serially
 from skreject.svm._trend import Trend
 from tests.helpers import overlapping
+from tests.svm.marks import needs_cvxopt
 
 X, y = overlapping(100)
 X = X / 2 + np.random.default_rng(0).normal(size=X.shape) / 2
@@ -42,6 +42,7 @@ SETTINGS = [
     + [KernelRejectionSVM(C=30, C_gate=2), KernelRejectionSVM(C=1, C_gate=20)],
     ids=lambda model: repr(model).split(" at 0x")[0],
 )
+@needs_cvxopt
 def test_both_solvers_agree(model, weights):
     results = []
     for solver in "cvxopt", "cd":
@@ -61,6 +62,8 @@ def test_both_solvers_agree(model, weights):
 
 def solve_primal(features, pieces, Cs):
     """Minimise over weight vectors and one slack a row. A piece is (offset, slopes)."""
+    import cvxopt
+
     n_rows, n_weights = len(features), features.shape[1] * len(Cs)
     curvature = np.concatenate(
         [np.repeat(1 / np.array(Cs), features.shape[1]), np.zeros(n_rows)]
@@ -82,6 +85,7 @@ def solve_primal(features, pieces, Cs):
     return result["primal objective"], vectors @ features.T
 
 
+@needs_cvxopt
 def test_against_the_primal():
     spectrum, directions = np.linalg.eigh(rbf_kernel(X, gamma=0.5) + 1)
     features, one = directions * np.sqrt(spectrum.clip(min=0)), np.ones(len(y))
