@@ -16,7 +16,7 @@ from skreject.wrappers import (
     RiskThresholdWrapper,
 )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 
 __all__ = [
     "CachedOracle",

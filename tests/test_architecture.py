@@ -7,6 +7,7 @@ from functools import cache
 
 import pytest
 
+import skreject
 from tests.helpers import ROOT, every_rejector, name
 
 RANK = {
@@ -114,6 +115,12 @@ def test_public_names_are_listed_and_documented(package):
     }
     assert public <= set(module.__all__)
     assert all(getattr(module, key).__doc__ for key in module.__all__)
+
+
+def test_every_estimator_cites_its_papers():
+    classes = [c for c in vars(skreject).values() if hasattr(c, "get_params")]
+    assert len(classes) >= 13
+    assert [c for c in classes if "References\n" not in c.__doc__] == []
 
 
 @pytest.mark.parametrize("model", every_rejector(), ids=name)

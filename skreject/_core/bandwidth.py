@@ -47,7 +47,8 @@ def median_squared_distance(X: Any, weights: NDArray) -> float:
     """Return the median over pairs of distinct rows, or 0 if all rows are equal."""
     if X.shape[0] > MEDIAN_ROWS:
         rows = np.random.default_rng(0).choice(X.shape[0], MEDIAN_ROWS, replace=False)
-        X, weights = X[rows], weights[rows]
+        X = X[rows]
+        weights = weights[rows]
     pairs = np.triu_indices(X.shape[0], k=1)
     if sparse.issparse(X):
         distances = euclidean_distances(X, squared=True)[pairs]

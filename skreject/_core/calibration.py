@@ -113,7 +113,8 @@ def calibrate(
     estimator: Any, data: TrainingSet, method: str, cv: Any, n_jobs: int | None
 ) -> Calibration:
     """Fit the estimator, unless it is frozen, and calibrate it."""
-    folds, fit = _folds(estimator, data, method, cv), partial(fit_clone, estimator)
+    folds = _folds(estimator, data, method, cv)
+    fit = partial(fit_clone, estimator)
     rows, parts = out_of_fold(fit, partial(_hold_out, method), data, folds, n_jobs)
     if method == "auto":
         classifier = fit(data)
@@ -121,13 +122,15 @@ def calibrate(
         pair, held_out = _fit_auto(classifier, parts, used, rows := rows[used], data)
         if pair is None:
             return Calibration(classifier, None, held_out, rows)
-        pairs, method = [pair], pair.calibrator.method
+        pairs = [pair]
+        method = pair.calibrator.method
     else:
         results = [
             _fit_named(method, part, test, data)
             for part, (_, test) in zip(parts, folds, strict=True)
         ]
-        pairs, held_out = [r[0] for r in results], np.vstack([r[1] for r in results])
+        pairs = [r[0] for r in results]
+        held_out = np.vstack([r[1] for r in results])
     whole = CalibratedClassifier.of(estimator, pairs, method, len(folds))
     whole.n_jobs = n_jobs
     return Calibration(whole, method, held_out, rows)
@@ -147,7 +150,8 @@ def _folds(estimator: Any, data: TrainingSet, method: str, cv: Any) -> list[Spli
     """Return the folds. A named method fits each alone, so each needs every class."""
     classes, counts = np.unique(data.y, return_counts=True)
     if isinstance(estimator, FrozenEstimator):
-        given, known = set(classes.tolist()), set(np.ravel(estimator.classes_).tolist())
+        given = set(classes.tolist())
+        known = set(np.ravel(estimator.classes_).tolist())
         needs = "Calibration needs rows of exactly the model's classes"
         if new := sorted(given - known):
             raise ValueError(
@@ -200,7 +204,8 @@ def _fit_auto(
 
     `used` marks those of the folds' outputs that count, and `rows` are their rows.
     """
-    classes, y = np.asarray(classifier.classes_), data.y[rows]
+    classes = np.asarray(classifier.classes_)
+    y = data.y[rows]
     require_two_classes(np.unique(y), "The held-out part of y")
 
     def stack(field: str, cap: float) -> NDArray:
@@ -211,9 +216,11 @@ def _fit_auto(
 
     own = None if parts[0].own is None else stack("own", 0.0)
     if own is not None and _reads_probabilities(classifier):
-        outputs, floor = own, _floor(own)
+        outputs = own
+        floor = _floor(own)
     else:
-        outputs, floor = stack("outputs", np.inf), None
+        outputs = stack("outputs", np.inf)
+        floor = None
     logits = _as_logits(outputs, floor, "auto")
     chosen = choose_map(logits, own, _codes(y, classes), data.sample.take(rows))
     if chosen is None:
@@ -227,7 +234,8 @@ def _fit_named(
     """Fit scikit-learn's calibrator on one fold."""
     classes = np.asarray(fold.classifier.classes_)
     labelled = ~data.unlabelled(fold.classifier)[rows]
-    rows, outputs = rows[labelled], fold.outputs[labelled]
+    rows = rows[labelled]
+    outputs = fold.outputs[labelled]
     floor = _floor(outputs) if _reads_probabilities(fold.classifier) else None
     logits = _as_logits(outputs, floor, method)
     everything = [(np.arange(len(rows)),) * 2]
@@ -282,7 +290,8 @@ def _worst_duels(svc: Any, X: Any) -> NDArray:
 
     Its own decision values count votes, which hardly say how close the contest was.
     """
-    svc, n_classes = copy(svc), len(svc.classes_)
+    svc = copy(svc)
+    n_classes = len(svc.classes_)
     svc.decision_function_shape = "ovo"
     duels = np.asarray(svc.decision_function(X))
     first, second = np.triu_indices(n_classes, k=1)
@@ -306,7 +315,8 @@ def _as_logits(outputs: NDArray, floor: float | None, method: str) -> NDArray:
     logits = np.log(outputs.clip(min=0) + floor)
     if method in ("sigmoid", "isotonic") and outputs.shape[1] > 2:
         # These take each class against the rest. One minus it would round to zero.
-        top, rest = outputs.argmax(axis=1), 1 - outputs
+        top = outputs.argmax(axis=1)
+        rest = 1 - outputs
         rest[np.arange(len(top)), top] = others(outputs, top, 0).sum(axis=1)
         logits -= np.log(rest.clip(min=0) + floor)
     return logits

@@ -51,7 +51,8 @@ def check_cost_matrix(cost_matrix: Any, classes: NDArray | None = None) -> NDArr
     if classes is None or not (names := headers(cost_matrix)):
         return matrix
     index = row_labels(cost_matrix)
-    rows, columns = _positions(index.labels, classes), _positions(names, classes)
+    rows = _positions(index.labels, classes)
+    columns = _positions(names, classes)
     # An axis without labels counts from 0, even where those numbers are the classes.
     is_bare = index.is_range or row_labels(cost_matrix.T).is_range
     if rows and columns and (rows == columns or not is_bare):

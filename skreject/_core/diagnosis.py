@@ -10,10 +10,12 @@ from scipy.stats import rankdata
 from skreject._core.warn import warn
 
 # In standard errors, for a false alarm in about one fit of 30,000, and of 700.
-_SURELY, _CLEARLY = 4.0, 3.0
+_SURELY = 4.0
+_CLEARLY = 3.0
 # Scores are useless if they are within two standard errors of a coin's AUC of 0.5, and
 # clearly short of this one, which is about the least that anybody would deploy.
-_NEAR_CHANCE, _USEFUL_AUC = 2.0, 0.6
+_NEAR_CHANCE = 2.0
+_USEFUL_AUC = 0.6
 # Ranking more cells takes over a second, and cannot show more.
 _MOST_CELLS = 2_000_000
 

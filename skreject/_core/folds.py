@@ -41,7 +41,8 @@ def each_out_of_fold(
 ) -> tuple[NDArray, list[list[Any]]]:
     """The same for several ways to fit, whose folds are all tasks of one `map_`."""
     tasks = [(fit, ask, data, *fold) for fit in fits for fold in folds]
-    answers, n = map_(_fit_and_ask, tasks), len(folds)
+    answers = map_(_fit_and_ask, tasks)
+    n = len(folds)
     rows = np.concatenate([test for _, test in folds])
     return rows, [answers[start : start + n] for start in range(0, len(tasks), n)]
 

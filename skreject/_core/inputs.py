@@ -148,7 +148,9 @@ def check_selection(name: str, columns: Any, others: str = "") -> list[Any]:
 
 def find_columns(name: str, columns: Any, X: Any) -> list[int]:
     """Return the positions in X of the columns that a parameter names."""
-    labels, shape, found = headers(X), as_table(X).shape, []
+    labels = headers(X)
+    shape = as_table(X).shape
+    found = []
     width = shape[1] if len(shape) == 2 else 0
     for column in check_selection(name, columns):
         if isinstance(column, str) and labels.count(column) == 1:

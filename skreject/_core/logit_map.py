@@ -12,6 +12,9 @@ from scipy.special import expit, logsumexp, softmax
 from skreject._gates.logistic import LEAST_POSITIVE, fit_logistic, minimise
 from skreject._gates.sample import Sample
 
+# Where no reason gives a value, it is a rule of thumb, whose effect
+# `benchmarks/calibration.py` measures.
+
 # The log-likelihood that each parameter must earn. For one, that is a 5% test.
 _PRICE = 2.0
 # The most that one row can count against the classifier's own probabilities is the
@@ -21,9 +24,12 @@ _LEAST_PROBABILITY = 1e-15
 _OFFSET_PENALTY = 0.1
 # Draws the rises of neighbouring pieces together, where few rows tell them apart.
 _BEND_PENALTY = 0.5
+# The cube root of the errors sets the number, and reaches this at some 1,500.
 _MAX_PIECES = 12
 # A matrix has a parameter for each pair of classes, and takes their square in time.
-_MATRIX_MAX_CLASSES, _MATRIX_MAX_ROWS = 10, 20_000
+_MATRIX_MAX_CLASSES = 10
+_MATRIX_MAX_ROWS = 20_000
+# Twice the usual rule of ten cases a parameter.
 _MATRIX_ROWS_A_PARAMETER = 20
 # No slope or rise is less, so that a map never ties rows that the logits rank.
 _LEAST_RISE = LEAST_POSITIVE
@@ -128,7 +134,8 @@ def _fit_linear(
     wanted_counts += (1 - trust) * weights.sum() / n_classes
 
     def objective(x: NDArray) -> tuple[float, NDArray, NDArray]:
-        slope, offsets = x[0], x[1:]
+        slope = x[0]
+        offsets = x[1:]
         p = slope * z + offsets[:, None] if len(offsets) else slope * z
         top = p.max(axis=0)
         total = np.exp(p - top, out=p).sum(axis=0)
@@ -137,7 +144,8 @@ def _fit_linear(
         centred = z - mean
         spread = p * centred
         value = weights @ (top + np.log(total)) - slope * wanted_logit
-        gradient, hessian = np.empty(len(x)), np.empty((len(x), len(x)))
+        gradient = np.empty(len(x))
+        hessian = np.empty((len(x), len(x)))
         gradient[0] = weights @ mean - wanted_logit
         hessian[0, 0] = weights @ (spread * centred).sum(axis=0)
         if len(offsets):
@@ -164,7 +172,9 @@ def _fit_matrix(
     n_classes = logits.shape[1]
     if len(codes) > _MATRIX_MAX_ROWS:
         rows = np.random.default_rng(0).choice(len(codes), _MATRIX_MAX_ROWS, False)
-        logits, codes, weights = logits[rows], codes[rows], weights[rows]
+        logits = logits[rows]
+        codes = codes[rows]
+        weights = weights[rows]
     centring = linear.slope * (np.eye(n_classes) - 1 / n_classes)
     design = np.column_stack([logits @ centring, np.ones(len(codes))])
     prior = np.vstack([np.eye(n_classes), linear.offsets])
@@ -174,7 +184,8 @@ def _fit_matrix(
     same_class = np.tile(np.eye(n_classes), (n_classes + 1,) * 2)
 
     def objective(x: NDArray) -> tuple[float, NDArray, NDArray]:
-        mapped, shift = design @ x.reshape(prior.shape), x - prior.ravel()
+        mapped = design @ x.reshape(prior.shape)
+        shift = x - prior.ravel()
         total = logsumexp(mapped, axis=1)
         p = np.exp(mapped - total[:, None])
         value = weights @ total - x @ wanted.ravel() + shift @ shift / 2
@@ -201,7 +212,8 @@ def _fit_monotone(
         hits = tied[np.arange(len(codes)), codes] / tied.sum(axis=1)
     # Rounded, so that no piece can rise between two spellings of one number.
     odds, level = np.unique(odds.round(8), return_inverse=True)
-    hits, weights = np.bincount(level, weights * hits), np.bincount(level, weights)
+    hits = np.bincount(level, weights * hits)
+    weights = np.bincount(level, weights)
     knots = _place_knots(odds, hits, weights - hits)
     ramps = ((odds - knots[:-1, None]) / np.diff(knots)[:, None]).clip(0, 1)
     design = np.vstack([np.ones(len(odds)), ramps]).T

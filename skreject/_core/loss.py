@@ -32,7 +32,8 @@ def check_truth(y_true: Any, n_rows: int, name: str = "y_true") -> NDArray:
 
 def find_errors(y_true: NDArray, answers: NDArray) -> NDArray:
     """Return a mask of the wrong answers, refusing to compare text with numbers."""
-    true, said = _one_of_each_kind(y_true), _one_of_each_kind(answers)
+    true = _one_of_each_kind(y_true)
+    said = _one_of_each_kind(answers)
     for name, found in ("true labels", true), ("predictions", said):
         if len(found) > 1:
             raise ValueError(

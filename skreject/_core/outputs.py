@@ -19,6 +19,7 @@ _UNCANCELLED = 40
 _MOST_LOST = 0.5
 # What is kept of a stated confidence that is too low to leave its answer on top.
 _LEAST_LEAD = 1e-4
+# So many rows of real logits do not all pass for probabilities by chance.
 _MANY = 30
 
 

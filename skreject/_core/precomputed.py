@@ -57,6 +57,11 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
+    References
+    ----------
+    - D. Hendrycks and K. Gimpel, "A baseline for detecting misclassified and
+      out-of-distribution examples in neural networks", ICLR, 2017.
+
     Examples
     --------
     >>> from skreject import PrecomputedClassifier, RejectOptionClassifier
@@ -100,7 +105,8 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
             The fitted estimator.
         """
         X = _as_table(X)
-        self.n_features_in_, self._kind = X.shape[1], self.kind
+        self.n_features_in_ = X.shape[1]
+        self._kind = self.kind
         inputs.record_columns(self, X)
         self._positions = list(range(X.shape[1]))
         if self.columns is not None:
@@ -115,7 +121,8 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         order = self._order_classes(
             labels, names and [names[k] for k in self._positions]
         )
-        self.classes_, self._sorter = np.sort(order), np.argsort(order)
+        self.classes_ = np.sort(order)
+        self._sorter = np.argsort(order)
         if self._kind == "label":
             code, confidence = self._read_answers(X)
             if labels is not None:
@@ -161,7 +168,8 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         return classes
 
     def _check_width(self, classes: NDArray) -> None:
-        width, n_classes = len(self._positions), len(classes)
+        width = len(self._positions)
+        n_classes = len(classes)
         if self._kind == "label" and width != 2:
             raise ValueError(
                 f"kind='label' needs two columns, the answer and its confidence, got "
@@ -226,10 +234,8 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
     def _read_answers(self, X: Any) -> tuple[NDArray, NDArray]:
         answers, confidence = self._outputs(X)
         way_out = "The first column is the answer. List it in classes, or veto the row."
-        code, confidence = (
-            encode(answers, self.classes_, way_out),
-            stored.as_floats(confidence),
-        )
+        code = encode(answers, self.classes_, way_out)
+        confidence = stored.as_floats(confidence)
         stored.require(np.isfinite(confidence), "The confidence is missing or infinite")
         return code, confidence
 

@@ -38,13 +38,15 @@ def as_scores(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
 
 def are_probabilities(values: NDArray) -> bool:
     """Tell whether all values are between 0 and 1, but for rounding. NaN is not."""
-    low, high = values.min(initial=0), values.max(initial=0)
+    low = values.min(initial=0)
+    high = values.max(initial=0)
     return bool(low >= -OVERSHOOT and high <= 1 + OVERSHOOT)
 
 
 def probabilities(classifier: Any, X: Any) -> NDArray:
     """Return `predict_proba`, checked."""
-    proba, source = classifier.predict_proba(X), "The classifier's predict_proba"
+    proba = classifier.predict_proba(X)
+    source = "The classifier's predict_proba"
     proba = _as_floats(proba, (len(proba), len(classifier.classes_)), source)
     if proba.min(initial=0) >= 0 and proba.max(initial=0) <= 1:
         return proba

@@ -16,6 +16,8 @@ from skreject._core.params import check_integer, is_integer, refuse
 from skreject._core.training import TrainingSet
 
 Split = tuple[NDArray, NDArray]
+# A class in two groups lands in one fold at most every other deal, so ten nearly
+# always part it.
 _MOST_DEALS = 10
 
 

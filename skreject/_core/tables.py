@@ -182,7 +182,8 @@ def are_categories(X: Any) -> list[bool]:
 
 def column_types(X: Any) -> list[Any]:
     """Return what each column of a frame holds: a word, or a list of its categories."""
-    frame, types = nw.from_native(X), []
+    frame = nw.from_native(X)
+    types = []
     for name, dtype in frame.schema.items():
         kind: Any = "number" if dtype.is_numeric() else "other"
         kind = "integer" if dtype.is_integer() else kind
@@ -283,7 +284,8 @@ def distinct(column: NDArray) -> tuple[list[Any], NDArray]:
     if column.dtype.kind == "O":
         cells = column.tolist()
         found = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
-        values, codes = list(found), np.fromiter(map(found.get, cells), int, len(cells))
+        values = list(found)
+        codes = np.fromiter(map(found.get, cells), int, len(cells))
     else:
         unique, codes = np.unique(column, return_inverse=True)
         values = unique.tolist()
@@ -307,7 +309,8 @@ def append_columns(X: Any, values: NDArray, names: list[str], kinds: list[Kind])
         return sparse.hstack([X, values], format="csr")
     if not headers(X):
         return np.hstack([X, values])
-    library, parts = nw.get_native_namespace(X), [nw.from_native(X)]
+    library = nw.get_native_namespace(X)
+    parts = [nw.from_native(X)]
     for name, kind, column in zip(names, kinds, values.T, strict=True):
         if kind == "number":
             added = nw.new_series(name, column.astype(float), backend=library)

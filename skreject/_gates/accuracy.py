@@ -15,8 +15,11 @@ def by_accuracy(rating: Rating, accuracy: float, n_rows: float) -> Gate:
     error counts as its loss, if `wrong` holds losses.
     """
     ceiling = find_ceiling(rating.confidence)
-    scores, loss, weight = rating.stretched(ceiling), rating.wrong, rating.weight
-    curve, margin = build_curve(loss, scores, weight), tie_tolerance(scores)
+    scores = rating.stretched(ceiling)
+    loss = rating.wrong
+    weight = rating.weight
+    curve = build_curve(loss, scores, weight)
+    margin = tie_tolerance(scores)
     # The loss of a typical error, as the variance sees it.
     size = weight @ (loss * loss) / (weight @ loss) if loss.any() else 1.0
     variance = max(size - 1 + accuracy, 0) * (1 - accuracy)

@@ -22,14 +22,17 @@ def by_coverage(rating: Rating, coverage: float) -> Gate:
     ceiling = find_ceiling(rating.confidence)
     if coverage == 1:
         return Gate.at(-np.inf, ceiling)
-    scores, weight = rating.stretched(ceiling), rating.weight
-    tolerance, order = tie_tolerance(scores), np.argsort(scores)[::-1]
+    scores = rating.stretched(ceiling)
+    weight = rating.weight
+    tolerance = tie_tolerance(scores)
+    order = np.argsort(scores)[::-1]
     running = weight[order].cumsum()
     wanted = coverage * running[-1]
     level = float(scores[order[np.searchsorted(running, wanted * (1 - _SUM_SLACK))]])
     # A chance of one half marks the rows at that level.
     side = Gate(level, tolerance, 0.5).apply(Rating(rating.code, scores)).chance
-    missing, tied = wanted - weight[side == 1].sum(), weight[side == 0.5].sum()
+    missing = wanted - weight[side == 1].sum()
+    tied = weight[side == 0.5].sum()
     if missing < tied - _SUM_SLACK * wanted:
         return Gate.at(
             level, ceiling, tolerance=tolerance, tie_proba=float(missing / tied)
@@ -101,7 +104,8 @@ def expected_miss(gate: Gate, rating: Rating, coverage: float) -> float:
     A score that one row has will not come again, so splitting that row is of no use.
     The k-th highest of n scores then has k / (n + 1) of the new rows above it.
     """
-    chance, subgroup = gate.apply(rating).chance, rating.subgroup
+    chance = gate.apply(rating).chance
+    subgroup = rating.subgroup
     split = (chance > 0) & (chance < 1)
     lone = split & (np.bincount(subgroup, split)[subgroup] == 1)
     shares = np.bincount(subgroup, rating.weight) / rating.weight.sum()

@@ -94,24 +94,29 @@ def build_curve(
         order = np.argsort(confidence)[::-1]
         order = order[weights[order] > 0]
         ends = _run_ends(ranked := confidence[order])
-        thresholds, rows = ranked[ends], weights[order].cumsum()[ends]
+        thresholds = ranked[ends]
+        rows = weights[order].cumsum()[ends]
         errors = (weights * wrong)[order].cumsum()[ends]
     elif weights is None:
         # Sorting values is several times faster than sorting their indices.
         ranked = np.sort(confidence)[::-1]
         ends = _run_ends(ranked)
-        thresholds, rows = ranked[ends], np.flatnonzero(ends) + 1.0
+        thresholds = ranked[ends]
+        rows = np.flatnonzero(ends) + 1.0
         place = np.searchsorted(thresholds[::-1], np.sort(confidence[wrong]))
         errors = np.bincount(place, minlength=len(rows))[::-1].cumsum(dtype=np.float64)
     else:
         # The sign carries `wrong`, which saves one gather in a random order.
         signed = np.where(wrong, -weights, weights)
         if not weights.all():
-            confidence, signed = confidence[weights > 0], signed[weights > 0]
+            confidence = confidence[weights > 0]
+            signed = signed[weights > 0]
         order = np.argsort(confidence)[::-1]
-        ranked, signed = confidence[order], signed[order]
+        ranked = confidence[order]
+        signed = signed[order]
         ends = _run_ends(ranked)
-        thresholds, rows = ranked[ends], np.abs(signed).cumsum()[ends]
+        thresholds = ranked[ends]
+        rows = np.abs(signed).cumsum()[ends]
         errors = np.maximum(-signed, 0.0).cumsum()[ends]
     errors /= rows[-1]
     rows /= rows[-1]

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-#: The distance from the ceiling at which stretching begins.
+#: The distance from the ceiling at which stretching begins. Single precision has four
+#: digits of a doubt left there. Stored gates depend on this value.
 NEAR = 1e-3
 #: How far rounding may carry a probability, or a sum of them, from its true value.
 PROBABILITY_SLACK = 1e-5
@@ -77,7 +78,8 @@ def stretch(confidence: Any, doubt: Any, ceiling: Any) -> NDArray:
 
     `doubt` is their distance from 1, where that is known better than by subtraction.
     """
-    confidence, is_one = np.asarray(confidence), np.equal(ceiling, 1)
+    confidence = np.asarray(confidence)
+    is_one = np.equal(ceiling, 1)
     with np.errstate(invalid="ignore"):  # An infinite threshold, and no ceiling.
         distance = np.fmin(ceiling - confidence.astype(np.float64), 1)
     distance = np.maximum(distance, 4 * np.finfo(confidence.dtype).eps * is_one)

@@ -86,6 +86,13 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
+    References
+    ----------
+    - K. Trapeznikov and V. Saligrama, "Supervised sequential classification under
+      budget constraints", AISTATS, 2013.
+    - C. K. Chow, "On optimum recognition error and reject tradeoff", IEEE Transactions
+      on Information Theory, 16(1), 1970.
+
     Examples
     --------
     >>> from sklearn.datasets import make_moons

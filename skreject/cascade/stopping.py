@@ -44,12 +44,14 @@ class _Option(NamedTuple):
 
 def plan_stops(offers: Sequence[Offer], weight: NDArray) -> Plan:
     """Set the gates from the last stage backwards. All rows stop at the last."""
-    gates, totals = [Gate(-np.inf)], offers[-1].price + offers[-1].loss
+    gates = [Gate(-np.inf)]
+    totals = offers[-1].price + offers[-1].loss
     for rating, loss, price in reversed(offers[:-1]):
         rated = np.isfinite(rating.confidence)
         gate = by_saving(rating.take(rated), (totals - loss)[rated], weight[rated])
         stops = gate.apply(rating).accepted | ~rated
-        gates, totals = [gate, *gates], price + np.where(stops, loss, totals)
+        gates = [gate, *gates]
+        totals = price + np.where(stops, loss, totals)
     return Plan(gates, totals)
 
 
@@ -83,5 +85,6 @@ def choose_stages(offers: Sequence[Offer], sample: Sample) -> tuple[list[int], P
         best = int(np.argmin([sample.mean(rival.totals) for rival in plans]))
         if sample.is_clear_gain(plans[best].totals - plan.totals):
             break
-        kept, plan = shorter[best], plans[best]
+        kept = shorter[best]
+        plan = plans[best]
     return kept, plan

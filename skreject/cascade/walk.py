@@ -36,9 +36,11 @@ def count_passed(stages: Sequence[Stage], n_rows: int) -> NDArray:
 def decide_in_turn(stages: Sequence[Stage], n_rows: int) -> tuple[Verdict, NDArray]:
     """Return each row's verdict from the last stage that it reaches, and that stage."""
     depth, source = np.zeros((2, n_rows), dtype=np.intp)
-    verdicts, start = [], 0
+    verdicts = []
+    start = 0
     for number, (rows, verdict, _) in enumerate(walk(stages, n_rows)):
-        depth[rows], source[rows] = number, start + np.arange(len(rows))
+        depth[rows] = number
+        source[rows] = start + np.arange(len(rows))
         verdicts.append(verdict)
         start += len(rows)
     return Verdict.join(verdicts).take(source), depth

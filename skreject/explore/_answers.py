@@ -92,7 +92,8 @@ def _rows_by_id(index: tables.RowLabels, order: Order) -> NDArray | None:
 
 def _spelled_alike(labels: list[Any], order: Order) -> tuple[list[Any], list[Any]]:
     """Return the labels and the ids, as text if only so they can be the same."""
-    labels, ids = list(map(one_spelling, labels)), order.keys
+    labels = list(map(one_spelling, labels))
+    ids = order.keys
     if set(labels) <= set(ids) or len(set(map(str, ids))) < len(set(ids)):
         return labels, ids
     return list(map(str, labels)), list(map(str, ids))

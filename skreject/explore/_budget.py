@@ -18,7 +18,8 @@ from skreject.explore._values import as_money
 
 # So many rows of each class come first, which gives every fold two of them.
 _ROWS_A_CLASS = 3
-# With out-of-fold ranking, this share is kept back to train the winner.
+# With out-of-fold ranking, this share is kept back to train the winner. It was
+# chosen on Mfeat and pendigits.
 _WINNER_SHARE = Fraction(2, 3)
 
 
@@ -39,9 +40,13 @@ class Ledger:
     ) -> None:
         self._prices = [as_money(price) for price in layout.prices]
         self._fees = [(as_money(price), members) for _, price, members in layout.fees]
-        self._codes, self._keys, self._free = codes_by_appearance(data.y), keys, free
-        self.rows, self.spent = [0] * len(self._prices), Fraction(0)
-        turn, worth = np.empty(len(keys)), layout.prices @ free
+        self._codes = codes_by_appearance(data.y)
+        self._keys = keys
+        self._free = free
+        self.rows = [0] * len(self._prices)
+        self.spent = Fraction(0)
+        turn = np.empty(len(keys))
+        worth = layout.prices @ free
         for code in range(self._codes.max() + 1):
             rows = rng.permutation(np.flatnonzero(self._codes == code))
             rows = rows[np.argsort(-worth[rows], kind="stable")]
@@ -58,11 +63,13 @@ class Ledger:
     def _follow(self, order: NDArray) -> None:
         is_new = np.zeros(len(order), dtype=bool)
         is_new[np.unique(self._keys[order], return_index=True)[1]] = True
-        self.order, self._due = order, is_new & ~self._free[:, order]
+        self.order = order
+        self._due = is_new & ~self._free[:, order]
 
     def bring_forward(self, candidate: int) -> None:
         """Of each class's unbought rows, put those first that hold this candidate."""
-        order, start = self.order.copy(), max(self.rows)
+        order = self.order.copy()
+        start = max(self.rows)
         for code in range(self._codes.max() + 1):
             places = start + np.flatnonzero(self._codes[order[start:]] == code)
             lacks = ~self._free[candidate, order[places]]
@@ -127,7 +134,8 @@ class Schedule:
         ledger: Ledger,
         candidates: list[int],
     ) -> None:
-        self._ledger, self.candidates = ledger, list(candidates)
+        self._ledger = ledger
+        self.candidates = list(candidates)
         self.halves = strategy == "median_elimination"
         self.n_rounds = (
             max(1, math.ceil(math.log2(len(candidates)))) if self.halves else 1

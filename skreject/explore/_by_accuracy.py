@@ -87,7 +87,8 @@ class ByAccuracy(Goal):
         `reaching` marks the rows that no layer has accepted. It is returned with the
         layer, as it stands after that layer.
         """
-        search, evaluator = self._search, self._search.evaluator
+        search = self._search
+        evaluator = self._search.evaluator
         seen = [*search.selected, winner]
         n_rows = min(search.limit, search.ledger.rows[winner])
         if search.selection == "train":
@@ -110,7 +111,8 @@ class ByAccuracy(Goal):
 
     def _helps(self, trial: Verdict, n_rows: int, rows: NDArray) -> bool:
         """Tell whether a layer, tried on `n_rows`, helps those that reach it."""
-        search, evaluator = self._search, self._search.evaluator
+        search = self._search
+        evaluator = self._search.evaluator
         loss = evaluator.losses(trial)
         is_clear = search.sample.take(rows).is_clear_gain
         if not is_clear(evaluator.cost - loss[rows]):

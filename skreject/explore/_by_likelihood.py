@@ -15,9 +15,13 @@ from skreject.explore._by_accuracy import ByAccuracy
 from skreject.explore._latent import guess_columns
 from skreject.explore._search import Batch, Draft, Search
 
+# These are rules of thumb, whose effect `benchmarks/hidden_class.py` measures.
+
 # For each bought row a layer borrows up to three more, at a tenth of the weight. With
 # a few thousand rows of its own it needs none.
-_BORROWED, _BORROWED_WEIGHT, _ENOUGH_ROWS = 3, 0.1, 2000
+_BORROWED = 3
+_BORROWED_WEIGHT = 0.1
+_ENOUGH_ROWS = 2000
 # A layer is kept if it makes the labels likelier by so many standard errors.
 _CLEAR_GAIN = 0.75
 
@@ -51,7 +55,8 @@ class LatentSearch(Search):
             return None
         room = min(_BORROWED * n_rows, max(_ENOUGH_ROWS - n_rows, 0))
         rows = np.union1d(batch.rows, self.ledger.order[n_rows:][:room])
-        data, is_bought = batch.data, np.isin(rows, batch.rows)
+        data = batch.data
+        is_bought = np.isin(rows, batch.rows)
         if not is_bought.all():
             data = self._with_guesses(batch, candidates, rows, is_bought)
         self._rows[*candidates,] = rows

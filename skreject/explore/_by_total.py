@@ -57,7 +57,8 @@ class ByTotal(Goal):
             )
 
     def _calibrated(self, trial: Verdict) -> CalibratedTrial:
-        data, classes = self._search.data, self._search.evaluator.classes
+        data = self._search.data
+        classes = self._search.evaluator.classes
         codes = np.searchsorted(classes, data.y)
         return CalibratedTrial.of(trial, codes, len(classes), data.sample)
 
@@ -69,7 +70,8 @@ class ByTotal(Goal):
     def _offers(
         self, chain: list[tuple[CalibratedTrial, float]], rows: NDArray
     ) -> list[Offer]:
-        search, layers = self._search, [layer for layer, _ in chain]
+        search = self._search
+        layers = [layer for layer, _ in chain]
         losses = steady_losses(layers, rows, search.sample, search.evaluator)
         return [
             Offer(layer.trial.take(rows), loss, price)
@@ -91,14 +93,16 @@ class ByTotal(Goal):
 
     def _add_layers(self, most: int, budget: Fraction) -> None:
         """Try a chain of layers, and keep as much of it as gives the least total."""
-        search, ledger = self._search, self._search.ledger
+        search = self._search
+        ledger = self._search.ledger
         drafts: list[Draft] = []
         for stages in range(min(most, len(ledger.rows)), 0, -1):
             left = self.worth_trying(search)
             if not left or (winner := self._choose(left, budget, stages)) is None:
                 break
             n_rows = min(search.limit, ledger.rows[winner])
-            entry, rows = search.entry(winner), ledger.order[:n_rows]
+            entry = search.entry(winner)
+            rows = ledger.order[:n_rows]
             entry.setdefault("total", np.nan)
             if (draft := search.draft([*search.selected, winner], n_rows)) is None:
                 entry["kept"] = False

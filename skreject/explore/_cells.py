@@ -134,7 +134,8 @@ def retest(old: Any, new: Any, kind: Kind) -> Any:
 
     A result replaces a failure, and a failure replaces nothing.
     """
-    old_rank, new_rank = _rank(old), _rank(new)
+    old_rank = _rank(old)
+    new_rank = _rank(new)
     if _EMPTY in (old_rank, new_rank):
         return new if new_rank > old_rank else old
     if old == new or as_number(old) == as_number(new):

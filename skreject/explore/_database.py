@@ -95,7 +95,8 @@ class Database:
     """An open store. Ids are looked up and returned as `one_spelling` gives them."""
 
     def __init__(self, connection: sqlite3.Connection, path: str) -> None:
-        self._connection, self._path = connection, path
+        self._connection = connection
+        self._path = path
         self._version = self._read_version()
         if self._version < FORMAT_VERSION:
             try:
@@ -197,10 +198,8 @@ class Database:
 
     def unpaid(self, fee: Any, ids: list[Any]) -> set[str]:
         """Return the keys of those ids that have not paid a fee."""
-        query, keys = (
-            f"SELECT id FROM fees WHERE fee = ? AND id IN {_LIST}",
-            [*map(_key, ids)],
-        )
+        query = f"SELECT id FROM fees WHERE fee = ? AND id IN {_LIST}"
+        keys = [*map(_key, ids)]
         paid = (
             self._run(query, _key(fee), json.dumps(keys)) if self._version > 1 else []
         )

@@ -23,8 +23,11 @@ from skreject.explore._trial import Evaluator
 from skreject.svm import KernelRejectionSVM
 from skreject.wrappers import RejectOptionClassifier
 
+# These were chosen on Mfeat and pendigits, on other shuffles than the benchmark's.
+
 # C starts here, and climbs down or up only while that clearly helps out of fold.
-_START_C, _LADDERS = 3.0, ((10.0, 30.0, 100.0), (1.0,))
+_START_C = 3.0
+_LADDERS = ((10.0, 30.0, 100.0), (1.0,))
 # Twice the median heuristic: a hidden class is a smaller structure than the data.
 _SHARPNESS = 2.0
 # The level of a machine that only gives margins.
@@ -107,24 +110,28 @@ class DefaultLayer:
         # Scaling sees no labels, so the folds may share it.
         X = BlockScaler(blocks).fit_transform(data.X)
         svm = self._svm(X)
-        probe, data = clone(svm).set_params(tol=1e-2), replace(data, X=X)
+        probe = clone(svm).set_params(tol=1e-2)
+        data = replace(data, X=X)
         if len(data.y) <= _PRECOMPUTED_ROWS:
             probe.set_params(kernel="precomputed")
             data = replace(data, X=rbf_kernel(X, gamma=svm.gamma), pairwise=True)
 
-        evaluator, sample = self.evaluator, data.sample
+        evaluator = self.evaluator
+        sample = data.sample
         losses = partial(evaluator.losses, cost=self.theta)
 
         def attempt(C: float) -> Verdict:
             return evaluator.try_out(self._rejector(probe.set_params(C=C)), data)
 
-        best_C, best = _START_C, attempt(_START_C)
+        best_C = _START_C
+        best = attempt(_START_C)
         for ladder in () if quick else _LADDERS:
             for C in ladder:
                 trial = attempt(C)
                 if not sample.is_clear_gain(losses(best) - losses(trial)):
                     break
-                best_C, best = C, trial
+                best_C = C
+                best = trial
             if best_C != _START_C:
                 break
         return self._scaled(svm.set_params(C=best_C), blocks), best

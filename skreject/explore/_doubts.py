@@ -46,7 +46,8 @@ def _warn_of_telling_gaps(
     if np.ptp(shares) < _NOTABLE_DIFFERENCE:
         return
     if chi2_contingency([gaps, sizes - gaps]).pvalue < level:
-        most, least = shares.argmax(), shares.argmin()
+        most = shares.argmax()
+        least = shares.argmin()
         warn(
             f"The gaps in candidate {name!r} go with the label: it is missing in "
             f"{shares[most]:.0%} of class {plain(classes[most])!r}, and in "

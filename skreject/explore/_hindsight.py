@@ -17,6 +17,8 @@ from skreject._gates.gate import Verdict
 from skreject._gates.sample import Sample
 from skreject.explore._trial import Evaluator
 
+# These are rules of thumb, whose effect `benchmarks/priced_tests.py` measures.
+
 # The beliefs weigh as much as so many labels, so that on a large set the labels decide.
 _BELIEF_ROWS = 1000
 # A layer knows more than the first if its log-likelihood is higher by this much. The

@@ -68,7 +68,8 @@ def guess_columns(observed: Any, is_known: NDArray, known: Any) -> NDArray:
     X = BlockScaler([observed.shape[1]]).fit_transform(observed)
     known = SimpleImputer(keep_empty_features=True).fit_transform(as_array(known))
     # Scaled rows are 2 apart in the mean square, so this is twice the usual heuristic.
-    ridge, mean = KernelRidge(alpha=0.1, kernel="rbf", gamma=1.0), known.mean(axis=0)
+    ridge = KernelRidge(alpha=0.1, kernel="rbf", gamma=1.0)
+    mean = known.mean(axis=0)
     values = np.empty((len(is_known), known.shape[1]))
     values[is_known] = known
     with one_blas_thread():

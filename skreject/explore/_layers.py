@@ -94,7 +94,8 @@ def _warn_of_dropped_settings(layer: Any) -> None:
 
 def _share_costs(layer: Any, cost: float, matrix: NDArray | None) -> None:
     """Have a layer answer and reject at the costs that the learner counts."""
-    own, name = layer.get_params(deep=False), type(layer).__name__
+    own = layer.get_params(deep=False)
+    name = type(layer).__name__
     if matrix is not None and "cost_matrix" not in own:
         warn(
             f"{name} takes no cost_matrix, so its labels ignore it, though the gates "

@@ -92,7 +92,8 @@ def read_layout(
     X: Any, candidates: Any, prices: Any, fees: Any, id_column: Any, *, in_X: bool
 ) -> Layout:
     """Check the learner's description of its columns against X."""
-    named, headers = tables.column_names(X), tables.headers(X)
+    named = tables.column_names(X)
+    headers = tables.headers(X)
     n_columns = (X := check_table(X)).shape[1]
     if n_columns == 0:
         raise ValueError(

@@ -28,7 +28,12 @@ from skreject.explore._goal import Cascade, Goal
 from skreject.explore._layout import Layout, check_table, read_layout
 from skreject.explore._route import Route
 from skreject.explore._search import Search
-from skreject.explore._setup import choose_goal, choose_layers, plan_budget
+from skreject.explore._setup import (
+    DEFAULT_ACCURACY,
+    choose_goal,
+    choose_layers,
+    plan_budget,
+)
 from skreject.explore._source import Source
 from skreject.explore._store import CachedOracle
 from skreject.explore._trial import Evaluator
@@ -86,10 +91,12 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         NaN, or reject that row. With the last two it is paid for, once.
     strategy : {"median_elimination", "uniform"}, default="median_elimination"
         Drop the worse half of the candidates in each round, or try all of them on
-        the same number of rows.
+        the same number of rows. With `error_cost`, a budget that buys everything tries
+        all of them on all rows.
     selection : {"cv", "train"}, default="cv"
         "cv" ranks by out-of-fold risk, keeps part of the budget to train the winner
         and leaves out a layer that does not help. "train" is the paper's procedure.
+        With `error_cost`, "train" changes only the ranking.
     max_layers : int, default=2
         The most layers. Each further one sees all earlier columns and one more
         candidate, out of the same budget.
@@ -160,6 +167,16 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
+    References
+    ----------
+    - P. Zhao, Y.-J. Zhang and Z.-H. Zhou, "Exploratory machine learning with unknown
+      unknowns", AAAI, 2021.
+    - E. Even-Dar, S. Mannor and Y. Mansour, "Action elimination and stopping conditions
+      for the multi-armed bandit and reinforcement learning problems", Journal of
+      Machine Learning Research, 7, 2006.
+    - K. Trapeznikov and V. Saligrama, "Supervised sequential classification under
+      budget constraints", AISTATS, 2013.
+
     Examples
     --------
     >>> from skreject import ExploratoryLearner
@@ -209,7 +226,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         strategy: str = "median_elimination",
         selection: str = "cv",
         max_layers: int = 2,
-        accept_accuracy: float | None = 0.95,
+        accept_accuracy: float | None = DEFAULT_ACCURACY,
         cost: float = 0.3,
         error_cost: float | None = None,
         cost_matrix: ArrayLike | None = None,

@@ -39,13 +39,17 @@ class Route:
         """Return the verdict, with confidences that are measured from its gate."""
         X, usable = self.source.inputs(self.selected[:depth], rows)
         confidence = np.full(len(rows), _NO_CONFIDENCE)
-        accepted, chance, stops = np.zeros_like(usable), np.zeros(len(rows)), ~usable
+        accepted = np.zeros_like(usable)
+        chance = np.zeros(len(rows))
+        stops = ~usable
         if usable.any():
             own = ask_layer(self.classes, self.layers[depth], X)
             if self.first_gate and not depth:
                 own = self.first_gate.apply(own)
-            self._best_guess[rows[usable]], confidence[usable] = own.code, own.clearance
-            accepted[usable], chance[usable] = own.accepted, own.chance
+            self._best_guess[rows[usable]] = own.code
+            confidence[usable] = own.clearance
+            accepted[usable] = own.accepted
+            chance[usable] = own.chance
             stops[usable] = (
                 self.stops[depth].apply(own) if self.stops else own
             ).accepted
@@ -77,7 +81,8 @@ class Route:
         names = np.full(self.source.n_rows, None, dtype=object)
 
         def stop_if_lacking(depth: int, rows: NDArray) -> tuple[Verdict, NDArray]:
-            (verdict, stops), candidate = self._ask(depth, rows), self.selected[depth]
+            (verdict, stops) = self._ask(depth, rows)
+            candidate = self.selected[depth]
             lacks = ~stops
             lacks[lacks] = ~self.source.is_at_hand(candidate, rows[lacks])
             names[rows[lacks]] = self.source.layout.names[candidate]

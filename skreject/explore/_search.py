@@ -107,7 +107,8 @@ class Search:
 
     def batch(self, candidates: list[int], n_rows: int) -> Batch | None:
         """Return the first rows of the order, unless too many of them failed."""
-        rows, layout = self.ledger.order[:n_rows], self.source.layout
+        rows = self.ledger.order[:n_rows]
+        layout = self.source.layout
         X, usable = self.source.inputs(candidates, rows)
         codes = np.unique(self.data.y[rows], return_inverse=True)[1]
         if (np.bincount(codes, usable) < np.bincount(codes).clip(max=2)).any():
@@ -142,8 +143,11 @@ class Search:
         self, schedule: Schedule, budget: Fraction, ranker: Ranker | None = None
     ) -> int:
         """Run the rounds for one layer, and return the winner."""
-        ledger, limit, active = self.ledger, self.limit, schedule.candidates
-        cap, allowance = ledger.spent + budget, schedule.round_budget(budget, limit)
+        ledger = self.ledger
+        limit = self.limit
+        active = schedule.candidates
+        cap = ledger.spent + budget
+        allowance = schedule.round_budget(budget, limit)
         for rounds_left in range(schedule.n_rounds, 0, -1):
             money = cap - ledger.spent
             n_rows = max(
@@ -154,7 +158,8 @@ class Search:
                 n_rows = max(
                     n_rows, ledger.affordable(active, money, limit, finish=True)
                 )
-            entries, rows = self._buy(active, n_rows), ledger.order[:n_rows]
+            entries = self._buy(active, n_rows)
+            rows = ledger.order[:n_rows]
             merits = []
             for candidate, entry, trial in zip(
                 active, entries, self._try(active, n_rows), strict=True
@@ -187,7 +192,8 @@ class Search:
             spend = float(self.ledger.record(candidate, n_rows))
             bought = self.ledger.order[: self.ledger.rows[candidate]]
             self.source.learn_kinds(candidate, bought)
-            name, layer = self.source.layout.names[candidate], len(self.selected) + 1
+            name = self.source.layout.names[candidate]
+            layer = len(self.selected) + 1
             values = number, layer, name, n_rows, spend, np.nan, True
             entries.append(dict(zip(_HISTORY_COLUMNS, values, strict=True)))
             self.report(spend)

@@ -62,12 +62,10 @@ class Source:
         on_missing: str,
         extra: Any = None,
     ) -> None:
-        self.layout, self.on_missing, self._X, self._extra = (
-            layout,
-            on_missing,
-            X,
-            extra,
-        )
+        self.layout = layout
+        self.on_missing = on_missing
+        self._X = X
+        self._extra = extra
         self._oracle = oracle if layout.positions is None else None
         self._observed = _without_objects(take_columns(X, layout.observed))
         self.n_rows = X.shape[0]
@@ -162,7 +160,8 @@ class Source:
         return f"{name}, ids {listing(self._ids[rows])},"
 
     def _write_order(self, candidate: int, keys: list[int]) -> Order:
-        layout, oracle = self.layout, self._oracle
+        layout = self.layout
+        oracle = self._oracle
         same_money = isinstance(oracle, CachedOracle) and layout.has_prices(
             oracle.prices
         )
@@ -191,7 +190,8 @@ class Source:
         if self.layout.positions is not None:
             columns = take_columns(self._X, self.layout.positions[candidate])
             return read_cells(take_rows(columns, rows))
-        labels, extra = self.layout.labels[candidate], tables.headers(self._extra)
+        labels = self.layout.labels[candidate]
+        extra = tables.headers(self._extra)
         if not (given := [label for label in labels if label in extra]):
             return None
         columns = take_columns(self._extra, [*map(extra.index, given)])
@@ -202,7 +202,8 @@ class Source:
 
     def _cells(self, candidate: int, rows: NDArray) -> NDArray:
         """Return the cells as they were given or bought."""
-        given, labels = self._read(candidate, rows), self.layout.labels[candidate]
+        given = self._read(candidate, rows)
+        labels = self.layout.labels[candidate]
         if self._oracle is not None:
             known = self._known[candidate]
             bought = [known[key] for key in self.keys[rows].tolist()]

@@ -136,7 +136,8 @@ class CachedOracle:
             a number replaces a word such as "haemolysed".
         """
         with connect(self.path) as db, self._lock(db, candidate):
-            stored, some = db.fact(candidate, "columns"), db.some_rows(candidate)
+            stored = db.fact(candidate, "columns")
+            some = db.some_rows(candidate)
             width = len(some[0]) if some else len(stored) if stored else None
             order = Order(candidate, check_ids(ids), width)
             answer = read_answer(values, order, "add was given")
@@ -201,7 +202,8 @@ class CachedOracle:
     def _check_limit(self, db: Database, orders: list[Order]) -> None:
         if self.max_spend is None or not orders:
             return
-        spent, bill = db.total(), self._bill(db, orders)
+        spent = db.total()
+        bill = self._bill(db, orders)
         if spent + bill > as_money(self.max_spend):
             names = listing([order.name for order in orders])
             raise PurchaseError(
@@ -248,13 +250,17 @@ class CachedOracle:
         db.keep_tally()
         if order.fees is not None:
             db.set_fact(name, "fees", order.fees)
-        answer, whole = ask(oracle, order), order
-        cells, names, order = answer.cells, answer.columns, order.only(answer.answered)
+        answer = ask(oracle, order)
+        whole = order
+        cells = answer.cells
+        names = answer.columns
+        order = order.only(answer.answered)
         ids = order.ids
         aligned = align_columns(cells, names, order.columns, name)
         failed = find_failures(aligned, order.kinds, _with_stored(db, name, aligned))
         # A candidate's columns keep the order of its first purchase.
-        names, is_first = order.columns or names, not db.some_rows(name)
+        names = order.columns or names
+        is_first = not db.some_rows(name)
         stored = None if is_first else db.fact(name, "columns")
         misread = not (is_first or stored or aligned is cells)
         if is_first or stored:
@@ -275,7 +281,9 @@ class CachedOracle:
                 "them. Once the file is writable, give the store "
                 "add(error.candidate, error.ids, error.values)."
             )
-            lost.candidate, lost.ids, lost.values = name, ids[kept], cells[kept]
+            lost.candidate = name
+            lost.ids = ids[kept]
+            lost.values = cells[kept]
             lost.paid = paid
             raise lost from error
         if misread:
@@ -303,7 +311,8 @@ def _without(order: Order, rows: Rows) -> Order:
 
 def _merge(order: Order, cells: NDArray, known: Rows, kinds: list[Kind]) -> Rows:
     """Return the rows to store, in which known results fill the gaps of new ones."""
-    merged, clashes = {}, []
+    merged = {}
+    clashes = []
     for id_, key, new in zip(order.ids, order.keys, cells.tolist(), strict=True):
         if key in known:
             new = list(map(retest, known[key], new, kinds))

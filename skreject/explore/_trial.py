@@ -14,6 +14,7 @@ from skreject._core.splits import deal_folds
 from skreject._core.training import TrainingSet, fit_clone
 from skreject._gates.gate import Verdict
 
+# scikit-learn's default.
 _FOLDS = 5
 
 
@@ -44,7 +45,8 @@ class Evaluator:
         folds = [(np.arange(len(data.y)),) * 2]
         if not in_training:
             folds = deal_folds(data, _FOLDS, np.random.default_rng(self.seed))
-        fit, ask = partial(fit_clone, estimator), partial(ask_layer, self.classes)
+        fit = partial(fit_clone, estimator)
+        ask = partial(ask_layer, self.classes)
         rows, parts = out_of_fold(fit, ask, data, folds)
         return self.mark([(rows, Verdict.join(parts))], data.y)
 

@@ -19,7 +19,8 @@ from skreject.hidden._mixture import Mixture
 from skreject.hidden._ridge import EXACT_ROWS, expand
 from skreject.hidden._study import Study
 
-# So many standard errors of evidence count as having found a class.
+# So many standard errors of evidence count as having found a class. A normal
+# variable exceeds that 0.6% of the time.
 _FOUND = 2.5
 
 
@@ -32,7 +33,9 @@ def _check_setting(name: str, value: Any) -> None:
 
 def decide_from_states(states: NDArray, emission: NDArray) -> Verdict:
     """Decide on rows, from each one's probabilities of the states."""
-    proba, known, hidden = states @ emission, states[:, :-1].max(axis=1), states[:, -1]
+    proba = states @ emission
+    known = states[:, :-1].max(axis=1)
+    hidden = states[:, -1]
     confidence = np.where(known >= hidden, known, known - hidden)
     return Gate(0.0).apply(Rating(proba.argmax(axis=1), confidence, scores=proba))
 
@@ -86,6 +89,14 @@ class HiddenClassClassifier(Rejector):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    References
+    ----------
+    - P. Zhao, Y.-J. Zhang and Z.-H. Zhou, "Exploratory machine learning with unknown
+      unknowns", AAAI, 2021.
+    - A. P. Dempster, N. M. Laird and D. B. Rubin, "Maximum likelihood from incomplete
+      data via the EM algorithm", Journal of the Royal Statistical Society B, 39(1),
+      1977.
 
     Examples
     --------
@@ -172,11 +183,13 @@ class HiddenClassClassifier(Rejector):
 
     def _learn(self, study: Study) -> Mixture:
         (self.gamma_, self.alpha_), mixture = study.fit(self.gamma, self.alpha)
-        self._centre, self._basis = study.centre, study.space.basis
+        self._centre = study.centre
+        self._basis = study.space.basis
         self._intercept = np.average(mixture.targets, 1, study.sample.weight)
         targets = mixture.targets - self._intercept[:, None]
         self._coef = study.space.coefficients(self.gamma_, self.alpha_, targets)
-        self._sharpness, self._emission = mixture.sharpness, mixture.emission
+        self._sharpness = mixture.sharpness
+        self._emission = mixture.emission
         self.label_mix_ = mixture.emission[-1].copy()
         self.hidden_share_ = study.sample.mean(mixture.posterior[-1])
         self.evidence_ = study.evidence(mixture)

@@ -19,15 +19,22 @@ from scipy.special import softmax
 
 from skreject._gates.sample import Sample
 
+# The constants here are rules of thumb for digits, whose effect
+# `benchmarks/hidden_class.py` measures.
+# Each run of EM has the labels of one of so many folds masked.
 _FOLDS = 8
-_ROUNDS, _SETTLING_ROUNDS = 8, 4
+# Steps of EM.
+_ROUNDS = 8
+_SETTLING_ROUNDS = 4
 # EM runs at one sharpness. The model's own is then chosen on held-out labels.
-_EM_SHARPNESS, _SHARPNESSES = 10.0, np.geomspace(2, 40, 9)
+_EM_SHARPNESS = 10.0
+_SHARPNESSES = np.geomspace(2, 40, 9)
 # No state is ruled out from the start.
 _LEAST_PRIOR = 0.05
 # Stray labels must not make the hidden class a copy of a known one. So at most this
 # share of it has one label, and that label's class keeps so many rows for each of its.
-_MOST_PURE, _LEAST_OWN = 0.87, 0.1
+_MOST_PURE = 0.87
+_LEAST_OWN = 0.1
 
 
 class Labels(NamedTuple):
@@ -82,7 +89,8 @@ class Smoothed:
     """The labels as one regression sees them, which every model starts from."""
 
     def __init__(self, labels: Labels, predict: Callable[[NDArray], NDArray]) -> None:
-        self._labels, self._predict = labels, predict
+        self._labels = labels
+        self._predict = predict
         given = labels.one_hot[:, None]
         self._scores = np.average(given, -1, labels.sample.weight, keepdims=True)
         # An unseen label is replaced by its forecast.
@@ -92,7 +100,9 @@ class Smoothed:
 
     def with_hidden_class(self) -> Mixture:
         """Fit the model whose last state is the hidden class."""
-        labels, proba, mix = self._labels, self._proba, self._guess_mix()
+        labels = self._labels
+        proba = self._proba
+        mix = self._guess_mix()
         # Begin with as much of the hidden class as each forecast has room for.
         hidden = ((1 - proba) / (1 - mix[:, None, None])).min(axis=0, keepdims=True)
         prior = np.vstack([proba - hidden * mix[:, None, None], hidden])
@@ -100,19 +110,22 @@ class Smoothed:
         targets, scores, _ = self._iterate(prior.clip(min=_LEAST_PRIOR), emission)
         # A state with next to one label, or with all of a known class, is that class.
         counts = labels.tally(targets)
-        twin, sizes = counts[-1].argmax(), counts.sum(axis=1)
+        twin = counts[-1].argmax()
+        sizes = counts.sum(axis=1)
         if (
             counts[-1, twin] > _MOST_PURE * sizes[-1]
             or sizes[twin] < _LEAST_OWN * sizes[-1]
         ):
             for values in targets, scores:
-                values[twin], values[-1] = values[twin] + values[-1], 0.0
+                values[twin] = values[twin] + values[-1]
+                values[-1] = 0.0
             emission[twin] = mix
         return self._calibrate(targets, scores, emission)
 
     def _guess_mix(self) -> NDArray:
         """Return the mean forecast where the labels are hardest to foretell."""
-        labels, proba = self._labels, self._proba
+        labels = self._labels
+        proba = self._proba
         miss = ((labels.one_hot[:, None] - proba) ** 2).sum(axis=0) ** 2 * labels.seen
         mix = _normalised((proba * miss).sum(axis=1) @ labels.sample.weight)
         return _normalised(
@@ -147,7 +160,8 @@ class Smoothed:
         self, targets: NDArray, scores: NDArray, emission: NDArray
     ) -> Mixture:
         """Choose the sharpness and the emission that suit the held-out scores best."""
-        labels, weight = self._labels, self._labels.sample.weight
+        labels = self._labels
+        weight = self._labels.sample.weight
         held_out = scores[:, labels.fold, np.arange(len(weight))]
         prior = softmax(_SHARPNESSES[:, None, None] * held_out, axis=1)
         for _ in range(_SETTLING_ROUNDS):

@@ -19,7 +19,9 @@ from skreject._gates.sample import Sample
 
 #: Beyond so many rows, the fit is built on landmarks.
 EXACT_ROWS = 2000
+# A fit takes the square of this in time for each row.
 _LANDMARKS = 800
+# Rows whose kernel values are held at a time: 32 MB against `EXACT_ROWS` others.
 _BATCH_ROWS = 2000
 # The rows of a larger group are hardly twins, and are left out one at a time.
 _LARGEST_GROUP = 100
@@ -69,7 +71,8 @@ class Exact:
     """Regressions in which every row is in the basis."""
 
     def __init__(self, X: Any, weight: NDArray) -> None:
-        self.basis, self._weight = X, weight
+        self.basis = X
+        self._weight = weight
         self._distances = squared_distances(X, X)
         np.fill_diagonal(self._distances, 0)
         self.unit = _median_heuristic(self._distances[:: 1 + len(weight) // 200])
@@ -104,7 +107,9 @@ class Landmarks:
     def __init__(self, X: Any, weight: NDArray, rng: np.random.Generator) -> None:
         odds = weight / weight.sum()
         self.basis = X[rng.choice(len(weight), _LANDMARKS, replace=False, p=odds)]
-        self._X, self._weight, self._gamma = X, weight, np.nan
+        self._X = X
+        self._weight = weight
+        self._gamma = np.nan
         self._distances = squared_distances(self.basis, self.basis)
         self.unit = _median_heuristic(self._distances)
 
@@ -113,7 +118,8 @@ class Landmarks:
         values, vectors = np.linalg.eigh(np.exp(-gamma * self._distances))
         kept = values > 1e-8 * values[-1]
         whitening = vectors[:, kept] / np.sqrt(values[kept])
-        batches, scatter = list(gen_batches(len(self._weight), _BATCH_ROWS)), 0.0
+        batches = list(gen_batches(len(self._weight), _BATCH_ROWS))
+        scatter = 0.0
         self._features = np.empty((len(self._weight), kept.sum()), dtype=np.float32)
         for rows in batches:
             self._features[rows] = expand(self._X[rows], self.basis, gamma, whitening)
@@ -122,7 +128,8 @@ class Landmarks:
         self._spectrum, rotation = np.linalg.eigh(scatter)
         for rows in batches:
             self._features[rows] = self._features[rows] @ rotation.astype(np.float32)
-        self._gamma, self._to_basis = gamma, whitening @ rotation
+        self._gamma = gamma
+        self._to_basis = whitening @ rotation
 
     def _shrinkage(self, gamma: float, alpha: float) -> NDArray:
         if gamma != self._gamma:

@@ -17,7 +17,9 @@ from skreject.hidden._ridge import EXACT_ROWS, Exact, Landmarks, leave_out
 Setting = tuple[float, float]
 
 # Gamma is in units of the median heuristic.
-_GAMMAS, _ALPHAS = 2.0 ** np.arange(-3, 9), (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+_GAMMAS = 2.0 ** np.arange(-3, 9)
+_ALPHAS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+# A search begins at the default layer's gamma, and at a light penalty.
 _START = 2.0, 0.1
 # EM holds several arrays of rows x states x folds.
 _MOST_CELLS = 5_000_000
@@ -34,10 +36,12 @@ class Study:
                 f"{len(codes):,}. Fit on a sample, or merge classes."
             )
         weight, group = data.sample
-        weight, group = weight / weight.mean(), np.unique(group, return_inverse=True)[1]
+        weight = weight / weight.mean()
+        group = np.unique(group, return_inverse=True)[1]
         if not group.any():
             raise ValueError("groups has 1 group, so no row can be held out. Omit it.")
-        self.sample, rng = Sample(weight, group), np.random.default_rng(seed)
+        self.sample = Sample(weight, group)
+        rng = np.random.default_rng(seed)
         self._labels = Labels.deal(codes, self.sample, rng)
         #: What is taken off each row. Far from 0, distances would drown in rounding.
         self.centre = None if sparse.issparse(data.X) else data.X.mean(axis=0)

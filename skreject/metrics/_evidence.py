@@ -11,6 +11,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+# Any values keep the guarantee. These are rules of thumb for a quick alarm, whose
+# effect `benchmarks/monitor.py` measures. Stored monitors depend on them.
+
 # The rates that she bets on have these multiples of the bound's odds.
 _RISES = np.array([1.3, 1.7, 2.3, 3.2, 6.0])
 # After k answers, she has not yet staked (1 + k / _PATIENCE) ** -0.5 of her wealth.
@@ -32,7 +35,8 @@ class Gambler:
             1 + (self.n_answers + np.arange(len(wrong) + 1)) / _PATIENCE
         ) ** -0.5
         # The difference of two neighbours, in a form that does not cancel.
-        before, after = unstaked[:-1], unstaked[1:]
+        before = unstaked[:-1]
+        after = unstaked[1:]
         stakes = np.log((before * after) ** 2 / (_PATIENCE * (before + after)))
         # The likelihood ratio of an error is the rise times that of a right answer.
         right = -np.log1p(self.max_risk * (_RISES - 1))
@@ -42,6 +46,7 @@ class Gambler:
         )
         entries = np.vstack([self.staked, stakes[:, None] - gains[:-1]])
         staked = gains + np.logaddexp.accumulate(entries)
-        self.n_answers, self.staked = self.n_answers + len(wrong), staked[-1].copy()
+        self.n_answers = self.n_answers + len(wrong)
+        self.staked = staked[-1].copy()
         riding = np.logaddexp.reduce(staked, axis=1) - np.log(len(_RISES))
         return np.logaddexp(riding, np.log(unstaked))

@@ -68,6 +68,13 @@ class RiskMonitor(BaseEstimator):
     n_answers_, n_errors_ : int
         The answers that it has seen, and the wrong ones among them.
 
+    References
+    ----------
+    - A. Podkopaev and A. Ramdas, "Tracking the risk of a deployed model and detecting
+      harmful distribution shifts", ICLR, 2022.
+    - J. Shin, A. Ramdas and A. Rinaldo, "E-detectors: a nonparametric framework for
+      sequential change detection", arXiv:2203.03532, 2022.
+
     Examples
     --------
     >>> from skreject import RiskMonitor
@@ -84,7 +91,10 @@ class RiskMonitor(BaseEstimator):
         "reject_label": check_reject_label,
     }
     # The state before the first answer.
-    evidence_, alarm_, n_answers_, n_errors_ = 1.0, False, 0, 0
+    evidence_ = 1.0
+    alarm_ = False
+    n_answers_ = 0
+    n_errors_ = 0
     class_evidence_: Mapping[Any, float] = {}
     _gamblers: tuple[tuple[Any, Gambler], ...] = ()
 
@@ -117,10 +127,12 @@ class RiskMonitor(BaseEstimator):
             This monitor.
         """
         params.check_parameters(self)
-        gamblers, classes = self._check_bounds(), self._known_classes()
+        gamblers = self._check_bounds()
+        classes = self._known_classes()
         answers, wrong = self._read(y_true, y_pred, classes)
         owner = positions_in(np.array([k for k, _ in gamblers], dtype=object), answers)
-        total, last = np.full(len(wrong) + 1, -np.inf), {}
+        total = np.full(len(wrong) + 1, -np.inf)
+        last = {}
         for place, (label, gambler) in enumerate(gamblers):
             own = (owner == place) | (label is None)
             wealth = gambler.watch(wrong[own])
@@ -176,7 +188,8 @@ class RiskMonitor(BaseEstimator):
                 f"y_true has no label in the answered rows "
                 f"{listing(np.flatnonzero(unlabelled))}. Pass only the audited rows."
             )
-        y_true, answers = y_true[answered], y_pred[answered]
+        y_true = y_true[answered]
+        answers = y_pred[answered]
         if not answers.size:
             return answers, answered[:0]
         if classes is not None:

@@ -79,7 +79,8 @@ class Outcomes:
         kwargs |= take_metadata(per_row, rows, len(answered))
         if self.weights is not None or (answered[rows] != 1).any():
             kwargs["sample_weight"] = answered[rows]
-        y_true, answers = _narrow(self.y_true[rows]), _narrow(self.answers[rows])
+        y_true = _narrow(self.y_true[rows])
+        answers = _narrow(self.answers[rows])
         return metric(y_true, answers, **kwargs)
 
     def _mean(self, values: NDArray) -> float:

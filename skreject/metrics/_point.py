@@ -264,7 +264,8 @@ def rejection_confusion_matrix(
     """
     outcomes = read_outcomes(y_true, y_pred, reject_label, labels, sample_weight)
     accepted = outcomes.accept_proba > 0
-    answers, classes = outcomes.answers[accepted], outcomes.classes
+    answers = outcomes.answers[accepted]
+    classes = outcomes.classes
     if labels is None:
         classes = np.array(sorted({*classes.tolist(), *answers.tolist()}), dtype=object)
     problem = "List every class in labels."

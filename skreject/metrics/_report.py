@@ -143,7 +143,8 @@ def _as_text(report: dict[str, Any], level: float, digits: int) -> str:
     def cells(title: str, line: dict[str, Any]) -> list[str]:
         row = [title, f"{line['support']:.12g}"]
         for name in ("coverage", "selective_risk"):
-            rate, (low, high) = line[name], line[f"{name}_interval"]
+            rate = line[name]
+            (low, high) = line[f"{name}_interval"]
             row.append("-" if np.isnan(rate) else f"{rate:.{digits}f}")
             row.append(
                 "-" if np.isnan(low) else f"[{low:.{digits}f}, {high:.{digits}f}]"

@@ -74,7 +74,8 @@ class _RejectionScorer(Upgradable):
         rejector, inner_X = unwrap(estimator, X)
         verdict = verdict_of(rejector, inner_X)
         y_true = check_truth(y_true, len(verdict.code))
-        weights, classes = check_weights(sample_weight, len(y_true)), rejector.classes_
+        weights = check_weights(sample_weight, len(y_true))
+        classes = rejector.classes_
         # A metric without weights cannot count a tied row in part.
         answered = verdict.chance if self._accept_sample_weight() else verdict.accepted
         outcomes = Outcomes(

@@ -16,9 +16,13 @@ from skreject.novelty._copies import without_copies
 from skreject.novelty._neighbours import SAME, Neighbours
 
 # These keep a pickle under 10 MB, and the time for a row bounded.
-_MAX_ROWS, _MAX_CELLS, _MAX_CATEGORIES, _MAX_AXES = 10_000, 800_000, 250_000, 4000
+_MAX_ROWS = 10_000
+_MAX_CELLS = 800_000
+_MAX_CATEGORIES = 250_000
+_MAX_AXES = 4000
 # The threshold is set on enough rows to have so many beyond it, within these limits.
-_TAIL_ROWS, _SCORED_ROWS = 300, (10_000, 100_000)
+_TAIL_ROWS = 300
+_SCORED_ROWS = (10_000, 100_000)
 # The distance of a row that is odd in kind. It is finite, for scikit-learn's metrics.
 _ODD = 1e12
 # The cells that are worked on at a time.
@@ -59,6 +63,13 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    References
+    ----------
+    - F. Angiulli and C. Pizzuti, "Fast outlier detection in high dimensional spaces",
+      PKDD, 2002.
+    - M. M. Breunig, H.-P. Kriegel, R. T. Ng and J. Sander, "LOF: identifying
+      density-based local outliers", SIGMOD, 2000.
 
     Examples
     --------
@@ -148,7 +159,9 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         """Choose the columns whose unseen categories are flagged. Return how often."""
         columns = [each for each in self._columns if isinstance(each, Categories)]
         # In a small sample, a rare category or two say little about the rate.
-        rate, size, most = 0.0, 0, self.contamination + 2 / n_rows
+        rate = 0.0
+        size = 0
+        most = self.contamination + 2 / n_rows
         for column in sorted(columns, key=lambda column: column.unseen_rate):
             more = rate + column.unseen_rate, size + np.size(column.known)
             if more[0] <= most and more[1] <= _MAX_CATEGORIES:
@@ -175,7 +188,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
     def _place(self, X: Any) -> tuple[NDArray, NDArray]:
         """Return the rows' coordinates, and a mask of those that are odd in kind."""
-        axes, odd = [], np.zeros(X.shape[0], dtype=bool)
+        axes = []
+        odd = np.zeros(X.shape[0], dtype=bool)
         gaps = np.zeros(X.shape[0], dtype=np.intp)
         for column, values in zip(self._columns, tables.list_columns(X), strict=True):
             cells = column.read(values)
@@ -186,7 +200,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         return np.ascontiguousarray(points), odd | (gaps > self._most_gaps)
 
     def _distances(self, X: Any, rows: NDArray) -> NDArray:
-        size, found = _BATCH // self._neighbours.rows.shape[1], [np.zeros(0)]
+        size = _BATCH // self._neighbours.rows.shape[1]
+        found = [np.zeros(0)]
         for start in range(0, len(rows), size):
             points, odd = self._place(tables.take_rows(X, rows[start : start + size]))
             distances = self._neighbours.distances(points)

@@ -9,6 +9,7 @@ from sklearn.utils import gen_batches
 
 #: Closer than this, two rows are copies, one of them perhaps in single precision.
 SAME = 1e-5
+# The neighbours that count. With one, a stray training row would vouch for its like.
 _COUNT = 3
 # The distances that are held at a time: 4 MB, which stays in the processor's cache.
 _PAIRS = 2**19

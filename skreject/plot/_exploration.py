@@ -105,7 +105,9 @@ class ExplorationDisplay:
                 "The learner bought nothing, so there is no history to draw."
             )
         top, bottom = _two_axes(ax)
-        self.ax_, self.figure_, self.lines_ = np.array([top, bottom]), top.figure, {}
+        self.ax_ = np.array([top, bottom])
+        self.figure_ = top.figure
+        self.lines_ = {}
         rounds = np.unique(history["round"])
         stacked = np.zeros(rounds.max() + 1)
         merit = "total" if "total" in history else "risk"
@@ -116,7 +118,8 @@ class ExplorationDisplay:
                 key: column[history["candidate"] == name]
                 for key, column in history.items()
             }
-            chosen, colour = name in (self.selected or []), palette(index % palette.N)
+            chosen = name in (self.selected or [])
+            colour = palette(index % palette.N)
             label = literal(name) + (" (selected)" if chosen else "")
             # A gap in the line, where the contest for the next layer begins.
             breaks = np.flatnonzero(np.diff(own["layer"])) + 1
@@ -171,7 +174,8 @@ class ExplorationDisplay:
         return self
 
     def _mark_layers(self, history: Mapping[str, NDArray]) -> None:
-        (top, bottom), self.layer_marks_ = self.ax_, {}
+        (top, bottom) = self.ax_
+        self.layer_marks_ = {}
         layers, first = np.unique(history["layer"], return_index=True)
         starts = history["round"][first] - 0.5
         for layer, start in zip(layers.tolist(), starts, strict=True):

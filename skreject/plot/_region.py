@@ -65,12 +65,15 @@ class RejectionRegionDisplay:
         xlabel: str | None = None,
         ylabel: str | None = None,
     ) -> None:
-        self.xx0, self.xx1 = xx0, xx1
+        self.xx0 = xx0
+        self.xx1 = xx1
         self.label = label
         self.accept_proba = accept_proba
         self.classes = classes
-        self.points, self.point_labels = points, point_labels
-        self.xlabel, self.ylabel = xlabel, ylabel
+        self.points = points
+        self.point_labels = point_labels
+        self.xlabel = xlabel
+        self.ylabel = ylabel
 
     @classmethod
     def from_estimator(
@@ -112,7 +115,8 @@ class RejectionRegionDisplay:
         check_integer("grid_resolution", grid_resolution, 2)
         check_real("margin", margin, 0)
         points = _two_features(X)
-        low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
+        low = np.nanmin(points, axis=0)
+        high = np.nanmax(points, axis=0)
         room = np.where(high > low, margin * (high - low), 0.5)
         xx0, xx1 = np.meshgrid(*np.linspace(low - room, high + room, grid_resolution).T)
         names = headers(X) or [None, None]
@@ -155,7 +159,9 @@ class RejectionRegionDisplay:
         palette = np.delete(plt.get_cmap("tab10").colors, 7, axis=0)
         if len(names) > len(palette):
             palette = plt.get_cmap("turbo")(np.linspace(0.05, 0.95, len(names)))[:, :3]
-        grey, image, handles = np.full(3, 0.62), np.ones((*self.label.shape, 3)), []
+        grey = np.full(3, 0.62)
+        image = np.ones((*self.label.shape, 3))
+        handles = []
         for name, colour in zip(names, palette, strict=False):
             image[self.label == name] = 0.75 + 0.25 * colour
             handles.append(

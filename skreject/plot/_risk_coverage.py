@@ -13,6 +13,7 @@ from skreject._gates.curve import Curve, build_curve
 from skreject.metrics.ranking import read_curve
 from skreject.plot._canvas import axes, literal, pyplot
 
+# About a point for each pixel of a figure's width.
 _GRID = np.linspace(0, 1, 501)
 
 
@@ -113,7 +114,8 @@ class RiskCoverageDisplay:
             The figures and the artists.
         """
         pyplot()  # Fail before the predictions, which may be slow or cost money.
-        verdict, rejector = verdict_of(estimator, X), final_estimator(estimator)
+        verdict = verdict_of(estimator, X)
+        rejector = final_estimator(estimator)
         y = check_truth(y, len(verdict.code), "y")
         weights = check_weights(sample_weight, len(y))
         matrix = cost_matrix_of(cost_matrix, X, classes := rejector.classes_)
@@ -203,13 +205,15 @@ class RiskCoverageDisplay:
         if self.aurc is not None:
             label += f" (AURC {self.aurc:.3g})"
         # Across a tie the curve bends, so joining its points would be wrong.
-        coverage, risk = np.asarray(self.coverage), np.asarray(self.risk)
+        coverage = np.asarray(self.coverage)
+        risk = np.asarray(self.risk)
         along = np.union1d(_GRID, coverage[:: len(coverage) // 5000 + 1])
         curve = _as_curve(coverage, risk)
         (self.line_,) = ax.plot(
             along, curve.risk_along(along), **{"label": label} | kwargs
         )
-        colour, shown = self.line_.get_color(), ax.get_legend_handles_labels()[1]
+        colour = self.line_.get_color()
+        shown = ax.get_legend_handles_labels()[1]
 
         def explain(text: str, **style: Any) -> None:
             if text not in shown:

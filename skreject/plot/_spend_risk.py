@@ -156,7 +156,8 @@ class SpendRiskDisplay:
             This display.
         """
         self.ax_ = ax = axes(ax)
-        self.figure_, name = ax.figure, self.name if name is None else name
+        self.figure_ = ax.figure
+        name = self.name if name is None else name
         style = {"marker": "o", "label": None if name is None else literal(name)}
         (self.line_,) = ax.plot(self.spend, self.risk, **style | kwargs)
         for point, costs in self._labels():
@@ -207,7 +208,8 @@ def _cross_validate(model: Any, data: TrainingSet, folds: Any, n_jobs: Any) -> N
     rows, parts = out_of_fold(fit, _ask, data, folds, n_jobs)
     losses = []
     for (_, test), (cascade, verdict, _) in zip(folds, parts, strict=True):
-        classes, matrix = cascade.classes_, cascade.cost_matrix_
+        classes = cascade.classes_
+        matrix = cascade.cost_matrix_
         loss = answer_loss(data.y[test], classes[verdict.code], classes, matrix)
         losses.append(rejection_loss(loss, verdict.chance, cascade.cost))
     both = [np.concatenate([spend for *_, spend in parts]), np.concatenate(losses)]

@@ -1,27 +1,32 @@
-"""Accelerated coordinate ascent on the dual, with shrinking.
+"""Dual coordinate ascent, with momentum and shrinking. `_problem` has the letters.
 
-A plain sweep, the exact step on each row's triangle, crawls along the many flat
-directions of a kernel matrix. So a running mean of alpha's functions is kept,
+Coordinate ascent changes one row's alpha at a time, to the best point of its triangle.
+A *sweep* does that once for each row of a working set. One outer step of `solve` is:
+
+1. Choose the working set, which is shrinking. A row *rests* if its alpha is in a corner
+   of the triangle and would stay there. Most resting rows are left out.
+2. Sweep over the working set a few times.
+3. Bring the function values of the other rows up to date.
+4. Take the duality gap on all rows, and stop if it is small enough.
+
+Plain sweeps crawl along the many flat directions of a kernel matrix. So beside the
+functions h and g that alpha gives, their running mean is kept. Once a sweep,
 
     mean = (1 - damping) * mean + damping * functions(alpha),
 
-and each sweep reads the pieces at the mean. A change of alpha then moves them by only
-`damping` times as much, which makes every step 1 / damping times as long. This is a
-proximal step on the primal, or momentum on the dual. The mean is also the better
-primal point, so it is the answer, and alpha's dual value is its certificate.
+and each row's gradient is read at the mean. A change of alpha then moves the gradients
+by only `damping` times as much, which makes every step 1 / damping times as long. This
+is a proximal step on the primal, or momentum on the dual. The mean is also the better
+primal point. So the mean is the answer, and alpha's dual value is its certificate.
 
-The gap has two parts: the *misfit* of each row's alpha to its pieces at the mean, and
-the *distance* between the mean and alpha's functions. Less damping shrinks the first
-faster, and more the second, so at first it is steered to level them.
+The gap is the sum of two parts. The *misfit* says how far each row's alpha is from the
+best for its gradient, and the *distance* how far the mean is from alpha's functions.
+Less damping shrinks the first faster, and more the second, so the first steps adjust it
+to level them.
 
-The mean keeps a trace of every row that alpha ever used. It is reset whenever the gap
-has fallen far, which keeps it sparse and makes the convergence linear.
-
-One direction is damped more than the others: `_trend` says why.
-
-One outer step sweeps a few times over a working set: the rows that do not rest in a
-corner, and those closest to leaving one. It then updates the values of all other rows,
-and takes the gap on the full problem.
+The mean keeps a trace of every row that alpha ever used. It is reset to alpha's
+functions whenever the gap has fallen far, which keeps it sparse and makes the
+convergence linear. One direction is damped more than the others: `_trend` says why.
 """
 
 import math
@@ -42,18 +47,29 @@ from skreject.svm._records import (
 )
 from skreject.svm._trend import Trend
 
-# The damping is 3 / age, and the age grows by one a sweep.
-_COLD_AGE, _WARM_AGE, _RESET_AGE, _LEAST_AGE = 25, 12, 8, 4
-# Later, the misfit always leads, being of first order, and steering would overshoot.
-_STEERED_STEPS = 8
+# The constants below change the speed, and not the solution. They are rules of thumb,
+# whose effect `benchmarks/svm_speed.py` measures.
+
+# The damping is 3 / age, as in Nesterov's method, and the age grows by one a sweep. It
+# begins at these: from nothing, from an earlier solution, and after a reset.
+_COLD_AGE = 25
+_WARM_AGE = 12
+_RESET_AGE = 8
+# The least age at which the damping is below 1.
+_LEAST_AGE = 4
+# Later, the misfit always leads, being of first order, and levelling would overshoot.
+_LEVELLED_STEPS = 8
 # The mean is reset at the first of these gaps, and then at each tenfold fall below the
 # second.
-_FIRST_RESET, _LATER_RESETS = 2e-2, 1e-3
+_FIRST_RESET = 2e-2
+_LATER_RESETS = 1e-3
+# After more sweeps than this, any working set is out of date.
 _MAX_SWEEPS = 32
 # From nothing, a first step on so many rows spares most others from ever moving.
 _SAMPLE_ROWS = 1024
-# Resting rows in the working set, as a share of the others, and the least number.
-_SPARE_SHARE, _SPARE_ROWS = 0.05, 64
+# The resting rows in the working set: this share of the others, and this many more.
+_RESERVE_SHARE = 0.05
+_RESERVE_ROWS = 64
 # A row with this much slack and no coef has no loss, whatever the rounding.
 _SAFE_SLACK = 0.02
 # Single precision's errors pile up. Below this gap they are removed more often.
@@ -61,9 +77,13 @@ _FINE_GAP = 1e-4
 # The gap may stand still for this many outer steps before the solver gives up.
 _PATIENCE = 100
 
-# The fields of `ROW` as columns, and the halves of the coef and of the values.
-_ALPHA, _COEF, _VALUES = slice(2, 4), slice(4, 8), slice(8, 12)
-_OWN, _MEAN = slice(0, 2), slice(2, 4)
+# Where the fields of `ROW` are among the columns of the table.
+_ALPHA = slice(2, 4)
+_COEF = slice(4, 8)
+_VALUES = slice(8, 12)
+# The coef and the values each have two columns of alpha's own, and two of the mean.
+_OWN = slice(0, 2)
+_MEAN = slice(2, 4)
 
 
 def solve(
@@ -87,37 +107,65 @@ def solve(
         state.begin_at(start)
     elif len(problem.signs) > 2 * _SAMPLE_ROWS:
         state.advance(state.sample(), n_sweeps=8)
-    gap, reset_gap, spare = state.measure(), _FIRST_RESET, _SPARE_SHARE
-    record, record_step = np.inf, 0
+    gap = state.measure_gap()
+    reset_gap = _FIRST_RESET
+    reserve = _RESERVE_SHARE
+    best_gap = np.inf
+    best_step = 0
+
     for step in range(1, max_iter + 1):
-        active, previous = state.working_set(spare), gap
-        # Few sweeps at first, while a large working set is soon outdated.
-        n_sweeps = min((2 if active.sum() > 1000 else 5) * step, _MAX_SWEEPS)
-        # The misfit falls much as the gap does, which tells when to look again.
-        state.advance(active, n_sweeps, enough=0.8 * tol / max(gap, tol))
-        gap = state.measure()
-        if gap < 0.95 * record:
-            record, record_step = gap, step
-        last = step in (max_iter, 2 * record_step + _PATIENCE) or np.isnan(gap)
-        is_due = step % (4 if gap < _FINE_GAP else 12) == 0
-        if is_due or (certify and (gap <= tol or last)):
-            state.refresh()
-            gap = state.measure()
+        previous_gap = gap
+        is_active = state.working_set(reserve)
+        # The misfit falls much as the gap does, which tells when to stop sweeping.
+        enough = 0.8 * tol / max(gap, tol)
+        state.advance(is_active, _count_sweeps(step, is_active.sum()), enough)
+        gap = state.measure_gap()
+
+        if gap < 0.95 * best_gap:
+            best_gap = gap
+            best_step = step
+        has_stalled = step == 2 * best_step + _PATIENCE
+        is_last = step == max_iter or has_stalled or np.isnan(gap)
+
+        # The sweeps work in single precision. Remove their errors now and then, and
+        # before any gap that will be reported.
+        interval = 4 if gap < _FINE_GAP else 12
+        if step % interval == 0 or (certify and (gap <= tol or is_last)):
+            state.recompute_exactly()
+            gap = state.measure_gap()
         report(step, gap)
-        if gap <= tol or last:
+        if gap <= tol or is_last:
             break
-        # A gap that rises means that resting rows were pushed out of their corners.
-        rose = gap > previous
-        spare = min(2 * spare, 1e6) if rose else max(spare / 1.5, _SPARE_SHARE)
+
+        # A gap that rises means that resting rows were pushed out of their corners, so
+        # the next working set takes in more of them.
+        if gap > previous_gap:
+            reserve = min(2 * reserve, 1e6)
+        else:
+            reserve = max(reserve / 1.5, _RESERVE_SHARE)
+
         if 3 * tol < gap <= reset_gap:
             state.reset_mean()
             reset_gap = min(gap / 10, _LATER_RESETS)
-        elif step <= _STEERED_STEPS:
-            state.steer()
+        elif step <= _LEVELLED_STEPS:
+            state.level_the_gap()
         else:
-            state.loosen(gap)
-    mean = state.coef[:, _MEAN].copy(), state.values[:, _MEAN].copy()
-    return Solution(state.alpha.copy(), *mean, state.objective, gap, step)
+            state.raise_trend_share(gap)
+
+    return Solution(
+        alpha=state.alpha.copy(),
+        coef=state.coef[:, _MEAN].copy(),
+        values=state.values[:, _MEAN].copy(),
+        objective=state.objective,
+        gap=gap,
+        n_iter=step,
+    )
+
+
+def _count_sweeps(step: int, n_active: int) -> int:
+    """Sweep little at first, while a working set is soon outdated."""
+    per_step = 2 if n_active > 1000 else 5
+    return min(per_step * step, _MAX_SWEEPS)
 
 
 class _State:
@@ -129,78 +177,101 @@ class _State:
     def __init__(
         self, problem: Problem, space: Space, trend: Trend, rng: np.random.Generator
     ) -> None:
-        self.problem, self.space, self.trend, self.rng = problem, space, trend, rng
-        self.all = np.arange(len(problem.signs))
-        self.table = np.zeros((len(self.all), ROW.itemsize // 8))
-        self.alpha, self.coef = self.table[:, _ALPHA], self.table[:, _COEF]
-        self.values, self.rows = self.table[:, _VALUES], self.table.view(ROW)[:, 0]
-        self.rows["y"], self.rows["s"] = problem.signs, problem.weights
-        self.slack, self.record = np.empty(len(self.all)), np.zeros(1, PACE)
-        loss, self.pace = problem.loss, self.record[0]
-        self.record.view(np.float64)[:8] = *loss.offsets, *loss.slopes.flat, *loss.C
+        self.problem = problem
+        self.space = space
+        self.trend = trend
+        self.rng = rng
+        n_rows = len(problem.signs)
+        self.all = np.arange(n_rows)
+        #: How far each row's gradient must move before its alpha would. It rests if
+        #: that is positive.
+        self.slack = np.empty(n_rows)
+
+        # These are all views of one table.
+        table = np.zeros((n_rows, ROW.itemsize // 8))
+        self.alpha = table[:, _ALPHA]
+        self.coef = table[:, _COEF]
+        self.values = table[:, _VALUES]
+        self.rows = table.view(ROW)[:, 0]
+        self.rows["y"] = problem.signs
+        self.rows["s"] = problem.weights
+
+        # What the sweeps share. Compiled code takes it as an array of one record.
+        self.record = np.zeros(1, PACE)
+        self.pace = self.record[0]
+        loss = problem.loss
+        self.pace["a0"], self.pace["b0"] = loss.offsets
+        self.pace["ah"], self.pace["ag"] = loss.slopes[0]
+        self.pace["bh"], self.pace["bg"] = loss.slopes[1]
+        self.pace["Ch"], self.pace["Cg"] = loss.C
         self.pace["draw"] = rng.integers(1, 2**30)
-        self.pace["ageing"] = space.definite
+        self.pace["ageing"] = 1 if space.definite else 0
         self.pace["age"] = _COLD_AGE
-        self.restrain(trend.share(problem))
+        self.set_trend_share(trend.share(problem))
 
     def begin_at(self, start: Solution) -> None:
         coef = self.problem.coef(start.alpha)
-        support = np.flatnonzero(start.alpha @ np.ones(2))
+        support = np.flatnonzero(start.alpha.any(axis=1))
         self.alpha[:] = start.alpha
-        self.coef[:, _OWN], self.coef[:, _MEAN] = coef, start.coef
+        self.coef[:, _OWN] = coef
+        self.coef[:, _MEAN] = start.coef
         self.values[:, _OWN] = self.space.apply(self.all, support, coef[support])
-        self.values[:, _MEAN], self.pace["age"] = start.values, _WARM_AGE
+        self.values[:, _MEAN] = start.values
+        self.pace["age"] = _WARM_AGE
 
-    def measure(self) -> float:
+    def measure_gap(self) -> float:
         """Return the relative gap. Note the objective, the distance and the slack."""
         self.objective, dual, self.distance = survey(self.record, self.rows, self.slack)
         return relative_gap(self.objective, dual)
 
-    def steer(self) -> None:
+    def level_the_gap(self) -> None:
         """Change the damping towards that which levels the two parts of the gap."""
         if self.pace["misfit"] > 0 and self.distance > 0:
             factor = (self.pace["misfit"] / (2 * self.distance)) ** 0.25
-            self.pace["age"] = max(
-                self.pace["age"] * min(max(factor, 0.5), 2), _LEAST_AGE
-            )
+            factor = min(max(factor, 0.5), 2)
+            self.pace["age"] = max(self.pace["age"] * factor, _LEAST_AGE)
 
-    def restrain(self, share: float) -> None:
+    def set_trend_share(self, share: float) -> None:
         """Let the steps see this share of the trend."""
-        self.pace["share"], hidden = share, math.sqrt(1 - share)
+        self.pace["share"] = share
+        hidden = math.sqrt(1 - share)
         self.rows["anchor"][self.trend.anchors] = hidden * self.trend.coef
         self.rows["trend"] = hidden * self.trend.values
 
-    def loosen(self, gap: float) -> None:
+    def raise_trend_share(self, gap: float) -> None:
         """Show the steps more of the trend, if it is most of the gap."""
         along = self.trend.values @ self.coef
         distance = (along[_OWN] - along[_MEAN]) ** 2 @ (0.5 / self.problem.loss.C)
         if distance > 0.7 * gap * self.objective:
-            self.restrain(min(3 * self.pace["share"], 1.0))
+            self.set_trend_share(min(3 * self.pace["share"], 1.0))
 
     def reset_mean(self) -> None:
         # The slack stays the old mean's, which knew better which rows will rest.
-        coast(self.rows, 0.0)
+        coast(self.rows, 0.0)  # With nothing of it kept, the mean is alpha's own.
         self.pace["age"] = _RESET_AGE
 
     def sample(self) -> NDArray:
         """Return a mask of random rows."""
         return self.rng.permutation(len(self.all)) < _SAMPLE_ROWS
 
-    def working_set(self, spare: float) -> NDArray:
+    def working_set(self, reserve: float) -> NDArray:
         """Return a mask of the rows that do not rest, and of the next in line."""
-        size = int((1 + spare) * (np.count_nonzero(self.slack <= 0) + _SPARE_ROWS))
+        size = int((1 + reserve) * (np.count_nonzero(self.slack <= 0) + _RESERVE_ROWS))
         if size >= len(self.all):
             return np.ones(len(self.all), dtype=bool)
         return ~(self.slack > np.partition(self.slack, size)[size])
 
-    def refresh(self) -> None:
+    def recompute_exactly(self) -> None:
         """Recompute, in double precision, every value that the gap depends on."""
         used = np.abs(self.coef) @ np.ones(4) != 0
-        support, matters = np.flatnonzero(used), used | (self.slack < _SAFE_SLACK)
-        rows, coef = np.flatnonzero(matters), self.coef[support]
+        support = np.flatnonzero(used)
+        matters = used | (self.slack < _SAFE_SLACK)
+        rows = np.flatnonzero(matters)
+        coef = self.coef[support]
         exact = self.space.apply_exactly(rows, support, coef)
         error = np.abs(exact - self.values[rows]).max(initial=0)
         self.values[rows] = exact
+        # An error this large may also have hidden a loss in a row that looked safe.
         if error * np.abs(self.problem.loss.slopes).sum() > _SAFE_SLACK / 4:
             rows = np.flatnonzero(~matters)
             self.values[rows] = self.space.apply_exactly(rows, support, coef)
@@ -210,14 +281,22 @@ class _State:
 
         The sweeps end early if the misfit falls to `enough` times what it was.
         """
-        active, resting, pace = self.all[is_active], self.all[~is_active], self.pace
-        pace["n_sweeps"], pace["goal"] = n_sweeps, enough * pace["misfit"]
+        active = self.all[is_active]
+        resting = self.all[~is_active]
+        pace = self.pace
+        pace["n_sweeps"] = n_sweeps
+        pace["goal"] = enough * pace["misfit"]
         if not self.space.definite:  # Momentum diverges where the dual is not concave.
             pace["age"] = 3
+
+        # The sweeps work on copies of the active rows, which lie together in memory.
         copies = np.empty(len(active), ROW)
         check_out(self.record, self.rows, active, copies)
         self.space.sweep(active, self.record, copies)
-        sources, change = np.empty_like(active), np.empty((len(active), 4))
+
+        # The `sources` are the rows that moved. The resting rows have yet to feel that.
+        sources = np.empty_like(active)
+        change = np.empty((len(active), 4))
         count = check_in(self.record, self.rows, active, copies, sources, change)
         if count and len(resting):
             values = self.space.apply(resting, sources[:count], change[:count])

@@ -125,7 +125,8 @@ class KernelMachine(Rejector):
     def _fit_kernel(self, X: Any, weights: NDArray) -> Kernel:
         uses_gamma = self.kernel in _inputs.KERNELS_WITH_GAMMA
         self.gamma_ = resolve_gamma(self.gamma, X, weights) if uses_gamma else None
-        gamma, degree = self.gamma_ or 1.0, int(self.degree)
+        gamma = self.gamma_ or 1.0
+        degree = int(self.degree)
         return Kernel.for_rows(X, self.kernel, gamma, degree, float(self.coef0))
 
     def _warn_unless_optimal(self, definite: bool) -> None:

@@ -93,6 +93,13 @@ class DoubleHingeSVM(KernelMachine):
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
+    References
+    ----------
+    - P. L. Bartlett and M. H. Wegkamp, "Classification with a reject option using a
+      hinge loss", Journal of Machine Learning Research, 9, 2008.
+    - C.-J. Hsieh, K.-W. Chang, C.-J. Lin, S. S. Keerthi and S. Sundararajan, "A dual
+      coordinate descent method for large-scale linear SVM", ICML, 2008.
+
     Examples
     --------
     >>> from sklearn.datasets import make_blobs
@@ -103,7 +110,8 @@ class DoubleHingeSVM(KernelMachine):
     array([ 0, -1,  1])
     """
 
-    _n_functions, _level = 1, 0.5
+    _n_functions = 1
+    _level = 0.5
 
     def __init__(
         self,

@@ -18,7 +18,8 @@ _BATCH_CELLS = 2**21
 # Below this many kernel values, threads cost more than they save.
 _LARGE = 2**20
 # Fewer rows or kernel values than these are not worth importing numba for.
-_COMPILED_ROWS, _COMPILED_VALUES = 256, 2**22
+_COMPILED_ROWS = 256
+_COMPILED_VALUES = 2**22
 
 
 @dataclass(frozen=True)

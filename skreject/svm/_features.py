@@ -26,16 +26,21 @@ class FeatureSpace:
     at_once = AT_ONCE
 
     def __init__(self, F: Any, offset: float, run: Run) -> None:
-        self._F, self._offset, self._run = F, offset, run
+        self._F = F
+        self._offset = offset
+        self._run = run
         n_rows, n_features = F.shape
         self._diagonal = row_norms(F, squared=True).astype(np.float64) + offset
         self.typical_value = (
             float(self._diagonal.mean()) if self._diagonal.max() < 1e30 else np.inf
         )
         if sparse.issparse(F):
-            data, columns, starts = F.data, F.indices, F.indptr
+            data = F.data
+            columns = F.indices
+            starts = F.indptr
         else:
-            data, columns = F.reshape(-1), np.empty(0)
+            data = F.reshape(-1)
+            columns = np.empty(0)
             starts = n_features * np.arange(n_rows + 1)
         with np.errstate(over="ignore"):
             # One set of types, so that numba compiles once.
@@ -130,7 +135,8 @@ class NystroemSpace(FeatureSpace):
         # dropping the negative ones makes an indefinite kernel definite.
         keep = spectrum > 1e-10 * np.abs(spectrum).max()
         self._whiten = directions[:, keep] / np.sqrt(spectrum[keep])
-        self._kernel, self._landmarks = kernel, landmarks
+        self._kernel = kernel
+        self._landmarks = landmarks
         self._basis = landmarks if kernel.function == "precomputed" else X[landmarks]
         self._kernel_offset = offset
         F = np.empty((X.shape[0], keep.sum()), np.float32)

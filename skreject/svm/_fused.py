@@ -40,7 +40,8 @@ class FusedPairs(Pairs):
             if not np.isfinite(self.left).all():
                 return super().product(rows, columns, coef, run)
             rows = np.arange(rows.start, rows.stop)
-        dtype, n_sources = self.left.dtype, len(columns) + -len(columns) % 4
+        dtype = self.left.dtype
+        n_sources = len(columns) + -len(columns) % 4
         right = np.zeros((n_sources, self.right.shape[1]), dtype)
         weights = np.zeros((n_sources, coef.shape[1]), dtype)
         right[: len(columns)] = take(self.right, columns)
@@ -49,7 +50,8 @@ class FusedPairs(Pairs):
 
         def task(band: slice) -> None:
             across = aligned((right.shape[1] + coef.shape[1], MOST_LANES), dtype)
-            targets, sums = across[: right.shape[1]], across[right.shape[1] :]
+            targets = across[: right.shape[1]]
+            sums = across[right.shape[1] :]
             _product(self.left, rows[band], right, weights, targets, sums, out[band])
 
         run(task, len(rows), _task_rows(len(columns)))
@@ -89,9 +91,14 @@ def _four_rows(
     `across` is that other one, transposed. Their last two columns are a norm and a 1,
     in opposite orders, so those products are only sums.
     """
-    (i, j, k, m), n_features = rows, X.shape[1] - 2
-    norm, z = n_features + is_right, load(across, n_features + 1 - is_right, lane)
-    a, b, c, d = z + X[i, norm], z + X[j, norm], z + X[k, norm], z + X[m, norm]
+    (i, j, k, m) = rows
+    n_features = X.shape[1] - 2
+    norm = n_features + is_right
+    z = load(across, n_features + 1 - is_right, lane)
+    a = z + X[i, norm]
+    b = z + X[j, norm]
+    c = z + X[k, norm]
+    d = z + X[m, norm]
     for f in range(n_features):
         z = load(across, f, lane)
         a += z * X[i, f]
@@ -108,10 +115,13 @@ def _fill(
     """Write the kernel values with `right`, which is transposed in chunks."""
     last = len(rows) - 1
     for i in range(0, len(rows), 4):
-        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        j = min(i + 1, last)
+        k = min(i + 2, last)
+        m = min(i + 3, last)
         four = rows[i], rows[j], rows[k], rows[m]
         for column in range(0, out.shape[1], count_lanes(out)):
-            across, lane = right[column // MOST_LANES], column % MOST_LANES
+            across = right[column // MOST_LANES]
+            lane = column % MOST_LANES
             a, b, c, d = _four_rows(left, four, 0, across, lane)
             store(out, i, column, a + offset)
             store(out, j, column, b + offset)

@@ -15,18 +15,24 @@ from skreject.svm._stored import RowCache, StoredPairs
 from skreject.svm._sweeps import sweep_block, sweep_stored, sweep_with
 from skreject.svm._threads import Run, slices
 
+# These change the speed and not the solution. They are rules of thumb, whose effect
+# `benchmarks/svm_speed.py` measures.
+
 # Rows stepped on between two updates of a working set that is not stored.
 _TILE = 1024
 # Fused values are worth storing in a block this small, or for so many sweeps.
-_SMALL_BLOCK, _MANY_SWEEPS = 2048, 6
+_SMALL_BLOCK = 2048
+_MANY_SWEEPS = 6
 # With so few columns, fused values come as fast as those of a block beyond this size.
-_FEW_COLUMNS, _LARGE_BLOCK = 14, 4096
+_FEW_COLUMNS = 14
+_LARGE_BLOCK = 4096
 # Up to so many rows, most of K is needed sooner or later.
 _WHOLE_ROWS = 4096
 # If kernel values differ by less than this share, single precision blurs them.
 _FLAT = 1e-2
 # Cells swept in one call of compiled code, which Ctrl-C has to wait for.
 _CALL_CELLS = 2**27
+# The rows whose block is inspected. Its eigenvalues take a few milliseconds.
 _PROBE_ROWS = 200
 
 
@@ -48,7 +54,10 @@ class GramSpace:
         at_once: int,
         run: Run,
     ) -> None:
-        self._kernel, self._X, self._offset, self._run = kernel, X, offset, run
+        self._kernel = kernel
+        self._X = X
+        self._offset = offset
+        self._run = run
         self._all = np.arange(n_rows := X.shape[0])
         self._pairs = self._exact = exact_pairs(kernel, X)
         self.typical_value, self.definite, is_flat = self._probe()
@@ -64,12 +73,14 @@ class GramSpace:
                 self._pairs = pairs_among(kernel, X, kernel.working_dtype)
             if type(self._pairs) is Pairs:
                 capacity = min(n_rows, int(0.75 * cache_bytes / (4 * n_rows)))
-                self._rows, self.at_once = RowCache(capacity, n_rows), 1
+                self._rows = RowCache(capacity, n_rows)
+                self.at_once = 1
                 cache_bytes -= 4 * capacity * n_rows
         is_cheap = kernel.can_fuse(X) and X.shape[1] <= _FEW_COLUMNS
         largest = min(n_rows, _LARGE_BLOCK if is_cheap else n_rows) + MOST_LANES
         room = int(cache_bytes / self.at_once / self._dtype.itemsize)
-        self._cells, self._own = min(room, largest**2), threading.local()
+        self._cells = min(room, largest**2)
+        self._own = threading.local()
 
     def _probe(self) -> tuple[float, bool, bool]:
         """Return the typical value, whether K is definite, and whether it is flat."""
@@ -95,7 +106,8 @@ class GramSpace:
         return typical, True, is_flat
 
     def sweep(self, rows: NDArray, pace: NDArray, records: NDArray) -> None:
-        size, width = len(rows), len(_padded(rows))
+        size = len(rows)
+        width = len(_padded(rows))
         is_brief = size > _SMALL_BLOCK and pace["n_sweeps"][0] < _MANY_SWEEPS
         is_fused = isinstance(self._pairs, FusedPairs)
         if size * width > self._cells or (is_brief and is_fused):
@@ -104,15 +116,18 @@ class GramSpace:
             )
             return
         K = self._block_of(rows)
-        moved, change = aligned((2, width), K.dtype), np.empty((size, 2), K.dtype)
+        moved = aligned((2, width), K.dtype)
+        change = np.empty((size, 2), K.dtype)
         scratch = np.arange(size), np.arange(size), moved, change
         while pace["n_sweeps"][0]:
             sweep_stored(pace, records, K, scratch, _CALL_CELLS // K.size + 1)
 
     def _block_of(self, rows: NDArray) -> NDArray:
-        own, columns = self._own, _padded(rows)
+        own = self._own
+        columns = _padded(rows)
         if not hasattr(own, "block"):
-            own.block, own.rows = aligned((self._cells,), self._dtype), None
+            own.block = aligned((self._cells,), self._dtype)
+            own.rows = None
         K = own.block[: len(rows) * len(columns)].reshape(len(rows), len(columns))
         if not np.array_equal(rows, own.rows):
             self._pairs.fill(K, rows, columns, self._run, self._offset)
@@ -125,7 +140,8 @@ class GramSpace:
         moved = np.zeros((len(rows), 2))
         space = aligned((_TILE**2,), self._dtype)
         for part in slices(len(order), _TILE):
-            members, columns = order[part], _padded(order[part])
+            members = order[part]
+            columns = _padded(order[part])
             K = space[: len(members) * len(columns)].reshape(len(members), -1)
             self._pairs.fill(K, rows[members], rows[columns], self._run, self._offset)
             so_far = np.ascontiguousarray(moved[columns].T, self._dtype)
@@ -143,7 +159,9 @@ class GramSpace:
             hit, values = self._rows.product(
                 targets, sources, coef, self._pairs, self._run
             )
-            out, sources, coef = out + values, sources[~hit], coef[~hit]
+            out = out + values
+            sources = sources[~hit]
+            coef = coef[~hit]
         return out + self._pairs.product(targets, sources, coef, self._run)
 
     def apply_exactly(

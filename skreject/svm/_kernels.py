@@ -19,11 +19,14 @@ Rows = NDArray | range
 SCALE_ADVICE = "Scaling X, for example with StandardScaler, or a lower C usually helps."
 
 # A tile of this shape stays in a core's own cache between the passes over it.
-_TILE_ROWS, _TILE_COLUMNS = 256, 256
+_TILE_ROWS = 256
+_TILE_COLUMNS = 256
 # Kernel values in one task of a thread: enough to pay for handing it over.
 _TASK_SIZE = 2**19
 # Expanding |x - z|^2 loses about eps * gamma * |x|^2 in the exponent.
-_SINGLE_REACH, _DOUBLE_REACH = 2e3, 1e6
+_SINGLE_REACH = 2e3
+_DOUBLE_REACH = 1e6
+# Up to about this width, our compiled loop is faster than a matrix product.
 _FUSED_COLUMNS = 64
 
 
@@ -112,7 +115,8 @@ class Pairs:
     def tile(self, rows: Rows, columns: Rows) -> NDArray:
         """Return the kernel values of a few rows and columns."""
         kernel = self.kernel
-        left, right = take(self.left, rows), take(self.right, columns)
+        left = take(self.left, rows)
+        right = take(self.right, columns)
         if kernel.function == "precomputed":
             return left.take(right, axis=1)
         if callable(kernel.function):

@@ -9,6 +9,7 @@ from skreject.svm._fused import exact_pairs
 from skreject.svm._kernels import Kernel
 from skreject.svm._threads import run_serially, slices
 
+# Landmarks are chosen among a sample of so many rows, which bounds the time.
 _POOL_ROWS = 4000
 # Choosing costs pool * count^2, and matters less the more landmarks there are.
 _MAX_CHOSEN = 1000

@@ -33,7 +33,8 @@ _FUSE = ["contract"]
 
 class Lanes(types.Type):
     def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, _BITS // dtype.bitwidth
+        self.dtype = dtype
+        self.count = _BITS // dtype.bitwidth
         super().__init__(f"Lanes({dtype})")
 
 
@@ -54,7 +55,8 @@ def count_lanes(_: Any, array: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    kind, (array, row, column, *_) = signature.args[0], arguments
+    kind = signature.args[0]
+    (array, row, column, *_) = arguments
     assert (kind.ndim, kind.layout) == (2, "C")
     array = context.make_array(kind)(context, builder, array)
     start = builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), column)
@@ -93,12 +95,11 @@ def _define(function: Any, instruction: str) -> None:
     @lower_builtin(function, Lanes, Lanes)
     @lower_builtin(function, Lanes, types.Float)
     def _build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (lanes, kind), (left, right) = signature.args, arguments
+        (lanes, kind) = signature.args
+        (left, right) = arguments
         if kind != lanes:
-            number, index = (
-                context.cast(builder, right, kind, lanes.dtype),
-                ir.IntType(32),
-            )
+            number = context.cast(builder, right, kind, lanes.dtype)
+            index = ir.IntType(32)
             first = builder.insert_element(left, number, index(0))
             zeros = ir.VectorType(index, lanes.count)(None)
             right = builder.shuffle_vector(first, first, zeros)
@@ -123,7 +124,8 @@ def exp2(_: Any, lanes: Any) -> Any:
     highest, *terms = fitted.convert(kind=Polynomial).coef[::-1]
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (x,), integers = arguments, ir.VectorType(ir.IntType(bits), lanes.count)
+        (x,) = arguments
+        integers = ir.VectorType(ir.IntType(bits), lanes.count)
         floats = x.type
 
         def each(number: float) -> Any:
@@ -134,7 +136,8 @@ def exp2(_: Any, lanes: Any) -> Any:
         large = each(1.5 * 2**mantissa)
         whole = builder.fadd(x, large, flags=_FUSE)
         rounded = builder.fsub(whole, large, flags=_FUSE)
-        fraction, power = builder.fsub(x, rounded, flags=_FUSE), each(highest)
+        fraction = builder.fsub(x, rounded, flags=_FUSE)
+        power = each(highest)
         for term in terms:
             power = builder.fmul(power, fraction, flags=_FUSE)
             power = builder.fadd(power, each(term), flags=_FUSE)

@@ -21,7 +21,8 @@ Features = tuple[NDArray, NDArray, NDArray, np.float32]
 def _project(features: Features, row: int, pair: NDArray) -> tuple[float, float]:
     data, columns, starts, offset = features
     x = data[starts[row] : starts[row + 1]]
-    h, g = offset * pair[-2], offset * pair[-1]
+    h = offset * pair[-2]
+    g = offset * pair[-1]
     if len(columns):
         places = columns[starts[row] :]
         for j in range(len(x)):
@@ -43,7 +44,8 @@ def _add_row(features: Features, row: int, u: Any, w: Any, pair: NDArray) -> Non
     if len(columns):
         places = columns[starts[row] :]
         for j in range(len(x)):
-            entry, place = x[j], 2 * np.intp(places[j])
+            entry = x[j]
+            place = 2 * np.intp(places[j])
             pair[place] += u * entry
             pair[place + 1] += w * entry
     else:

@@ -14,8 +14,10 @@ def class_scores(h: NDArray) -> NDArray:
 def rate_by_margin(h: NDArray) -> Rating:
     """Label by the largest h, and rate by half its lead. A single h leads -h."""
     if h.shape[1] == 1:
-        code, margin = (h[:, 0] > 0).astype(np.intp), np.abs(h[:, 0])
+        code = (h[:, 0] > 0).astype(np.intp)
+        margin = np.abs(h[:, 0])
     else:
         second, first = np.partition(h, -2, axis=1)[:, -2:].T
-        code, margin = h.argmax(axis=1), (first - second) / 2
+        code = h.argmax(axis=1)
+        margin = (first - second) / 2
     return Rating(code, margin, scores=class_scores(h))

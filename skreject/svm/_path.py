@@ -28,10 +28,12 @@ from skreject.svm._threads import AT_ONCE, slices, threads
 from skreject.svm._training import Options, Solver, scaling_advice
 
 # A closer solution would change a risk by far less than its sampling error.
-_FOLD_TOL, _FOLD_STEPS = 0.08, 50
+_FOLD_TOL = 0.08
+_FOLD_STEPS = 50
 # Functions that are evaluated together, to share their kernel values, and the most
 # weights that linear ones may hold.
-_FUNCTIONS, _WEIGHTS = 256, 2**20
+_FUNCTIONS = 256
+_WEIGHTS = 2**20
 
 
 def rate_grid(
@@ -60,8 +62,10 @@ def rate_grid(
         """Return the solver, and for each setting h's coef in each problem."""
         X = training_rows(train.X, np.arange(len(train.y)), machine.kernel)
         shape = gamma or 1.0, machine.degree, machine.coef0
-        kernel, weights = Kernel.for_rows(X, machine.kernel, *shape), train.row_weights
-        solver, coefs = Solver(kernel, X, weights, 1, options, workers, advise), []
+        kernel = Kernel.for_rows(X, machine.kernel, *shape)
+        weights = train.row_weights
+        solver = Solver(kernel, X, weights, 1, options, workers, advise)
+        coefs = []
         problems = partial(
             one_vs_rest, codes=train.y, n_classes=len(classes), weights=weights
         )
@@ -100,7 +104,8 @@ def _climb(
 
 def _rate(fitted: tuple[Solver, list[NDArray]], X: Any) -> list[Rating]:
     """Rate the rows at each setting."""
-    (solver, coefs), ratings = fitted, []
+    (solver, coefs) = fitted
+    ratings = []
     together = _FUNCTIONS
     if isinstance(solver.space, FeatureSpace):  # Each function is as long as a row.
         together = min(together, _WEIGHTS // X.shape[1])

@@ -55,7 +55,10 @@ def survey(pace: NDArray, rows: NDArray, slack: NDArray) -> tuple[float, float, 
     `slack` gets how far each row's pieces must move before its alpha should. It is
     positive only for a row that rests in a corner of its triangle.
     """
-    p, primal, dual, distance = pace[0], 0.0, 0.0, 0.0
+    p = pace[0]
+    primal = 0.0
+    dual = 0.0
+    distance = 0.0
     for i in range(len(rows)):
         r = rows[i]
         pa, pb = pieces(p, r.y * r.mean_h, r.mean_g)
@@ -78,25 +81,27 @@ def coast(rows: NDArray, kept: float) -> None:
     """Move the mean as it does while alpha stands still."""
     for i in range(len(rows)):
         r = rows[i]
-        r.mean_u, r.mean_w = (
-            r.u + kept * (r.mean_u - r.u),
-            r.w + kept * (r.mean_w - r.w),
-        )
-        r.mean_h, r.mean_g = (
-            r.h + kept * (r.mean_h - r.h),
-            r.g + kept * (r.mean_g - r.g),
-        )
+        r.mean_u = r.u + kept * (r.mean_u - r.u)
+        r.mean_w = r.w + kept * (r.mean_w - r.w)
+        r.mean_h = r.h + kept * (r.mean_h - r.h)
+        r.mean_g = r.g + kept * (r.mean_g - r.g)
 
 
 @compiled()
 def check_out(pace: NDArray, rows: NDArray, active: NDArray, copies: NDArray) -> None:
     """Copy the active rows for sweeps, and measure alpha's lead along the trend."""
-    p, lead_h, lead_g = pace[0], 0.0, 0.0
+    p = pace[0]
+    lead_h = 0.0
+    lead_g = 0.0
     for i in range(len(rows)):
         r = rows[i]
         lead_h += r.trend * (r.u - r.mean_u)
         lead_g += r.trend * (r.w - r.mean_w)
-    p.lead_h, p.lead_g, p.shift_h, p.shift_g, p.kept = lead_h, lead_g, 0, 0, 1
+    p.lead_h = lead_h
+    p.lead_g = lead_g
+    p.shift_h = 0
+    p.shift_g = 0
+    p.kept = 1
     for i in range(len(active)):
         copies[i] = rows[active[i]]
         copies[i].moved = 0
@@ -116,13 +121,16 @@ def check_in(
     Had alpha stood still, the mean would have coasted. The rest is the `change` in the
     coef of some `sources`, whose number is returned. Resting rows have yet to feel it.
     """
-    p, count = pace[0], 0
+    p = pace[0]
+    count = 0
     coast(rows, p.kept)
     for i in range(len(active)):
-        old, new = rows[active[i]], copies[i]
+        old = rows[active[i]]
+        new = copies[i]
         if new.moved:
             sources[count] = active[i]
-            change[count, 0], change[count, 1] = new.u - old.u, new.w - old.w
+            change[count, 0] = new.u - old.u
+            change[count, 1] = new.w - old.w
             change[count, 2] = new.mean_u - old.mean_u
             change[count, 3] = new.mean_w - old.mean_w
             count += 1
@@ -141,5 +149,7 @@ def add_values(rows: NDArray, targets: NDArray, values: NDArray) -> None:
     """Add to the four values of some rows."""
     for i in range(len(targets)):
         r = rows[targets[i]]
-        r.h, r.g = r.h + values[i, 0], r.g + values[i, 1]
-        r.mean_h, r.mean_g = r.mean_h + values[i, 2], r.mean_g + values[i, 3]
+        r.h = r.h + values[i, 0]
+        r.g = r.g + values[i, 1]
+        r.mean_h = r.mean_h + values[i, 2]
+        r.mean_g = r.mean_g + values[i, 3]

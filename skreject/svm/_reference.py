@@ -37,7 +37,9 @@ def solve(problem: Problem, space: Space, *, tol: float, max_iter: int) -> Solut
             "The kernel is indefinite, so the problem is not convex and cvxopt cannot "
             "solve it. Use another kernel, or solver='cd' for a local solution."
         )
-    loss, K, n_rows = problem.loss, space.matrix(), len(problem.signs)
+    loss = problem.loss
+    K = space.matrix()
+    n_rows = len(problem.signs)
     # The variables are all rows' first alpha, then all rows' second.
     signed = K * np.outer(problem.signs, problem.signs)
     of_h, of_g = loss.slopes.T

@@ -104,6 +104,13 @@ class KernelRejectionSVM(KernelMachine):
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
+    References
+    ----------
+    - C. Cortes, G. DeSalvo and M. Mohri, "Learning with rejection", Algorithmic
+      Learning Theory, 2016.
+    - C.-J. Hsieh, K.-W. Chang, C.-J. Lin, S. S. Keerthi and S. Sundararajan, "A dual
+      coordinate descent method for large-scale linear SVM", ICML, 2008.
+
     Examples
     --------
     >>> from sklearn.datasets import make_blobs
@@ -117,7 +124,8 @@ class KernelRejectionSVM(KernelMachine):
     _parameter_rules = KernelMachine._parameter_rules | {
         "C_gate": optional(check_positive)
     }
-    _n_functions, _level = 2, 0.0
+    _n_functions = 2
+    _level = 0.0
 
     def __init__(
         self,

@@ -75,7 +75,8 @@ class RowCache:
         self._uses[columns] += 1
         new = columns[(self._slot[columns] < 0) & (self._uses[columns] >= 3)]
         new = new[: len(self._store) - self._filled]
-        start, self._filled = self._filled, self._filled + len(new)
+        start = self._filled
+        self._filled = self._filled + len(new)
         everyone = np.arange(len(self._slot))
         pairs.fill(self._store[start : self._filled], new, everyone, run)
         self._slot[new] = np.arange(start, self._filled)
@@ -100,9 +101,14 @@ def _combine(
 ) -> None:
     """Add the rows times their coef to `sums`, four at a time, which is faster."""
     for i in range(0, len(rows), 4):
-        a, b = K[rows[i], start:], K[rows[i + 1], start:]
-        c, d = K[rows[i + 2], start:], K[rows[i + 3], start:]
+        a = K[rows[i], start:]
+        b = K[rows[i + 1], start:]
+        c = K[rows[i + 2], start:]
+        d = K[rows[i + 3], start:]
         for f in range(len(sums)):
-            wa, wb, wc, wd = coef[i, f], coef[i + 1, f], coef[i + 2, f], coef[i + 3, f]
+            wa = coef[i, f]
+            wb = coef[i + 1, f]
+            wc = coef[i + 2, f]
+            wd = coef[i + 3, f]
             for j in range(sums.shape[1]):
                 sums[f, j] += wa * a[j] + wb * b[j] + wc * c[j] + wd * d[j]

@@ -14,7 +14,9 @@ from skreject.svm._jit import compiled
 from skreject.svm._lanes import count_lanes, load, store
 from skreject.svm._records import coef_of, pieces
 
-_MODULUS, _MULTIPLIER = 2**31 - 1, 48271
+# The Lehmer generator that C++ calls minstd_rand.
+_MODULUS = 2**31 - 1
+_MULTIPLIER = 48271
 
 
 @compiled()
@@ -23,8 +25,11 @@ def begin_sweep(pace: NDArray, rows: NDArray, order: NDArray) -> bool:
     p = pace[0]
     if p.n_sweeps == 0:
         return False
-    damping, draw = 3 / p.age, np.int64(p.draw)
-    p.damping, p.kept, p.age = damping, p.kept * (1 - damping), p.age + p.ageing
+    damping = 3 / p.age
+    draw = np.int64(p.draw)
+    p.damping = damping
+    p.kept = p.kept * (1 - damping)
+    p.age = p.age + p.ageing
     p.shift_h -= damping * (p.lead_h + p.share * p.shift_h)
     p.shift_g -= damping * (p.lead_g + p.share * p.shift_g)
     for i in range(len(rows)):
@@ -42,70 +47,109 @@ def begin_sweep(pace: NDArray, rows: NDArray, order: NDArray) -> bool:
 @compiled()
 def end_sweep(pace: NDArray, rows: NDArray, moved: NDArray) -> None:
     """Enter what the steps changed, and measure these rows' misfit."""
-    p, misfit = pace[0], 0.0
-    damping, lead_h, lead_g = p.damping, p.lead_h, p.lead_g
+    p = pace[0]
+    misfit = 0.0
+    damping = p.damping
+    lead_h = p.lead_h
+    lead_g = p.lead_g
     for i in range(len(rows)):
         r = rows[i]
         u, w = coef_of(p, r.y, r.a, r.b)
         lead_h += r.trend * (u - r.u)
         lead_g += r.trend * (w - r.w)
-        r.u, r.w = u, w
+        r.u = u
+        r.w = w
         r.mean_u += damping * (u - r.mean_u)
         r.mean_w += damping * (w - r.mean_w)
         r.mean_h += moved[0, i]
         r.mean_g += moved[1, i]
         r.h += moved[0, i] / damping
         r.g += moved[1, i] / damping
-        h, g = r.mean_h + r.trend * p.shift_h, r.mean_g + r.trend * p.shift_g
+        h = r.mean_h + r.trend * p.shift_h
+        g = r.mean_g + r.trend * p.shift_g
         pa, pb = pieces(p, r.y * h, g)
         misfit += r.s * max(pa, pb, 0.0) - r.a * pa - r.b * pb
-    p.lead_h, p.lead_g = (1 - damping) * lead_h, (1 - damping) * lead_g
-    p.misfit, p.n_sweeps = misfit, 0 if misfit < p.goal else p.n_sweeps - 1
+    p.lead_h = (1 - damping) * lead_h
+    p.lead_g = (1 - damping) * lead_g
+    p.misfit = misfit
+    p.n_sweeps = 0 if misfit < p.goal else p.n_sweeps - 1
 
 
 @compiled(fastmath=False, no_cpython_wrapper=True, forceinline=True)
 def step(p: Any, r: Any, k: float, dh: float, dg: float) -> tuple[float, float]:
     """Move a row to the best point of its triangle. Return the change of u and w.
 
+    `p` is a `PACE` record and `r` a `ROW`, whose alpha is (a, b) and whose weight is s.
     `k` is its kernel value with itself, and the sweep has so far moved its h and g by
     `dh` and `dg`. All changes are the mean's, so damped.
     """
-    a, b, s = r.a, r.b, r.s
-    h, g = r.mean_h + r.trend * p.shift_h + dh, r.mean_g + r.trend * p.shift_g + dg
+    a = r.a
+    b = r.b
+    s = r.s
+
+    # The dual's gradient in (a, b) is the two pieces of the loss, read at the mean.
+    h = r.mean_h + r.trend * p.shift_h + dh
+    g = r.mean_g + r.trend * p.shift_g + dg
     pa, pb = pieces(p, r.y * h, g)
-    earned = a * pa + b * pb
-    if earned >= 0 and earned >= s * pa and earned >= s * pb:
+
+    # The point is the best if no corner, (0, 0), (s, 0) or (0, s), lies uphill of it.
+    height = a * pa + b * pb
+    if height >= 0 and height >= s * pa and height >= s * pb:
         return 0.0, 0.0
-    # The dual's curvature in the row's pair.
+
+    # The dual's curvature in the row's pair is the matrix [[qaa, qab], [qab, qbb]].
     k = p.damping * (k - r.trend * r.trend)
-    kh, kg = k * p.Ch, k * p.Cg
-    qaa, qbb = kh * p.ah * p.ah + kg * p.ag * p.ag, kh * p.bh * p.bh + kg * p.bg * p.bg
+    kh = k * p.Ch
+    kg = k * p.Cg
+    qaa = kh * p.ah * p.ah + kg * p.ag * p.ag
+    qbb = kh * p.bh * p.bh + kg * p.bg * p.bg
     qab = kh * p.ah * p.bh + kg * p.ag * p.bg
+
+    # One Newton step reaches the summit of that quadratic, if it has one.
     det = qaa * qbb - qab * qab
-    new_a, new_b = a + (qbb * pa - qab * pb) / det, b + (qaa * pb - qab * pa) / det
+    new_a = a + (qbb * pa - qab * pb) / det
+    new_b = b + (qaa * pb - qab * pa) / det
     concave = qaa > 0 and det > 1e-12 * qaa * qbb
+
     if not (concave and new_a >= 0 and new_b >= 0 and new_a + new_b <= s):
-        # The best point is on an edge that the summit lies beyond, if there is one.
-        # An edge runs from (0, b0) along (ea, eb).
+        # The best point is then on an edge that the summit lies beyond, or on any edge
+        # if there is no summit. An edge runs from (0, b0) along (ea, eb), for a length
+        # of s. The last entry says how far the summit is beyond it.
         edges = (
             (1.0, 0.0, 0.0, -new_b),
             (0.0, 1.0, 0.0, -new_a),
             (1.0, -1.0, s, new_a + new_b - s),
         )
-        best, new_a, new_b = 0.0, a, b
+        best_gain = 0.0
+        new_a = a
+        new_b = b
         for ea, eb, b0, beyond in edges:
             if concave and beyond <= 0:
                 continue
-            qa, qb = qaa * ea + qab * eb, qab * ea + qbb * eb
+            # Along the edge the dual is a parabola, with this slope at the start.
+            qa = qaa * ea + qab * eb
+            qb = qab * ea + qbb * eb
             slope = pa * ea + pb * eb + qa * a - qb * (b0 - b)
             bend = qa * ea + qb * eb
-            length = 0.0 if slope <= 0 else s if slope >= s * bend else slope / bend
-            da, db = length * ea - a, b0 + length * eb - b
+            if slope <= 0:
+                length = 0.0
+            elif slope >= s * bend:
+                length = s
+            else:
+                length = slope / bend
+            da = length * ea - a
+            db = b0 + length * eb - b
             gain = da * (pa - qaa * da / 2 - qab * db) + db * (pb - qbb * db / 2)
-            if gain > best:
-                best, new_a, new_b = gain, length * ea, b0 + length * eb
-    r.a, r.b, r.moved = new_a, new_b, 1.0
+            if gain > best_gain:
+                best_gain = gain
+                new_a = length * ea
+                new_b = b0 + length * eb
+
+    r.a = new_a
+    r.b = new_b
+    r.moved = 1.0
     du, dw = coef_of(p, r.y, p.damping * (new_a - a), p.damping * (new_b - b))
+    # The part of the change that lies along the hidden trend does not reach the mean.
     p.shift_h -= r.trend * du
     p.shift_g -= r.trend * dw
     return du, dw
@@ -132,21 +176,37 @@ def sweep_block(
     p = q = r = n_waiting = np.intp(0)
     up = uq = ur = wp = wq = wr = zero = K.dtype.type(0)
     for i in order:
-        kp, kq, kr = K[p, i], K[q, i], K[r, i]
+        kp = K[p, i]
+        kq = K[q, i]
+        kr = K[r, i]
         dh = np.float64(moved[0, i] + up * kp + uq * kq + ur * kr)
         dg = np.float64(moved[1, i] + wp * kp + wq * kq + wr * kr)
         du, dw = step(pace[0], rows[members[i]], np.float64(K[i, i]), dh, dg)
-        u, w, moves = K.dtype.type(du), K.dtype.type(dw), du != 0 or dw != 0
-        change[i, 0], change[i, 1] = u, w
+        u = K.dtype.type(du)
+        w = K.dtype.type(dw)
+        moves = du != 0 or dw != 0
+        change[i, 0] = u
+        change[i, 1] = w
         if (moves and n_waiting == 3) or i == order[-1]:
             for j in range(0, K.shape[1], count_lanes(K)):
-                a, b, c, d = load(K, p, j), load(K, q, j), load(K, r, j), load(K, i, j)
+                a = load(K, p, j)
+                b = load(K, q, j)
+                c = load(K, r, j)
+                d = load(K, i, j)
                 store(moved, 0, j, load(moved, 0, j) + a * up + b * uq + c * ur + d * u)
                 store(moved, 1, j, load(moved, 1, j) + a * wp + b * wq + c * wr + d * w)
             up = uq = ur = wp = wq = wr = zero
             n_waiting = np.intp(0)
         elif moves:
-            p, up, wp, q, uq, wq, r, ur, wr = q, uq, wq, r, ur, wr, i, u, w
+            p = q
+            up = uq
+            wp = wq
+            q = r
+            uq = ur
+            wq = wr
+            r = i
+            ur = u
+            wr = w
             n_waiting += 1
 
 

@@ -41,7 +41,8 @@ class Workers:
     """
 
     def __init__(self, pool: ThreadPoolExecutor, count: int) -> None:
-        self._pool, self._count = pool, count
+        self._pool = pool
+        self._count = count
         self._idle = threading.Lock()
         self._failures: list[BaseException] = []
 

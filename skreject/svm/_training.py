@@ -28,7 +28,9 @@ _HOPELESS_SCALE = 1e11
 _MAX_COMPONENTS = 10_000
 # A fit is slow if it is still above this gap after so many outer steps. X is unscaled
 # if a column's range is this wide, since outliers in standardised ones seldom are.
-_SLOW_GAP, _SLOW_STEPS, _WIDE_RANGE = 1e-3, 20, 100
+_SLOW_GAP = 1e-3
+_SLOW_STEPS = 20
+_WIDE_RANGE = 100
 
 
 class Options(NamedTuple):
@@ -78,9 +80,12 @@ class Solver:
         workers: Workers,
         if_slow: Callable[[float], None],
     ) -> None:
-        self._options, self._workers, self._if_slow = options, workers, if_slow
+        self._options = options
+        self._workers = workers
+        self._if_slow = if_slow
         self.space: GramSpace | FeatureSpace
-        count, offset = options.n_components, options.offset
+        count = options.n_components
+        offset = options.offset
         if count is not None and count < X.shape[0]:
             if count > _MAX_COMPONENTS:
                 raise ValueError(
@@ -93,7 +98,8 @@ class Solver:
         elif kernel.function == "linear":
             self.space = FeatureSpace(X, offset, workers)
         else:
-            room, at_once = options.cache_bytes, min(at_once, AT_ONCE)
+            room = options.cache_bytes
+            at_once = min(at_once, AT_ONCE)
             self.space = GramSpace(kernel, X, offset, room, at_once, workers)
         with np.errstate(all="ignore"):  # `solve` names an overflow.
             self._trend = Trend.find(self.space, X.shape[0])
@@ -105,7 +111,8 @@ class Solver:
         report: Callable[[float], None] = lambda gap: None,
     ) -> Solution:
         """Solve to the options' `tol`. Threads may call this side by side."""
-        space, options = self.space, self._options
+        space = self.space
+        options = self._options
         C = problem.loss.C.max() * problem.weights.mean()
         if not space.typical_value * C <= _HOPELESS_SCALE:
             raise ValueError(
@@ -179,7 +186,8 @@ def train(
     Returns the solutions, the rows that they rest on, the functions (every h, then
     every g) and whether the kernel was definite.
     """
-    count, weights = len(problems), problems[0].weights
+    count = len(problems)
+    weights = problems[0].weights
     bar = gap_bar(count, options.tol, show=options.verbose)
     with threads(options.n_jobs) as workers, bar as report:
         advise = scaling_advice(X, kernel.function)

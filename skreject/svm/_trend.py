@@ -14,8 +14,12 @@ from numpy.typing import NDArray
 
 from skreject.svm._problem import Problem, Space
 
+# These change the speed and not the solution. They are rules of thumb, whose effect
+# `benchmarks/svm_speed.py` measures.
+
 # The direction is the mean of about so many rows, which all enter the fitted model.
-_ANCHORS, _LEAST_SPACING = 32, 16
+_ANCHORS = 32
+_LEAST_SPACING = 16
 # The steps still see this much of it, as a share of all other directions together.
 _SHARE = 0.1
 

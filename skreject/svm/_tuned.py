@@ -25,6 +25,8 @@ from skreject.svm import _inputs
 from skreject.svm._margins import rate_by_margin
 from skreject.svm._rejection import KernelRejectionSVM
 
+# The default grid, whose results `benchmarks/svm_quality.py` measures. C and gamma rise
+# in the usual geometric steps, and gamma is in units of "scale".
 _CS = (3, 10, 30, 100, 300)
 _GAMMA_FACTORS = (1 / 16, 1 / 4, 1, 4, 16)
 _THETAS = (0.2, 0.4)
@@ -121,6 +123,13 @@ class KernelRejectionSVMCV(Rejector):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    References
+    ----------
+    - C. Cortes, G. DeSalvo and M. Mohri, "Learning with rejection", Algorithmic
+      Learning Theory, 2016.
+    - J. Platt, "Probabilistic outputs for support vector machines and comparisons to
+      regularized likelihood methods", Advances in Large Margin Classifiers, 1999.
 
     Examples
     --------

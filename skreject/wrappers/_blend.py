@@ -15,6 +15,8 @@ from skreject._core.training import TrainingSet
 from skreject._gates.curve import build_curve
 from skreject._gates.logistic import fit_logistic
 
+# These are rules of thumb, whose effect `benchmarks/learned_confidence.py` measures.
+
 # With fewer errors, or fewer right answers, trees have nothing to go on.
 _MIN_CASES = 20
 # The trees must lower the log loss by this many standard errors.
@@ -39,7 +41,8 @@ class GuardedBlend:
         if len(rows) > _MAX_ROWS:
             rows = rng.choice(rows, _MAX_ROWS, replace=False)
         data = data.subset(rows)
-        right, confidence = data.y, data.X[:, 0]
+        right = data.y
+        confidence = data.X[:, 0]
         weights = data.row_weights / data.row_weights.mean()
         self.classes_ = np.array([False, True])
         self.is_probability_ = are_probabilities(confidence)
@@ -50,7 +53,8 @@ class GuardedBlend:
         erring = np.flatnonzero(~right) if data.groups is None else data.groups[~right]
         if min(len(np.unique(erring)), right.sum()) < _MIN_CASES:
             return self
-        grow, votes = partial(self._grow, n_trees=50), np.empty(len(rows))
+        grow = partial(self._grow, n_trees=50)
+        votes = np.empty(len(rows))
         tested, parts = out_of_fold(grow, _vote, data, deal_folds(data, 5, rng))
         votes[tested] = np.concatenate(parts)
         both = np.column_stack([plain, votes])
@@ -58,7 +62,8 @@ class GuardedBlend:
         evident = data.sample.is_clear_gain(plain_loss - loss, _MIN_EVIDENCE)
         blended = build_curve(~right, both @ coef[1:], weights).aurc()
         if evident and blended < build_curve(~right, confidence, weights).aurc():
-            self.coef_, self.trees_ = coef, self._grow(data, 150)
+            self.coef_ = coef
+            self.trees_ = self._grow(data, 150)
         return self
 
     def predict_proba(self, features: NDArray) -> NDArray:

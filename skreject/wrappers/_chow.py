@@ -32,6 +32,7 @@ from skreject.wrappers._learned import LearnedConfidence
 from skreject.wrappers._rater import Rater
 from skreject.wrappers._veto import apply_veto, is_learned
 
+# The default of `cost`: five referrals for one error.
 _DEFAULT_COST = 0.2
 # So many rows show whether a detector keeps to scikit-learn's labels.
 _TRIAL_ROWS = 100
@@ -110,6 +111,13 @@ class RejectOptionClassifier(Wrapper):
         The number of columns, if the classifier records it.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    References
+    ----------
+    - C. K. Chow, "On optimum recognition error and reject tradeoff", IEEE Transactions
+      on Information Theory, 16(1), 1970.
+    - C. Guo, G. Pleiss, Y. Sun and K. Q. Weinberger, "On calibration of modern neural
+      networks", ICML, 2017.
 
     Examples
     --------

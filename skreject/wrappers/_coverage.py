@@ -124,6 +124,13 @@ class CoverageThresholdWrapper(Wrapper):
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
 
+    References
+    ----------
+    - V. Franc, D. Prusa and V. Voracek, "Optimal strategies for reject option
+      classifiers", Journal of Machine Learning Research, 24(11), 2023.
+    - R. El-Yaniv and Y. Wiener, "On the foundations of noise-free selective
+      classification", Journal of Machine Learning Research, 11, 2010.
+
     Examples
     --------
     >>> from sklearn.datasets import make_classification

@@ -67,6 +67,11 @@ class LearnedConfidence(Upgradable, BaseEstimator):
     model_ : classifier
         The fitted second model, on the wrapper's `confidence_`.
 
+    References
+    ----------
+    - V. Franc, D. Prusa and V. Voracek, "Optimal strategies for reject option
+      classifiers", Journal of Machine Learning Research, 24(11), 2023.
+
     Examples
     --------
     >>> from sklearn.datasets import make_moons

@@ -79,6 +79,9 @@ class RiskThresholdWrapper(Wrapper):
     classifier, if those rows are independent and drawn like the rows to come. If a
     bound cannot be certified, it warns and rejects the answers that could break it.
 
+    The method is Learn then Test, with exact binomial p-values and fixed-sequence
+    testing from several starts. A bound on misses is an order statistic.
+
     Parameters
     ----------
     estimator : classifier
@@ -151,6 +154,17 @@ class RiskThresholdWrapper(Wrapper):
         The number of columns, if the classifier records it.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    References
+    ----------
+    - A. N. Angelopoulos, S. Bates, E. J. Candès, M. I. Jordan and L. Lei, "Learn then
+      Test: calibrating predictive algorithms to achieve risk control",
+      arXiv:2110.01052, 2021.
+    - F. Bretz, W. Maurer, W. Brannath and M. Posch, "A graphical approach to
+      sequentially rejective multiple test procedures", Statistics in Medicine, 28(4),
+      2009.
+    - X. Tong, Y. Feng and J. J. Li, "Neyman-Pearson classification algorithms and NP
+      receiver operating characteristics", Science Advances, 4(2), 2018.
 
     Examples
     --------

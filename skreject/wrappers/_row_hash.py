@@ -19,14 +19,17 @@ from skreject._core.tables import count_rows, take_rows
 
 # A value this small beside its row's largest is the rounding error of a zero.
 _NOISE = 1e-12
+# From IEEE 754, in single precision: a quiet NaN, and the bits of the mantissa.
 _NAN_BITS = 0x7FC00000
 _MANTISSA = 23
+# A sample that shows to within a point what share of the rows are distinct.
 _PRECISION_ROWS = 2000
 
 
 def row_coins(X: Any, seed: int, precision: int) -> NDArray:
     """Return a number in [0, 1) for each row, read to `precision` mantissa bits."""
-    rows, size = np.arange(count_rows(X)), _batch_size(X)
+    rows = np.arange(count_rows(X))
+    size = _batch_size(X)
     if len(rows) > size:
         batches = np.split(rows, rows[size::size])
         return np.concatenate(
@@ -91,7 +94,8 @@ def _split_text(block: NDArray) -> tuple[NDArray, NDArray]:
     )
     digests = b"".join(blake2b(word, digest_size=8).digest() for word in words)
     text = np.zeros(block.shape, dtype=np.uint64)
-    values[is_text], text[is_text] = 0, np.frombuffer(digests, dtype="<u8")
+    values[is_text] = 0
+    text[is_text] = np.frombuffer(digests, dtype="<u8")
     return values, text
 
 
