@@ -56,10 +56,10 @@ class TrainingSet:
         n_rows = count_rows(X)
         y = check_target(y, n_rows)
         weights = check_weights(sample_weight, n_rows)
-        groups = _check_groups(groups, n_rows)
-        if to_split and groups is not None:
-            _warn_of_few_groups(groups)
-        return cls(X, y, weights, groups)
+        data = cls(X, y, weights, _check_groups(groups, n_rows))
+        if to_split:
+            warn_of_few_groups(data.groups)
+        return data
 
     @property
     def sample(self) -> Sample:
@@ -154,8 +154,10 @@ def effective_count(sizes: NDArray) -> float:
     return float(sizes.sum() ** 2 / (sizes @ sizes))
 
 
-def _warn_of_few_groups(groups: NDArray) -> None:
+def warn_of_few_groups(groups: NDArray | None) -> None:
     """Warn if groups look like subgroups, such as the sexes, and not like clusters."""
+    if groups is None:
+        return
     sizes = np.bincount(groups)
     if effective_count(sizes) < _MIN_GROUPS:
         warn(
@@ -233,10 +235,19 @@ def _settle_requests(model: Any) -> None:
     for part in model, *model.get_params().values():
         if isinstance(part, BaseEstimator) and not isinstance(part, FrozenEstimator):
             with config_context(**only_said):
-                routing = get_routing_for_object(part)
-            simple = not isinstance(routing, MetadataRouter)
-            if simple and routing.fit.requests.get("sample_weight", False) is None:
+                request = _own_request(part)
+            if request and request.fit.requests.get("sample_weight", False) is None:
                 part.set_fit_request(sample_weight=is_classifier(part))
+
+
+def _own_request(estimator: Any) -> Any:
+    """Return what an estimator asks for, or None if it routes metadata to others."""
+    routing = get_routing_for_object(estimator)
+    if not isinstance(routing, MetadataRouter):
+        return routing
+    # From version 1.10, an estimator that takes callbacks is a router even without any.
+    routes = dict(iter(routing))
+    return routes["$self_request"].router if list(routes) == ["$self_request"] else None
 
 
 def _fit_arguments(estimator: Any, data: TrainingSet) -> dict[str, Any]:
@@ -273,7 +284,7 @@ def _plain_name(estimator: Any, metadata: str) -> str | None:
 
 def _routed_name(estimator: Any, metadata: str) -> str | None:
     """As `_plain_name`, with routing on. "" means that the user declined it."""
-    routing = get_routing_for_object(estimator)
+    routing = _own_request(estimator) or get_routing_for_object(estimator)
     if isinstance(routing, MetadataRouter):
         try:
             routing.validate_metadata(method="fit", params={metadata: None})

@@ -13,7 +13,7 @@ from skreject._core import inputs, params
 from skreject._core.blas import one_blas_thread
 from skreject._core.rejector import Rejector, fit_method
 from skreject._core.tables import without_duplicates
-from skreject._core.training import TrainingSet
+from skreject._core.training import TrainingSet, warn_of_few_groups
 from skreject._gates.gate import Gate, Rating, Verdict
 from skreject.hidden._mixture import Mixture
 from skreject.hidden._ridge import EXACT_ROWS, expand
@@ -158,7 +158,10 @@ class HiddenClassClassifier(Rejector):
         self : HiddenClassClassifier
             The fitted estimator.
         """
-        self._fit(TrainingSet.read(self._read(X, reset=True), y, sample_weight, groups))
+        X = self._read(X, reset=True)
+        data = TrainingSet.read(X, y, sample_weight, groups, to_split=False)
+        self._fit(data)  # It refuses a single group, which then needs no warning.
+        warn_of_few_groups(data.groups)
         return self
 
     def _fit(self, whole: TrainingSet) -> Mixture:

@@ -17,7 +17,6 @@ from skreject import (
     decide,
 )
 from skreject._core.training import TrainingSet
-from skreject._gates.sample import Sample
 from skreject.explore._hindsight import CalibratedTrial, steady_losses
 from skreject.explore._trial import Evaluator
 from tests.helpers import assert_same_decision
@@ -133,8 +132,8 @@ def test_steadied_losses_are_nearer_to_each_rows_true_expected_loss():
     data, truth = TrainingSet(X[rows, :1], y[rows]), expit(X[rows, 0])
     layer = RejectOptionClassifier(LinearDiscriminantAnalysis(), cost=0.3)
     trial = evaluator.try_out(layer, data)
-    chain = [CalibratedTrial.of(trial, data.y, 2, data.row_weights)]
-    (steady,) = steady_losses(chain, rows, Sample.of(data), evaluator)
+    chain = [CalibratedTrial.of(trial, data.y, 2, data.sample)]
+    (steady,) = steady_losses(chain, rows, data.sample, evaluator)
     expected = np.where(trial.accepted, np.abs(trial.code - truth), 0.3)
     misses = [np.std(loss - expected) for loss in (steady, evaluator.losses(trial))]
     assert misses[0] < 0.4 * misses[1]

@@ -1,5 +1,7 @@
 """What is bought, and what happens when buying fails."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -218,6 +220,7 @@ def test_a_model_of_version_0_1_still_reads_columns_by_position():
     model = buyer(lambda *order: named_backwards(*order).to_numpy(), **PANEL)
     expected = decide(model.fit(WITH_IDS[:600], y), WITH_IDS[600:])
     del vars(model._layout)["aligns_by_name"]
+    model._layout = pickle.loads(pickle.dumps(model._layout))
     model.set_params(oracle=named_backwards)
     assert_same_decision(decide(model, WITH_IDS[600:]), expected)
 

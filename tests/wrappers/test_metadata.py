@@ -192,3 +192,9 @@ def test_weights_that_no_routing_can_deliver_are_reported(routing):
     )
     with pytest.warns(UserWarning, match="OneVsRestClassifier takes no sample_weight"):
         assert model.fit(X, y, 1 + y).score(X, y) > 0.8
+
+
+def test_weights_do_not_reach_a_scaler_that_has_not_asked(routing):
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression())
+    model = RejectOptionClassifier(pipeline).fit(X, y, np.where(y, 9.0, 1.0))
+    assert_allclose(model.estimator_[0].mean_, X.mean(axis=0))
