@@ -247,7 +247,9 @@ def _own_request(estimator: Any) -> Any:
         return routing
     # From version 1.10, an estimator that takes callbacks is a router even without any.
     routes = dict(iter(routing))
-    return routes["$self_request"].router if list(routes) == ["$self_request"] else None
+    if routes.keys() - {"callback"} == {"$self_request"}:
+        return routes["$self_request"].router
+    return None
 
 
 def _fit_arguments(estimator: Any, data: TrainingSet) -> dict[str, Any]:

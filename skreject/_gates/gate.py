@@ -95,7 +95,7 @@ class Verdict(Rating):
     accepted: NDArray
     #: The probability of passing. Where that is 0 or 1, it may be the mask `accepted`.
     chance: NDArray
-    #: What each confidence was compared with.
+    #: The gate's threshold for each row, before any stretching.
     threshold: Any = 0.0
 
     @property
@@ -130,7 +130,8 @@ class Gate(NamedTuple):
     """Rows above the threshold pass, and rows tied with it pass with `tie_proba`.
 
     Any field may be an array with an entry for each subgroup, or a matrix with a row
-    for each subgroup and a column for each predicted class.
+    for each subgroup and a column for each predicted class. For a gate by class alone,
+    the rating gives each row's class as its subgroup.
     """
 
     threshold: Any
@@ -141,6 +142,7 @@ class Gate(NamedTuple):
     #: below it they are compared by their distance from it: see `rounding.stretch`.
     ceiling: Any = np.inf
     #: The threshold's own distance from the ceiling, which `threshold` may round away.
+    #: It is read only for a threshold within `NEAR` of 1, so the default means nothing.
     doubt: Any = NEAR
 
     @classmethod

@@ -109,7 +109,10 @@ def by_policy(
     per_bound = policy.delta / (len(policy.max_risk) + len(policy.max_miss))
     risk_sizes = [len(bound.rows) for bound in risks]
     miss_sizes = [len(members[bound.subgroup]) for bound in misses]
-    _split_budget(risks, risk_sizes, per_bound * len(policy.max_risk))
+    for_risks = per_bound * len(policy.max_risk)
+    if None in policy.max_risk and policy.max_miss:
+        for_risks /= 2  # Such a bound is tested twice: see `_test_on_floors`.
+    _split_budget(risks, risk_sizes, for_risks)
     _split_budget(misses, miss_sizes, per_bound * len(policy.max_miss))
 
     floors = _test_misses(misses, rows, (n_subgroups, policy.n_classes), ceiling)
@@ -197,11 +200,8 @@ def _test_risks(
     for bound in tested:
         own = rows.take(bound.rows)
         grid, forecast = candidates(bound.subgroup, bound.code)
-        budget = bound.budget
-        if bound.code is None and n_miss_bounds:
-            budget /= 2  # The other half goes to `_test_on_floors`.
         sequence = FixedSequence.on(
-            own.confidence, own.wrong, grid, bound.level, budget, forecast
+            own.confidence, own.wrong, grid, bound.level, bound.budget, forecast
         )
         sequences.append(sequence)
     passing = pass_together(sequences)
@@ -248,6 +248,7 @@ def _test_on_floors(
     candidate, and the budget is split among all the places where they could have been.
     """
     floors = np.array([_lowest_from(plain.candidates, floor) for floor in floors])
+    # This is a union bound. A floor lies at one of the candidates, or above them all.
     n_places = len(plain.candidates) + 1.0
     budget = plain.shares.sum() * n_places**-n_miss_bounds
     rows = rows.take(rows.confidence >= floors[rows.code])

@@ -64,8 +64,8 @@ def just_below(levels: NDArray, scores: NDArray) -> NDArray:
 def find_ceiling(confidence: NDArray) -> float:
     """Return the bound that such scores crowd against: 0, 1 or infinity for none.
 
-    It only sharpens the ranking. Stretching keeps the order of any scores, also of
-    those beyond the ceiling.
+    It only sharpens the ranking. No guarantee depends on its being right, since the
+    tests and the gate read the same stretched scores.
     """
     highest = confidence.max(initial=-np.inf)
     if highest <= 0:

@@ -12,21 +12,21 @@ A *sweep* does that once for each row of a working set. One outer step of `solve
 Plain sweeps crawl along the many flat directions of a kernel matrix. So beside the
 functions h and g that alpha gives, their running mean is kept. Once a sweep,
 
-    mean = (1 - damping) * mean + damping * functions(alpha),
+    mean = (1 - rate) * mean + rate * functions(alpha),
 
 and each row's gradient is read at the mean. A change of alpha then moves the gradients
-by only `damping` times as much, which makes every step 1 / damping times as long. This
+by only `rate` times as much, which makes every step 1 / rate times as long. This
 is a proximal step on the primal, or momentum on the dual. The mean is also the better
 primal point. So the mean is the answer, and alpha's dual value is its certificate.
 
 The gap is the sum of two parts. The *misfit* says how far each row's alpha is from the
 best for its gradient, and the *distance* how far the mean is from alpha's functions.
-Less damping shrinks the first faster, and more the second, so the first steps adjust it
-to level them.
+A lower rate shrinks the first faster, and a higher one the second, so the first steps
+adjust it to keep the two in balance.
 
 The mean keeps a trace of every row that alpha ever used. It is reset to alpha's
 functions whenever the gap has fallen far, which keeps it sparse and makes the
-convergence linear. One direction is damped more than the others: `_trend` says why.
+convergence linear. In one direction the mean follows more slowly: `_trend` says why.
 """
 
 import math
@@ -50,15 +50,15 @@ from skreject.svm._trend import Trend
 # The constants below change the speed, and not the solution. They are rules of thumb,
 # whose effect `benchmarks/svm_speed.py` measures.
 
-# The damping is 3 / age, as in Nesterov's method, and the age grows by one a sweep. It
+# The rate is 3 / age, as in Nesterov's method, and the age grows by one a sweep. It
 # begins at these: from nothing, from an earlier solution, and after a reset.
 _COLD_AGE = 25
 _WARM_AGE = 12
 _RESET_AGE = 8
-# The least age at which the damping is below 1.
+# The least age at which the rate is below 1.
 _LEAST_AGE = 4
-# Later, the misfit always leads, being of first order, and levelling would overshoot.
-_LEVELLED_STEPS = 8
+# Later, the misfit always leads, being of first order, and balancing would overshoot.
+_BALANCING_STEPS = 8
 # The mean is reset at the first of these gaps, and then at each tenfold fall below the
 # second.
 _FIRST_RESET = 2e-2
@@ -74,7 +74,8 @@ _RESERVE_ROWS = 64
 _SAFE_SLACK = 0.02
 # Single precision's errors pile up. Below this gap they are removed more often.
 _FINE_GAP = 1e-4
-# The gap may stand still for this many outer steps before the solver gives up.
+# The solver gives up once the gap has stood still for as many outer steps as it took to
+# get there, and this many more.
 _PATIENCE = 100
 
 # Where the fields of `ROW` are among the columns of the table.
@@ -147,8 +148,8 @@ def solve(
         if 3 * tol < gap <= reset_gap:
             state.reset_mean()
             reset_gap = min(gap / 10, _LATER_RESETS)
-        elif step <= _LEVELLED_STEPS:
-            state.level_the_gap()
+        elif step <= _BALANCING_STEPS:
+            state.balance_the_gap()
         else:
             state.raise_trend_share(gap)
 
@@ -224,8 +225,8 @@ class _State:
         self.objective, dual, self.distance = survey(self.record, self.rows, self.slack)
         return relative_gap(self.objective, dual)
 
-    def level_the_gap(self) -> None:
-        """Change the damping towards that which levels the two parts of the gap."""
+    def balance_the_gap(self) -> None:
+        """Steer the rate until the working set's misfit is twice the distance."""
         if self.pace["misfit"] > 0 and self.distance > 0:
             factor = (self.pace["misfit"] / (2 * self.distance)) ** 0.25
             factor = min(max(factor, 0.5), 2)
@@ -282,7 +283,7 @@ class _State:
         The sweeps end early if the misfit falls to `enough` times what it was.
         """
         active = self.all[is_active]
-        resting = self.all[~is_active]
+        inactive = self.all[~is_active]
         pace = self.pace
         pace["n_sweeps"] = n_sweeps
         pace["goal"] = enough * pace["misfit"]
@@ -294,10 +295,10 @@ class _State:
         check_out(self.record, self.rows, active, copies)
         self.space.sweep(active, self.record, copies)
 
-        # The `sources` are the rows that moved. The resting rows have yet to feel that.
+        # The `sources` are the rows that moved. The inactive rows have yet to feel that.
         sources = np.empty_like(active)
         change = np.empty((len(active), 4))
         count = check_in(self.record, self.rows, active, copies, sources, change)
-        if count and len(resting):
-            values = self.space.apply(resting, sources[:count], change[:count])
-            add_values(self.rows, resting, np.ascontiguousarray(values, np.float64))
+        if count and len(inactive):
+            values = self.space.apply(inactive, sources[:count], change[:count])
+            add_values(self.rows, inactive, np.ascontiguousarray(values, np.float64))

@@ -25,8 +25,8 @@ PACE = _record(
     "a0 b0 ah ag bh bg Ch Cg "
     # They end after so many more, or once the misfit is below the goal.
     "n_sweeps misfit goal "
-    # The damping is 3 / age, and `kept` is what it has left of the earlier mean.
-    "age ageing damping kept "
+    # The rate is 3 / age, and `kept` is what it has left of the earlier mean.
+    "age ageing rate kept "
     # Steps see a `share` of the trend. A row's `trend` is the part that they do not.
     # The mean is what the rows hold plus `shift` times that part, and alpha's functions
     # are ahead of what the rows hold by `lead` along it.

@@ -25,17 +25,19 @@ def begin_sweep(pace: NDArray, rows: NDArray, order: NDArray) -> bool:
     p = pace[0]
     if p.n_sweeps == 0:
         return False
-    damping = 3 / p.age
+    rate = 3 / p.age
     draw = np.int64(p.draw)
-    p.damping = damping
-    p.kept = p.kept * (1 - damping)
+    p.rate = rate
+    p.kept = p.kept * (1 - rate)
     p.age = p.age + p.ageing
-    p.shift_h -= damping * (p.lead_h + p.share * p.shift_h)
-    p.shift_g -= damping * (p.lead_g + p.share * p.shift_g)
+    # Below, every value closes on alpha's at the same rate. The shift takes that back
+    # for the hidden part of the trend, along which alpha is ahead by `lead`.
+    p.shift_h -= rate * (p.lead_h + p.share * p.shift_h)
+    p.shift_g -= rate * (p.lead_g + p.share * p.shift_g)
     for i in range(len(rows)):
         r = rows[i]
-        r.mean_h += damping * (r.h - r.mean_h)
-        r.mean_g += damping * (r.g - r.mean_g)
+        r.mean_h += rate * (r.h - r.mean_h)
+        r.mean_g += rate * (r.g - r.mean_g)
         draw = draw * _MULTIPLIER % _MODULUS
         j = draw * (i + 1) >> 31
         order[i] = order[j]
@@ -49,7 +51,7 @@ def end_sweep(pace: NDArray, rows: NDArray, moved: NDArray) -> None:
     """Enter what the steps changed, and measure these rows' misfit."""
     p = pace[0]
     misfit = 0.0
-    damping = p.damping
+    rate = p.rate
     lead_h = p.lead_h
     lead_g = p.lead_g
     for i in range(len(rows)):
@@ -59,18 +61,18 @@ def end_sweep(pace: NDArray, rows: NDArray, moved: NDArray) -> None:
         lead_g += r.trend * (w - r.w)
         r.u = u
         r.w = w
-        r.mean_u += damping * (u - r.mean_u)
-        r.mean_w += damping * (w - r.mean_w)
+        r.mean_u += rate * (u - r.mean_u)
+        r.mean_w += rate * (w - r.mean_w)
         r.mean_h += moved[0, i]
         r.mean_g += moved[1, i]
-        r.h += moved[0, i] / damping
-        r.g += moved[1, i] / damping
+        r.h += moved[0, i] / rate
+        r.g += moved[1, i] / rate
         h = r.mean_h + r.trend * p.shift_h
         g = r.mean_g + r.trend * p.shift_g
         pa, pb = pieces(p, r.y * h, g)
         misfit += r.s * max(pa, pb, 0.0) - r.a * pa - r.b * pb
-    p.lead_h = (1 - damping) * lead_h
-    p.lead_g = (1 - damping) * lead_g
+    p.lead_h = (1 - rate) * lead_h
+    p.lead_g = (1 - rate) * lead_g
     p.misfit = misfit
     p.n_sweeps = 0 if misfit < p.goal else p.n_sweeps - 1
 
@@ -81,7 +83,8 @@ def step(p: Any, r: Any, k: float, dh: float, dg: float) -> tuple[float, float]:
 
     `p` is a `PACE` record and `r` a `ROW`, whose alpha is (a, b) and whose weight is s.
     `k` is its kernel value with itself, and the sweep has so far moved its h and g by
-    `dh` and `dg`. All changes are the mean's, so damped.
+    `dh` and `dg`. Alpha takes the whole step. But those two, and the changes that are
+    returned, are the mean's, which moves by only `rate` times as much.
     """
     a = r.a
     b = r.b
@@ -98,14 +101,15 @@ def step(p: Any, r: Any, k: float, dh: float, dg: float) -> tuple[float, float]:
         return 0.0, 0.0
 
     # The dual's curvature in the row's pair is the matrix [[qaa, qab], [qab, qbb]].
-    k = p.damping * (k - r.trend * r.trend)
+    k = p.rate * (k - r.trend * r.trend)
     kh = k * p.Ch
     kg = k * p.Cg
     qaa = kh * p.ah * p.ah + kg * p.ag * p.ag
     qbb = kh * p.bh * p.bh + kg * p.bg * p.bg
     qab = kh * p.ah * p.bh + kg * p.ag * p.bg
 
-    # One Newton step reaches the summit of that quadratic, if it has one.
+    # One Newton step reaches the summit of that quadratic, if it has one. If not, as
+    # for the double hinge, the division gives infinity or NaN, which is not used.
     det = qaa * qbb - qab * qab
     new_a = a + (qbb * pa - qab * pb) / det
     new_b = b + (qaa * pb - qab * pa) / det
@@ -113,7 +117,7 @@ def step(p: Any, r: Any, k: float, dh: float, dg: float) -> tuple[float, float]:
 
     if not (concave and new_a >= 0 and new_b >= 0 and new_a + new_b <= s):
         # The best point is then on an edge that the summit lies beyond, or on any edge
-        # if there is no summit. An edge runs from (0, b0) along (ea, eb), for a length
+        # if there is no summit. An edge runs from (0, start) along (ea, eb), for a length
         # of s. The last entry says how far the summit is beyond it.
         edges = (
             (1.0, 0.0, 0.0, -new_b),
@@ -123,13 +127,13 @@ def step(p: Any, r: Any, k: float, dh: float, dg: float) -> tuple[float, float]:
         best_gain = 0.0
         new_a = a
         new_b = b
-        for ea, eb, b0, beyond in edges:
+        for ea, eb, start, beyond in edges:
             if concave and beyond <= 0:
                 continue
-            # Along the edge the dual is a parabola, with this slope at the start.
+            # Along the edge the dual is a parabola, with this slope at its start.
             qa = qaa * ea + qab * eb
             qb = qab * ea + qbb * eb
-            slope = pa * ea + pb * eb + qa * a - qb * (b0 - b)
+            slope = pa * ea + pb * eb + qa * a - qb * (start - b)
             bend = qa * ea + qb * eb
             if slope <= 0:
                 length = 0.0
@@ -138,17 +142,17 @@ def step(p: Any, r: Any, k: float, dh: float, dg: float) -> tuple[float, float]:
             else:
                 length = slope / bend
             da = length * ea - a
-            db = b0 + length * eb - b
+            db = start + length * eb - b
             gain = da * (pa - qaa * da / 2 - qab * db) + db * (pb - qbb * db / 2)
             if gain > best_gain:
                 best_gain = gain
                 new_a = length * ea
-                new_b = b0 + length * eb
+                new_b = start + length * eb
 
     r.a = new_a
     r.b = new_b
     r.moved = 1.0
-    du, dw = coef_of(p, r.y, p.damping * (new_a - a), p.damping * (new_b - b))
+    du, dw = coef_of(p, r.y, p.rate * (new_a - a), p.rate * (new_b - b))
     # The part of the change that lies along the hidden trend does not reach the mean.
     p.shift_h -= r.trend * du
     p.shift_g -= r.trend * dw

@@ -105,7 +105,7 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         """
         self._seed = seed_for(self.estimator, getattr(self, "random_state", 0))
         data = self._read(X, y, sample_weight, groups, params)
-        with buying_once(self):
+        with buying_once(self):  # It matters only if a learner inside has an oracle.
             train, held_out = self._split(data)
             self._fit_rater(data, train)
             self._fit_gate(data, held_out)

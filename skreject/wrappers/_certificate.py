@@ -102,6 +102,7 @@ def _false_claims(certificate: Certificate) -> list[str]:
     """Describe each certified bound whose own counts would fail on all of delta."""
     claims = []
     for line in certificate._lines():
+        # A bound without errors may answer no row at all, and is then true anyway.
         if not (line.certified and line.errors):
             continue
         p_value = binom.cdf(line.errors, line.rows, line.level)

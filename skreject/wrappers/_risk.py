@@ -63,7 +63,8 @@ class _HeldOut(NamedTuple):
     certifying: NDArray
     #: The subgroup of every row of X.
     subgroups: Subgroups
-    #: The rows that fit the classifier and the veto, or None if they learn nothing.
+    #: The rows that fit the classifier and the veto. None if neither learns anything,
+    #: so that the rater may be shown all rows.
     train: NDArray | None
 
 
@@ -86,8 +87,8 @@ class RiskThresholdWrapper(Wrapper):
     ----------
     estimator : classifier
         It is cloned and fitted once, and never refitted. For a
-        ``FrozenEstimator`` or a :class:`PrecomputedClassifier` all rows but about 5%
-        certify, and they must not be those that the model was fitted on.
+        ``FrozenEstimator`` or a :class:`PrecomputedClassifier` at least 90% of the
+        rows certify, and they must not be those that the model was fitted on.
     max_risk : float, dict or None, default=0.05
         The bound on the error rate among answered rows. A dict bounds it among the
         answers of each *predicted* class, and lists every class. None is no bound.
@@ -130,9 +131,9 @@ class RiskThresholdWrapper(Wrapper):
     veto_ : outlier detector, callable or None
         `veto`, fitted if it is a detector.
     threshold_ : float or ndarray
-        Rows at or above it are accepted. Infinite if nothing was certified. It has an
-        axis for the subgroups with `by`, and then one for the predicted classes if
-        any bound is by class.
+        Rows at or above it are accepted, though probabilities that round to 1 are still
+        told apart. Infinite if nothing was certified. It has an axis for the subgroups
+        with `by`, and then one for the predicted classes if any bound is by class.
     subgroups_ : list or None
         The subgroups, sorted. Several columns give tuples, and a gap is None.
     certificate_ : Bunch
@@ -294,7 +295,7 @@ class RiskThresholdWrapper(Wrapper):
             return None, _HeldOut(tuning, certifying, subgroups, train=None)
 
         n_certifying = max(round(self.cv * len(rows)), 1)
-        # The tuning rows come out of the training rows, and must leave enough of those.
+        # Each tuning row is one fewer to train on, so neither part may be outweighed.
         smaller_part = min(n_certifying, len(rows) - n_certifying)
         n_tuning = count_tuning_rows(smaller_part, n_sequences)
         certifying, tuning, rest = np.split(
@@ -416,6 +417,7 @@ class RiskThresholdWrapper(Wrapper):
         self.certified_ = any(self.certificate_.certified)
         self.coverage_ = float(accepted.mean())
 
+        # Labels that the model lacks are often a coding mistake, and explain a failure.
         strays = describe_strays(y, self.classes_)
         if not all(self.certificate_.certified):
             self._warn_of_failures(tested.bounds, rating.wrong, strays)
@@ -437,7 +439,7 @@ class RiskThresholdWrapper(Wrapper):
         )
 
     def _rate(self, rater: Rater, X: Any, *, quick: bool) -> Rating:
-        """Also veto stored outputs on a scale that the certificate does not cover."""
+        """Also veto a `PrecomputedClassifier`'s outputs on an uncertified scale."""
         rating = rater.rate(X)
         if not self._output_limits:
             return rating
