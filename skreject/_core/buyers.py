@@ -51,8 +51,8 @@ def columns_for_sale(model: Any) -> set[str]:
     """Return the columns that a fitted model takes in a request, beyond its own."""
     return {
         column
-        for transformers, part in reach(model)
-        if isinstance(part, Buyer) and not transformers
+        for _, part in reach(model)
+        if isinstance(part, Buyer)
         for column in part._columns_for_sale()
     }
 

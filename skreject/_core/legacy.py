@@ -39,6 +39,7 @@ _ADDED_BY_FIT: dict[str, dict[str, Any]] = {
         "_ceiling": np.inf,  # The candidates of version 0.1 are not stretched.
         "_skips_unlabelled": False,
         "_output_limits": (),
+        "_needs_double": False,
     },
     "ExploratoryLearner": {"cost_matrix_": None, "_stop_fields": None, "_kinds": None},
     "BlockScaler": {"_means": None},

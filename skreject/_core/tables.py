@@ -86,16 +86,16 @@ class RowLabels(NamedTuple):
     labels: list[Any]
     #: Whether it is the range 0, 1, 2, ... that pandas gives to rows without labels.
     is_range: bool
-    is_named: bool
+    name: Any
 
 
 def row_labels(X: Any) -> RowLabels:
     """Return what a table calls its rows."""
     if not hasattr(X, "loc"):
-        return RowLabels([], is_range=True, is_named=False)
+        return RowLabels([], is_range=True, name=None)
     labels = X.index.tolist()
     is_range = hasattr(X.index, "step") and labels == list(range(len(labels)))
-    return RowLabels(labels, is_range, is_named=X.index.name is not None)
+    return RowLabels(labels, is_range, X.index.name)
 
 
 def as_table(X: Any) -> Any:

@@ -71,23 +71,36 @@ def _rows_by_id(index: tables.RowLabels, order: Order) -> NDArray | None:
     if labels == ids:
         return None
     are_the_ids = set(labels) == set(ids)
-    if not index.is_named:
-        if index.is_range and are_the_ids:
-            _warn_of_two_readings(order)
-        if index.is_range or (_only_counts(index.labels) and not are_the_ids):
-            return None
+    is_nameless = index.name is None
+    by_position = is_nameless and (
+        index.is_range or (_only_counts(index.labels) and not are_the_ids)
+    )
+    is_declared = not is_nameless and order.id_column in (None, index.name)
+    if are_the_ids and _only_counts(index.labels) and not is_declared:
+        _warn_of_two_readings(order, by_position)
+    if by_position:
+        return None
+
     counts = Counter(labels)
-    # Gaps in 0, 1, 2, ... are also what dropna leaves of rows without labels.
-    may_be_positions = set(index.labels) < set(range(len(ids)))
-    is_in_doubt = len(counts) < len(labels) or may_be_positions
-    if not set(labels) <= set(ids) or (is_in_doubt and not index.is_named):
+    if is_nameless:
+        is_clear = set(labels) <= set(ids) and len(counts) == len(labels)
+        is_clear = is_clear and (are_the_ids or not _may_be_positions(index, len(ids)))
+    else:
+        is_clear = set(labels) <= set(ids) or set(labels) >= set(ids)
+    if not is_clear:
         raise PurchaseError(
             f"The answer for candidate {order.name!r}, ids {listing(order.ids)}, is "
-            f"indexed {listing(index.labels)}. Index it by those ids, each once, or "
-            "return an array in their order."
+            f"indexed {listing(index.labels)}. Index it by those ids, each once, and "
+            "give the index a name, or return an array in their order."
         )
     row_of = {label: row for row, label in enumerate(labels) if counts[label] == 1}
     return np.array([row_of.get(id_, -1) for id_ in ids], dtype=np.intp)
+
+
+def _may_be_positions(index: tables.RowLabels, n_ids: int) -> bool:
+    """0, 1, 2, ... with gaps is also what dropna leaves of rows without labels."""
+    labels = index.labels
+    return set(labels) <= set(range(n_ids)) and labels == sorted(labels)
 
 
 def _spelled_alike(labels: list[Any], order: Order) -> tuple[list[Any], list[Any]]:
@@ -104,12 +117,13 @@ def _only_counts(labels: list[Any]) -> bool:
     return labels in (list(range(len(labels))), [0] * len(labels))
 
 
-def _warn_of_two_readings(order: Order) -> None:
+def _warn_of_two_readings(order: Order, by_position: bool) -> None:
+    reading = "position" if by_position else "id"
     warn(
         f"The answer for candidate {order.name!r} is indexed 0, 1, 2, ..., which may "
         f"only count its rows, or may be the ids {listing(order.ids, 3)} in another "
-        "order. It is read by position. To have it read by id, give the index a name, "
-        "as set_index('id') does. To confirm the positions, return an array."
+        f"order. It is read by {reading}. To declare ids, give the index a name, as "
+        f"set_index({order.id_column or 'id'!r}) does. For positions, return an array."
     )
 
 

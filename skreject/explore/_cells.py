@@ -83,21 +83,28 @@ def find_kinds(cells: NDArray) -> list[Kind]:
     return [_kind_of(column) for column in cells.T]
 
 
-def _kind_of(column: NDArray) -> Kind:
+def words_and_numbers(column: NDArray) -> tuple[list[str], list[float]]:
+    """Return a column's text that spells no number, and its numbers however written."""
     numbers, is_text = _sort_cells(column)
-    words = column[is_text & np.isnan(numbers)].tolist()
-    numbers = numbers[~np.isnan(numbers)]
+    is_number = ~np.isnan(numbers)
+    return column[is_text & ~is_number].tolist(), numbers[is_number].tolist()
+
+
+def _kind_of(column: NDArray) -> Kind:
+    words, numbers = words_and_numbers(column)
     if any(isinstance(word, Category) for word in words):
         return "category"
+    if numbers and sum(map(_is_grade, column)) == len(numbers):
+        return "text"
     # However often a test fails, it does so in fewer ways than it has values.
-    if len(words) > len(numbers) and len(set(words)) > len(set(numbers.tolist())):
+    if len(words) > len(numbers) and len(set(words)) > len(set(numbers)):
         return "text"
     return "number"
 
 
-def count_numbers(cells: NDArray) -> NDArray:
-    """Return how many numbers each column holds."""
-    return (~np.isnan(_sort_cells(cells)[0])).sum(axis=0)
+def _is_grade(cell: Any) -> bool:
+    """Lone digits as text, as in "1", "2" and "3+", are no sign of a measurement."""
+    return isinstance(cell, str) and len(cell) == 1 and cell.isdecimal()
 
 
 def blank_failures(cells: NDArray, kinds: Sequence[Kind]) -> NDArray:
@@ -112,8 +119,12 @@ def blank_failures(cells: NDArray, kinds: Sequence[Kind]) -> NDArray:
 
 def keep_numbers(cells: NDArray, kinds: Sequence[Kind]) -> NDArray:
     """As `blank_failures`, but no text in other rows can make a number a failure."""
+    if cells.dtype.kind != "O":
+        return _sort_cells(cells)[0]
     numbers, _ = _sort_cells(cells)
-    results = np.where(np.isnan(numbers), blank_failures(cells, kinds), numbers)
+    is_grade = np.vectorize(_is_grade, otypes=[bool])(cells)
+    is_measured = ~np.isnan(numbers) & ~is_grade
+    results = np.where(is_measured, numbers, blank_failures(cells, kinds))
     return stack_cells(results.tolist(), cells.shape[1])
 
 

@@ -1,12 +1,16 @@
 """Warnings about the results that a fit has learned from."""
 
+import re
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import chi2_contingency
 
-from skreject._core.tables import plain
+from skreject._core.inputs import listing
+from skreject._core.tables import Kind, plain
 from skreject._core.warn import warn
 from skreject.explore._budget import Ledger
+from skreject.explore._cells import has_gaps, words_and_numbers
 from skreject.explore._source import Source
 
 # The chance of a warning in a fit whose gaps are at random.
@@ -22,18 +26,30 @@ def warn_of_doubtful_results(source: Source, ledger: Ledger, y: NDArray) -> None
             continue
         rows = ledger.order[:n_bought]
         name = source.layout.names[candidate]
-        if n_numbers := source.numbers_among_text(candidate, rows):
-            warn(
-                f"Candidate {name!r} is read as text, though {n_numbers} of its "
-                "results are numbers. If it is a measurement, mark its failures with "
-                "NaN. If it is a grade, give it a categorical dtype."
-            )
+        cells = source.cells(candidate, rows)
+        for column, kind in zip(cells.T, source.kinds[candidate], strict=True):
+            _warn_of_a_mixed_column(name, column, kind)
         # What fails at an oracle will fail alike in service, so that misleads nobody.
         if source.layout.positions is not None:
             level = _FALSE_ALARM / len(ledger.rows)
-            _warn_of_telling_gaps(
-                name, source.is_absent(candidate, rows), y[rows], level
-            )
+            _warn_of_telling_gaps(name, has_gaps(cells), y[rows], level)
+
+
+def _warn_of_a_mixed_column(name: object, column: NDArray, kind: Kind) -> None:
+    words, numbers = words_and_numbers(column)
+    if kind == "text" and words and numbers:
+        warn(
+            f"Candidate {name!r} is read as text, though {len(numbers)} of its results "
+            "are numbers. If it is a measurement, give numbers, and NaN for a failure. "
+            "If it is a grade, give it a categorical dtype."
+        )
+    values = sorted({word for word in words if re.match(r"\W*\d", word)})
+    if kind == "number" and values:
+        warn(
+            f"Candidate {name!r} is read as numbers, so results such as "
+            f"{listing(values, 3)} count as failed. If they are values, turn them into "
+            "numbers, or give the column a categorical dtype."
+        )
 
 
 def _warn_of_telling_gaps(

@@ -19,7 +19,6 @@ from skreject.explore._answers import (
 )
 from skreject.explore._cells import (
     blank_failures,
-    count_numbers,
     find_failures,
     find_kinds,
     has_gaps,
@@ -123,21 +122,12 @@ class Source:
 
     def learn_kinds(self, candidate: int, rows: NDArray) -> None:
         """Settle from these rows which of a candidate's columns are text."""
-        self.kinds[candidate] = kinds = find_kinds(self._cells(candidate, rows))
+        self.kinds[candidate] = kinds = find_kinds(self.cells(candidate, rows))
         if sparse.issparse(self._observed) and set(kinds) != {"number"}:
             raise PurchaseError(
                 f"The results of {self.describe(candidate, rows)} are text, which a "
                 "sparse X cannot hold. Give numbers, or pass X as a frame."
             )
-
-    def is_absent(self, candidate: int, rows: NDArray) -> NDArray:
-        """Mark the bought rows whose result is absent, and not even a note."""
-        return has_gaps(self._cells(candidate, rows))
-
-    def numbers_among_text(self, candidate: int, rows: NDArray) -> int:
-        """Count the numbers in those of a candidate's columns that are read as text."""
-        is_text = np.equal(self.kinds[candidate], "text")
-        return int(count_numbers(self._cells(candidate, rows))[is_text].sum())
 
     def is_at_hand(self, candidate: int, rows: NDArray) -> NDArray:
         """Mark the rows whose X already holds the candidate."""
@@ -162,6 +152,7 @@ class Source:
     def _write_order(self, candidate: int, keys: list[int]) -> Order:
         layout = self.layout
         oracle = self._oracle
+        names = tables.column_names(self._X)
         same_money = isinstance(oracle, CachedOracle) and layout.has_prices(
             oracle.prices
         )
@@ -173,6 +164,7 @@ class Source:
             kinds=self.kinds.get(candidate) if self.is_fitted else None,
             fees=layout.fees_of(candidate) if same_money else None,
             keeps_failures=self.on_missing != "raise",
+            id_column=names[layout.id_position or 0] if names else None,
         )
 
     def _known_of(self, candidate: int) -> dict[int, list[Any]]:
@@ -200,7 +192,7 @@ class Source:
         cells[:, [*map(labels.index, given)]] = found
         return cells
 
-    def _cells(self, candidate: int, rows: NDArray) -> NDArray:
+    def cells(self, candidate: int, rows: NDArray) -> NDArray:
         """Return the cells as they were given or bought."""
         given = self._read(candidate, rows)
         labels = self.layout.labels[candidate]
@@ -216,7 +208,7 @@ class Source:
 
     def _results(self, candidate: int, rows: NDArray) -> NDArray:
         """Return the cells as a layer takes them, with NaN where a result failed."""
-        cells = self._cells(candidate, rows)
+        cells = self.cells(candidate, rows)
         results = blank_failures(cells, self.kinds[candidate])
         failed = is_empty(results)
         if self.on_missing != "raise" or not failed.any():
@@ -224,8 +216,8 @@ class Source:
         if self._oracle is not None:
             raise PurchaseError(
                 f"X or the store holds {self.describe(candidate, rows[failed.any(1)])} "
-                "as NaN, infinity or text among numbers. Put the right results there. "
-                + ON_MISSING_HINT
+                "as NaN, infinity or text among numbers. Put the right results there, "
+                "or give grades a categorical dtype. " + ON_MISSING_HINT
             )
         if (unusable := failed & ~is_empty(cells)).any():
             raise self._lacking(candidate, rows[unusable.any(axis=1)], _UNUSABLE)

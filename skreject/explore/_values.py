@@ -50,6 +50,8 @@ class Order(NamedTuple):
     #: A ``[name, price]`` for each fee that comes with it.
     fees: list[list[Any]] | None = None
     keeps_failures: bool = False
+    #: What the buyer's own table calls the ids, if it has names.
+    id_column: str | None = None
 
     @property
     def keys(self) -> list[Any]:

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-# A row that makes up more than this share of a table will come again. No more than 50
-# can, which is too few to learn a distance from if they were copies.
+# A row will come again if it has over this share of a table, and more copies than a
+# join usually makes. No more than 50 rows can, too few to learn a distance from anyway.
 _COMMON_SHARE = 0.02
+_MANY_COPIES = 10
 # An odd number whose bits look random: 2**64 over the golden ratio.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -26,6 +27,8 @@ def without_copies(columns: Iterable[NDArray]) -> NDArray:
     _, first, kind, counts = np.unique(
         digests, return_index=True, return_inverse=True, return_counts=True
     )
-    is_kept = counts[kind] > _COMMON_SHARE * len(digests)
+    # In a small table, a tenth of the rows is many.
+    many = min(_MANY_COPIES, len(digests) / 10)
+    is_kept = counts[kind] > max(_COMMON_SHARE * len(digests), many)
     is_kept[first] = True
     return np.flatnonzero(is_kept)

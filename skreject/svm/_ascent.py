@@ -295,7 +295,7 @@ class _State:
         check_out(self.record, self.rows, active, copies)
         self.space.sweep(active, self.record, copies)
 
-        # The `sources` are the rows that moved. The inactive rows have yet to feel that.
+        # The `sources` are the rows that moved. The others have yet to feel that.
         sources = np.empty_like(active)
         change = np.empty((len(active), 4))
         count = check_in(self.record, self.rows, active, copies, sources, change)

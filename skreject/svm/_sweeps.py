@@ -117,8 +117,8 @@ def step(p: Any, r: Any, k: float, dh: float, dg: float) -> tuple[float, float]:
 
     if not (concave and new_a >= 0 and new_b >= 0 and new_a + new_b <= s):
         # The best point is then on an edge that the summit lies beyond, or on any edge
-        # if there is no summit. An edge runs from (0, start) along (ea, eb), for a length
-        # of s. The last entry says how far the summit is beyond it.
+        # if there is no summit. An edge runs from (0, start) along (ea, eb), for a
+        # length of s. The last entry says how far the summit is beyond it.
         edges = (
             (1.0, 0.0, 0.0, -new_b),
             (0.0, 1.0, 0.0, -new_a),

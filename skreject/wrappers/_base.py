@@ -237,10 +237,16 @@ class Wrapper(MetaEstimatorMixin, Rejector):
             This estimator.
         """
         super().set_params(**params)
-        for name, value in params.items():
-            if name.endswith("__oracle"):
-                for buyer in buyers_in(vars(self).get("estimator_")):
-                    buyer.oracle = value
+        oracles = [value for name, value in params.items() if name.endswith("__oracle")]
+        fitted = buyers_in(vars(self).get("estimator_")) if oracles else []
+        if fitted and len(buyers_in(self.estimator)) > 1:
+            warn(
+                "This wrapper holds several learners, so a new oracle takes effect "
+                "only in the next fit. Set it on the fitted learner, inside estimator_."
+            )
+        else:
+            for buyer in fitted:
+                buyer.oracle = oracles[-1]
         return self
 
     # Deciding.

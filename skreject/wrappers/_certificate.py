@@ -123,8 +123,8 @@ def confirm(certificate: Certificate, accepted: NDArray, tested: NDArray) -> Non
     if faults:
         raise RuntimeError(
             f"Nothing was certified, since the certificate failed its own check: "
-            f"{'; '.join(faults[:_MOST_NAMED])}. If `by` gives a row the same subgroup "
-            "in every batch, this is a bug in skreject. Please report it."
+            f"{'; '.join(faults[:_MOST_NAMED])}. This is a bug in skreject. Please "
+            "report it."
         )
 
 

@@ -24,6 +24,7 @@ from skreject._core.subgroups import (
     Subgroups,
     check_by,
     find_subgroups,
+    read_subgroups,
     settle_by,
 )
 from skreject._core.tables import count_rows
@@ -43,7 +44,12 @@ from skreject.wrappers._certificate import (
     write_certificate,
 )
 from skreject.wrappers._rater import Rater
-from skreject.wrappers._scale import find_limits, find_off_scale
+from skreject.wrappers._scale import (
+    find_limits,
+    find_off_scale,
+    find_rounded_to_one,
+    needs_double_precision,
+)
 
 _NO_FOLDS = "The guarantee needs one hold-out, so folds cannot be used."
 
@@ -384,6 +390,8 @@ class RiskThresholdWrapper(Wrapper):
         rating.subgroup = subgroups.codes[rows]
         self._by = settle_by(self.by, own_X)
         self.subgroups_ = None if self._by is None else subgroups.names
+        if callable(self._by):
+            self._require_stable_subgroups(own_X, rating)
         self._output_limits = find_limits(self.estimator_, X, rating.is_rated)
 
         # Test the candidates, and keep the gate that passed.
@@ -402,6 +410,7 @@ class RiskThresholdWrapper(Wrapper):
         if not policy.by_class:
             gate = gate.of_any_class()
         self._gate = gate
+        self._needs_double = needs_double_precision(gate, rating)
 
         # Count what `predict` will do to these rows, and confirm that it was tested.
         accepted = self._apply_gate(rating, own_X).accepted
@@ -424,6 +433,16 @@ class RiskThresholdWrapper(Wrapper):
         elif strays and names_strays:
             warn(strays.strip())
 
+    def _require_stable_subgroups(self, X: Any, rating: Rating) -> None:
+        """Refuse a `by` that sorts these rows otherwise than it did among all rows."""
+        alone = read_subgroups(self._by, X).among(self.subgroups_ or [])
+        if n_moved := np.count_nonzero(alone != rating.subgroup):
+            raise ValueError(
+                f"by puts {n_moved} rows in another subgroup when it sees them in "
+                "another batch, so no bound would hold for new rows. It must judge "
+                "each row by itself: compare with a fixed number, not a median of X."
+            )
+
     def _warn_of_failures(
         self, bounds: list[Bound], wrong: NDArray, cause: str
     ) -> None:
@@ -439,13 +458,15 @@ class RiskThresholdWrapper(Wrapper):
         )
 
     def _rate(self, rater: Rater, X: Any, *, quick: bool) -> Rating:
-        """Also veto a `PrecomputedClassifier`'s outputs on an uncertified scale."""
+        """Also veto outputs whose scale or precision the certificate does not cover."""
         rating = rater.rate(X)
-        if not self._output_limits:
+        if not (self._output_limits or self._needs_double):
             return rating
         is_off = find_off_scale(
             self.estimator_, X, rating.is_rated, self._output_limits
         )
+        if self._needs_double:
+            is_off |= find_rounded_to_one(rating)
         confidence = np.where(is_off, -np.inf, rating.confidence)
         return replace(rating, confidence=confidence, vetoed=is_off | ~rating.is_rated)
 

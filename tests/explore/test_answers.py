@@ -252,3 +252,36 @@ def test_the_total_follows_edits_by_other_programs(path):
         )
         db.execute("INSERT OR IGNORE INTO fees VALUES ('\"draw\"', '1', 0.1)")
     assert store.spent == pytest.approx(0.3 + 2 + 2 / 3 + 0.1, rel=1e-15)
+
+
+def test_a_nameless_answer_that_lacks_an_id_is_stored_too(path):
+    store = CachedOracle(
+        lambda _, ids: pd.Series({k: k / 8 for k in ids if k != 7}), path
+    )
+    with pytest.raises(PurchaseError, match=r"ids 7\. The other results are stored"):
+        store("tsh", np.random.default_rng(0).permutation(100))
+    assert (store.spent, store("tsh", [8])) == (99, 1)
+
+
+def test_a_table_with_further_ids_is_read_for_those_that_were_ordered(path):
+    store = CachedOracle(lambda name, _: TABLE.set_index("id")[name], path)
+    assert_array_equal(store("fair", [9, 4])[:, 0], TABLE.fair[[9, 4]])
+    assert store.spent == 2
+
+
+def test_a_counter_under_another_name_than_the_ids_is_reported():
+    def lab(name, ids):
+        return pd.Series(TABLE[name][ids].to_numpy()).rename_axis("row")
+
+    model = buyer(lab, candidates=["strong"], prices=None, budget_ratio=1)
+    with pytest.warns(UserWarning, match=r"read by id.* set_index\('id'\)"):
+        model.set_params(strategy="uniform", error_cost=None).fit(VISITS, y)
+
+
+def test_grades_stay_text_and_values_that_are_no_numbers_are_reported(path):
+    store = CachedOracle(lambda _, ids: np.array(["0", "1", "2", "3+"])[ids % 4], path)
+    assert store("protein", np.arange(8))[:4, 0].tolist() == ["0", "1", "2", "3+"]
+    capped = TABLE.strong.round(2).astype(str).mask(TABLE.strong > 2, ">2")
+    model = buyer(Lab(TABLE.assign(strong=capped)), on_missing="pass")
+    with pytest.warns(UserWarning, match="such as '>2' count as failed"):
+        model.fit(VISITS, y)

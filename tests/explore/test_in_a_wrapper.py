@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.ensemble import VotingClassifier
 
 from skreject import (
     CachedOracle,
@@ -88,3 +89,14 @@ def test_without_its_oracle_it_is_served_in_two_steps(wrapper):
     request = VISITS.assign(**{test: TABLE[test].where(needed == test)})
     assert_same_decision(decide(model, request), expected)
     assert not lab.sold
+
+
+def test_one_learners_oracle_is_not_given_to_another():
+    labs = Lab(), Lab()
+    voters = [(f"l{k}", buyer(lab, reject_label=None)) for k, lab in enumerate(labs)]
+    model = CoverageThresholdWrapper(
+        VotingClassifier(voters), confidence=lambda _, X: X.seen.abs().to_numpy()
+    ).fit(VISITS, y)
+    with pytest.warns(UserWarning, match="several learners"):
+        model.set_params(estimator__l0__oracle=Lab())
+    assert model.estimator_.estimators_[1].oracle is labs[1]

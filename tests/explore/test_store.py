@@ -208,7 +208,6 @@ def test_values_that_the_disk_has_no_room_for_are_not_lost(path, monkeypatch):
         ([101, 102, 103], pd.RangeIndex(3), [1, 2, 3]),
         ([2, 0, 1], pd.RangeIndex(3, name="id"), [3, 1, 2]),
         ([101, 102, 103], pd.RangeIndex(3, name="id"), None),
-        ([2, 0, 1], np.arange(3), [3, 1, 2]),
         ([101, 102, 103], [101, 101, 103], None),
         ([101, 102, 103], [101, 102, 104], None),
         ([101, 102, 103], ["103", "102", "101"], [3, 2, 1]),
@@ -225,10 +224,14 @@ def test_an_answers_index_is_never_ignored(path, ids, index, expected):
         assert oracle("a", ids)[:, 0].tolist() == expected
 
 
-def test_a_nameless_index_that_could_be_the_ids_is_read_by_position(path):
-    oracle = CachedOracle(lambda *_: pd.Series([1, 2, 3]), path)
-    with pytest.warns(UserWarning, match="read by position.* give the index a name"):
-        assert oracle("a", [2, 0, 1])[:, 0].tolist() == [1, 2, 3]
+@pytest.mark.parametrize(
+    ("index", "reading", "expected"),
+    [(pd.RangeIndex(3), "position", [1, 2, 3]), (np.arange(3), "id", [3, 1, 2])],
+)
+def test_a_nameless_index_that_could_be_either_warns(path, index, reading, expected):
+    oracle = CachedOracle(lambda *_: pd.Series([1, 2, 3], index=index), path)
+    with pytest.warns(UserWarning, match=f"read by {reading}.* give the index a name"):
+        assert oracle("a", [2, 0, 1])[:, 0].tolist() == expected
 
 
 def test_nor_is_one_with_gaps_taken_for_the_ids(path):

@@ -250,3 +250,8 @@ assert threadpool_info() == before
 @pytest.mark.skipif(sys.platform != "linux", reason="Forking is safe only on Linux.")
 def test_it_predicts_after_a_fork_and_from_threads():
     run_python(FORK, env={"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"})
+
+
+def test_copies_in_a_small_table_count_once_too():
+    X, new = np.split(np.random.default_rng(0).normal(size=(1000, 3)), [40])
+    assert (NoveltyDetector().fit(np.tile(X, (5, 1))).predict(new) == -1).mean() < 0.1

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from scipy.stats import binom
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
@@ -209,3 +209,31 @@ def test_outputs_on_another_scale_are_rejected(kind):
         decision = decide(model, factor * X[2000:])
     assert (decision.reason == "veto").mean() > 0.99
     assert not decision.accepted[decision.reason == "veto"].any()
+
+
+def test_so_are_probabilities_where_their_logs_were_certified():
+    X, y = stated(3000, 10**6, seed=1)
+    logs = np.column_stack([X[:, 0], np.log(X[:, 1]), X[:, 2]])
+    model = RiskThresholdWrapper(STATED, max_risk=0.3, random_state=0).fit(logs, y)
+    with pytest.warns(UserWarning, match="far larger"):
+        assert decide(model, X).accepted.mean() < 0.01 < model.coverage_
+
+
+def test_and_probabilities_that_single_precision_has_rounded_to_one():
+    rng = np.random.default_rng(0)
+    y, sure = rng.integers(2, size=8000), rng.random(8000)
+    answer = y ^ (rng.random(8000) < 0.42 - 0.3 * sure)
+    proba = expit((2 * answer - 1) * 30 * sure)
+    model = RiskThresholdWrapper(PrecomputedClassifier(), random_state=0, **MISSES)
+    model.set_params(max_miss={0: 0.05}).fit(proba, y)
+    with pytest.warns(UserWarning, match="confidence of 1 in single precision"):
+        said = model.predict(proba.astype(np.float32))
+    assert (said[y == 0] == 1).mean() <= (model.predict(proba)[y == 0] == 1).mean()
+
+
+def test_subgroups_that_depend_on_the_batch_are_refused():
+    model = RiskThresholdWrapper(
+        GaussianNB(), by=lambda X: X[:, 2] > np.median(X[:, 2]), random_state=0
+    )
+    with pytest.raises(ValueError, match="another subgroup when it sees them"):
+        model.fit(*overlapping(2000))
