@@ -159,9 +159,11 @@ class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
                 "would read as an answer. Refit with another value, or with 'auto'."
             )
         verdict = self._decide(X, quick=True)
-        # Arithmetic, since np.where is slow on a mask that it cannot predict.
-        last = len(self.classes_)
-        return self._outputs.take(last + (verdict.code - last) * verdict.accepted)
+        # The marker is the last output, so counted from the end a rejection is 0. That
+        # allows a product, where np.where is slow on a mask that it cannot predict.
+        from_the_end = len(self.classes_) - verdict.code
+        from_the_end *= verdict.accepted
+        return self._outputs[::-1].take(from_the_end)
 
     def score_samples(self, X: Any) -> NDArray:
         """Return each row's confidence. Higher is more willing to answer.

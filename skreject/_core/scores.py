@@ -14,8 +14,8 @@ OVERSHOOT = 1e-3
 
 def _as_floats(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
     scores = np.asarray(values)
-    if scores.dtype != np.float32:
-        scores = scores.astype(np.float64, copy=False)
+    if scores.dtype.char not in "fd":
+        scores = scores.astype(np.float64)
     if scores.shape != shape:
         raise ValueError(f"{source} returned shape {scores.shape}, expected {shape}.")
     return scores
@@ -48,7 +48,9 @@ def probabilities(classifier: Any, X: Any) -> NDArray:
     proba = classifier.predict_proba(X)
     source = "The classifier's predict_proba"
     proba = _as_floats(proba, (len(proba), len(classifier.classes_)), source)
-    if proba.min(initial=0) >= 0 and proba.max(initial=0) <= 1:
+    # For one row, argmin is much quicker to call than min. It finds a NaN too.
+    cells = proba.ravel(order="K")
+    if not cells.size or (cells[cells.argmin()] >= 0 and cells[cells.argmax()] <= 1):
         return proba
     if not are_probabilities(proba):
         as_scores(proba, proba.shape, source)  # It names the rows that are NaN.

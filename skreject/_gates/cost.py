@@ -31,10 +31,11 @@ def least_loss(
         is_best = loss <= (least * (1 + _LOSS_ROUNDING * slack))[:, None]
         return Rating(is_best.argmax(axis=1), 1 - least, least, proba)
     if proba.shape[1] == 2:  # NumPy reduces along a short last axis slowly.
-        best = np.maximum(*proba.T)
-        code = (proba[:, 0] < best - slack).astype(np.intp)
+        first = proba[:, 0]
+        best = np.maximum(first, proba[:, 1])
+        code = (first < best - slack).astype(np.intp)
     else:
-        best = proba.max(axis=1)
+        best = np.maximum.reduce(proba, axis=1)
         code = (proba >= (best - slack)[:, None]).argmax(axis=1)
     doubt = others(proba, code, 0).sum(axis=1) if with_doubt else None
     return Rating(code, best, doubt, proba)

@@ -26,7 +26,7 @@ _LEAST_DOUBT = float(np.finfo(float).tiny)
 
 def rounding_error(values: NDArray) -> float:
     """Return how far apart, relatively, two computations of one score may fall."""
-    return _SINGLE_ROUNDING if values.dtype == np.float32 else _DOUBLE_ROUNDING
+    return _SINGLE_ROUNDING if values.dtype.char == "f" else _DOUBLE_ROUNDING
 
 
 def tie_tolerance(confidence: NDArray) -> float:

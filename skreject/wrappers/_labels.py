@@ -57,6 +57,8 @@ def _ask_about_close_calls(
     if safe_leads is None:
         return predict(np.ones(len(scores), dtype=bool))
     code = scores.argmax(axis=1)
+    if not safe_leads.any():
+        return code
     is_close = lead(scores, code) < safe_leads[code]
     if is_close.any():
         code[is_close] = predict(is_close)

@@ -141,15 +141,15 @@ class Rater:
         return rater
 
     def _rate(self, X: Any, vetoed: NDArray | None, labeller: Labeller) -> Rating:
-        def rate_all(X: Any) -> Rating:
-            return rate(self.classifier, self._inputs(X), self.confidence, labeller)
-
         if vetoed is None or self.shares is None:
-            return rate_all(X)
+            return self._rate_all(labeller, X)
         rating = Rating(np.zeros(0, dtype=np.intp), np.zeros(0))
         if not vetoed.all():
-            rating = on_rows(rate_all, X, ~vetoed)
+            rating = on_rows(partial(self._rate_all, labeller), X, ~vetoed)
         return rating.among_vetoed(vetoed, code=int(self.shares.argmax()))
+
+    def _rate_all(self, labeller: Labeller, X: Any) -> Rating:
+        return rate(self.classifier, self._inputs(X), self.confidence, labeller)
 
     def forward(self, method: str, X: Any, filler: Any) -> NDArray:
         """Call a method of the classifier. A vetoed row gets the filler."""

@@ -430,6 +430,13 @@ class RiskThresholdWrapper(Wrapper):
         strays = describe_strays(y, self.classes_)
         if not all(self.certificate_.certified):
             self._warn_of_failures(tested.bounds, rating.wrong, strays)
+        elif not accepted.any():
+            warn(
+                "No threshold that answers any certifying row keeps the bounds, so "
+                f"next to every row will be rejected. {strays}Even the surest answers "
+                "are wrong too often, as a full tree's are. Improve the classifier or "
+                "its confidence, or relax the bounds."
+            )
         elif strays and names_strays:
             warn(strays.strip())
 

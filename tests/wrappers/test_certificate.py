@@ -237,3 +237,10 @@ def test_subgroups_that_depend_on_the_batch_are_refused():
     )
     with pytest.raises(ValueError, match="another subgroup when it sees them"):
         model.fit(*overlapping(2000))
+
+
+def test_bounds_that_are_kept_by_answering_nothing_warn():
+    tree = DecisionTreeClassifier(random_state=0)
+    model = RiskThresholdWrapper(tree, max_risk=None, max_miss={0: 0.02, 1: 0.02})
+    with pytest.warns(UserWarning, match="next to every row will be rejected"):
+        assert model.fit(*overlapping(2000)).coverage_ == 0
