@@ -64,9 +64,8 @@ def test_a_stage_that_agrees_with_its_cascade_needs_no_warning():
         ),
         ({"selection": "train"}, "only ranks the candidates"),
         ({"strategy": "uniform"}, "strategy has no effect"),
-        ({"accept_accuracy": 0.8}, "accept_accuracy has no effect"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_the_settings_of_a_learner(params, message):
     with pytest.warns(UserWarning, match=message):

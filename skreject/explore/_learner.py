@@ -29,7 +29,6 @@ from skreject.explore._layout import Layout, check_table, read_layout
 from skreject.explore._route import Route
 from skreject.explore._search import Search
 from skreject.explore._setup import (
-    DEFAULT_ACCURACY,
     choose_goal,
     choose_layers,
     plan_budget,
@@ -226,7 +225,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         strategy: str = "median_elimination",
         selection: str = "cv",
         max_layers: int = 2,
-        accept_accuracy: float | None = DEFAULT_ACCURACY,
+        accept_accuracy: float | None = 0.95,
         cost: float = 0.3,
         error_cost: float | None = None,
         cost_matrix: ArrayLike | None = None,

@@ -16,20 +16,12 @@ from skreject.explore._search import LayerMaker, Search
 from skreject.explore._trial import Evaluator
 from skreject.explore._values import as_money
 
-#: The default of `accept_accuracy`, at which one answer in twenty may be wrong.
-DEFAULT_ACCURACY = 0.95
-
 
 def choose_goal(
     estimator: Any, accuracy: float | None, error_cost: float | None
 ) -> Goal:
     """Return the goal that these parameters ask for."""
     if error_cost is not None:
-        if accuracy not in (None, DEFAULT_ACCURACY):
-            warn(
-                "With error_cost, accept_accuracy has no effect, since the total sets "
-                "the gates. Leave it unset."
-            )
         return ByTotal(error_cost)
     if isinstance(estimator, str):
         return ByLikelihood(accuracy)

@@ -68,6 +68,9 @@ def _search(points: NDArray, rows: NDArray, count: int) -> NDArray:
     BLAS threads for the whole process.
     """
     half_norms = np.einsum("ij,ij->i", rows, rows) / 2
+    # Of rows that are equally near, the first must win in every batch. So each gets a
+    # handicap that is well above the product's rounding, and far below any real gap.
+    half_norms += np.arange(len(rows)) * 1e-12 * (1 + np.median(half_norms))
     places = np.empty((len(points), count), dtype=np.intp)
     for batch in gen_batches(len(points), max(_PAIRS // len(rows), 1)):
         # This falls as the distance rises, and differs from it by a term of the point.

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.ensemble import VotingClassifier
+from sklearn.naive_bayes import GaussianNB
 
 from skreject import (
     CachedOracle,
     CoverageThresholdWrapper,
+    ExploratoryLearner,
     LearnedConfidence,
     NoveltyDetector,
     RejectOptionClassifier,
@@ -21,11 +23,9 @@ from tests.explore.lab import Lab as LoggingLab
 from tests.explore.lab import buyer as logged_buyer
 from tests.explore.lab import y as logged_y
 from tests.explore.test_laboratory import (
-    IMPUTING,
     TABLE,
     VISITS,
     Lab,
-    buyer,
     fill_orders,
     y,
 )
@@ -38,15 +38,20 @@ WRAPPERS = [
     CoverageThresholdWrapper(None),
     CoverageThresholdWrapper(None, cv=2),
     RiskThresholdWrapper(None, max_risk=0.3),
-    RejectOptionClassifier(None, confidence=LearnedConfidence(IMPUTING, cv=2)),
+    RejectOptionClassifier(None, confidence=LearnedConfidence(GaussianNB(), cv=2)),
 ]
+
+
+def buyer(oracle, **params):
+    layer = RejectOptionClassifier(GaussianNB(), cost=0.3)
+    settings = {"candidates": ["strong"], "selection": "train", "accept_accuracy": 0.9}
+    return ExploratoryLearner(layer, oracle=oracle, id_column="id", **settings | params)
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS, ids=name)
 def test_without_a_seed_it_finishes_with_a_lab_that_answers_later(wrapper, tmp_path):
     store = CachedOracle(None, tmp_path / "lab.db")
-    learner = buyer(store, candidates=["strong"], prices=None, budget=60)
-    model = clone(wrapper).set_params(estimator=learner.set_params(random_state=None))
+    model = clone(wrapper).set_params(estimator=buyer(store, budget=60))
     _, sheets = fill_orders(store, Lab(), lambda: model.fit(VISITS, y))
     assert len(sheets) < 10
 
@@ -61,7 +66,7 @@ def test_a_seed_that_moves_on_is_refused_before_any_order(tmp_path):
 @pytest.mark.parametrize("wrapper", WRAPPERS, ids=name)
 def test_no_cell_is_bought_twice_in_one_fit(wrapper):
     lab = Lab()
-    learner = buyer(lab, budget=1000)
+    learner = buyer(lab, budget=300)
     model = clone(wrapper).set_params(estimator=learner).fit(VISITS, y)
     assert 0 < len(lab.sold) == len(set(lab.sold))
     assert model.estimator is learner

@@ -255,3 +255,10 @@ def test_it_predicts_after_a_fork_and_from_threads():
 def test_copies_in_a_small_table_count_once_too():
     X, new = np.split(np.random.default_rng(0).normal(size=(1000, 3)), [40])
     assert (NoveltyDetector().fit(np.tile(X, (5, 1))).predict(new) == -1).mean() < 0.1
+
+
+def test_nor_does_a_row_whose_neighbours_are_tied_depend_on_its_batch():
+    X = np.random.default_rng(0).integers(6, size=(150, 3))
+    model = NoveltyDetector().fit(X[:90])
+    alone = [model.score_samples(row[None])[0] for row in X]
+    assert_array_equal(alone, model.score_samples(X))
