@@ -49,7 +49,9 @@ MAPIE_SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def mapie_threshold(model: Any, X: NDArray, y: NDArray, **settings: Any) -> float:
+def mapie_threshold(
+    model: Any, X: NDArray, y: NDArray, risk: float = RISK, **settings: Any
+) -> float:
     """Return the valid threshold that abstains least."""
     error_among_answers = BinaryRisk(
         risk_occurrence=lambda true, said: said != true,
@@ -59,7 +61,7 @@ def mapie_threshold(model: Any, X: NDArray, y: NDArray, **settings: Any) -> floa
     controller = MultiClassificationLTTController(
         lambda proba: proba,
         risks=[error_among_answers],
-        target_level=[RISK],
+        target_level=[risk],
         confidence_level=LEVEL,
         best_predict_param_choice=abstention_rate,
         classes=model.classes_,

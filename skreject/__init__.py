@@ -11,9 +11,11 @@ from skreject.novelty import NoveltyDetector
 from skreject.svm import DoubleHingeSVM, KernelRejectionSVM, KernelRejectionSVMCV
 from skreject.wrappers import (
     CoverageThresholdWrapper,
+    LabelPlan,
     LearnedConfidence,
     RejectOptionClassifier,
     RiskThresholdWrapper,
+    plan_labels,
 )
 
 __version__ = "0.3.0.dev0"
@@ -28,6 +30,7 @@ __all__ = [
     "HiddenClassClassifier",
     "KernelRejectionSVM",
     "KernelRejectionSVMCV",
+    "LabelPlan",
     "LearnedConfidence",
     "NoveltyDetector",
     "PrecomputedClassifier",
@@ -38,6 +41,7 @@ __all__ = [
     "datasets",
     "decide",
     "metrics",
+    "plan_labels",
     "plot",
     "unwrap",
 ]

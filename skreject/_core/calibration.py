@@ -28,6 +28,7 @@ from skreject._core.inputs import listing, require_two_classes
 from skreject._core.logit_map import choose_map
 from skreject._core.loss import encode
 from skreject._core.params import is_integer
+from skreject._core.precomputed import score_as_margins, scores_answers
 from skreject._core.scores import are_probabilities, as_scores, margins, probabilities
 from skreject._core.splits import (
     Split,
@@ -88,6 +89,11 @@ class CalibratedClassifier(CalibratedClassifierCV):
         check_is_fitted(self)
         pairs = self.calibrated_classifiers_
         return np.asarray(sum(pair.predict_proba(X) for pair in pairs) / len(pairs))
+
+    def predict(self, X: Any) -> NDArray:
+        """Return the likeliest class. A scored answer stays True, however unlikely."""
+        labels = np.asarray(super().predict(X))
+        return np.ones_like(labels) if scores_answers(self.estimator) else labels
 
 
 class Calibration(NamedTuple):
@@ -188,7 +194,8 @@ def _hold_out(method: str, classifier: Any, X: Any) -> _HeldOut:
     model, X = past_plain_pipelines(classifier, X)
     outputs = _outputs(model, X)
     own = outputs if _reads_probabilities(model) else None
-    if own is None and method == "auto" and hasattr(model, "predict_proba"):
+    has_own = hasattr(model, "predict_proba") and not scores_answers(model)
+    if own is None and method == "auto" and has_own:
         own = probabilities(model, X)
     return _HeldOut(classifier, outputs, own)
 
@@ -206,7 +213,8 @@ def _fit_auto(
     """
     classes = np.asarray(classifier.classes_)
     y = data.y[rows]
-    require_two_classes(np.unique(y), "The held-out part of y")
+    if not scores_answers(classifier):
+        require_two_classes(np.unique(y), "The held-out part of y")
 
     def stack(field: str, cap: float) -> NDArray:
         wide = [
@@ -265,6 +273,8 @@ def _codes(y: NDArray, classes: NDArray) -> NDArray:
 
 def _reads_probabilities(classifier: Any) -> bool:
     """Two classes' margin says all that their probabilities do, and saturates less."""
+    if scores_answers(classifier):
+        return False
     binary = len(classifier.classes_) == 2 and hasattr(classifier, "decision_function")
     return hasattr(classifier, "predict_proba") and not binary
 
@@ -273,6 +283,8 @@ def _outputs(classifier: Any, X: Any) -> NDArray:
     """Return a column for each class: probabilities, or else margins."""
     if _reads_probabilities(classifier):
         return probabilities(classifier, X).astype(np.float64, copy=False)
+    if scores_answers(classifier):
+        return score_as_margins(classifier, X)
     final = final_estimator(classifier)
     if not hasattr(classifier, "decision_function"):
         raise ValueError(

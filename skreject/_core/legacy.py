@@ -7,13 +7,19 @@ module and name, and an attribute that is added later gets a line in a table her
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 #: By class, the attributes that old objects lack, with values that keep their answers.
 #: These are the ones that `__init__` sets.
 _ADDED: dict[str, dict[str, Any]] = {
     "Wrapper": {"veto": None},
     "CoverageThresholdWrapper": {"by": None},
-    "RiskThresholdWrapper": {"max_miss": None, "by": None},
+    "RiskThresholdWrapper": {
+        "max_miss": None,
+        "max_wrong": None,
+        "by": None,
+        "same_threshold": False,
+    },
     "ExploratoryLearner": {
         "fees": None,
         "error_cost": None,
@@ -35,8 +41,6 @@ _ADDED_BY_FIT: dict[str, dict[str, Any]] = {
         "_by": None,
         "subgroups_": None,
         "certificate_": None,
-        "_part_candidates": (),
-        "_ceiling": np.inf,  # The candidates of version 0.1 are not stretched.
         "_skips_unlabelled": False,
         "_output_limits": (),
         "_needs_double": False,
@@ -68,11 +72,14 @@ def _upgraded(kind: type, state: dict[str, Any]) -> dict[str, Any]:
         added |= _ADDED.get(name, {})
         if is_fitted:
             added |= _ADDED_BY_FIT.get(name, {})
+    if (certificate := state.get("certificate_")) is not None:
+        for column in "date", "versions", "digest":
+            certificate.setdefault(column, [None] * len(certificate["bound"]))
     return added | _derived(names, state) | state
 
 
 def _derived(names: list[str], state: dict[str, Any]) -> dict[str, Any]:
-    """Return the attributes that follow from what version 0.1 kept in their place."""
+    """Return the attributes that follow from what old versions kept in their place."""
     if "RejectOptionClassifier" in names and "classes_" in state:
         return {"calibration_": state["calibration"]}
     if "CoverageThresholdWrapper" in names and "_tolerance" in state:
@@ -80,6 +87,25 @@ def _derived(names: list[str], state: dict[str, Any]) -> dict[str, Any]:
             "_gate_fields": {"tolerance": state["_tolerance"]},
             "_tosses_fresh_coins": state["_hash_precision"] is None,
         }
+    if "RiskThresholdWrapper" in names and "_candidates" in state:
+        # The candidates of version 0.1 are not stretched.
+        ceiling = state.get("_ceiling", np.inf)
+        return {"_tuning": _as_tuning_rows(state["_candidates"], ceiling)}
     if "Decision" in names and "reason" not in state:
         return {"reason": np.where(state["accepted"], "", "uncertain")}
     return {}
+
+
+def _as_tuning_rows(candidates: NDArray, ceiling: float) -> dict[str, Any]:
+    """An old model kept only quantiles of its tuning rows. Each stands for a row."""
+    score = candidates[np.isfinite(candidates)]
+    unknown = np.full(len(score), -1)
+    columns = {
+        "score": score,
+        "doubt": np.full(len(score), np.nan),
+        "code": unknown,
+        "truth": unknown,
+        "is_labelled": np.zeros(len(score), dtype=bool),
+        "subgroup": np.zeros(len(score), dtype=np.intp),
+    }
+    return {"columns": columns, "names": [None], "ceiling": ceiling}

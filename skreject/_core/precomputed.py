@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skreject._core import inputs, params, tables
 from skreject._core import outputs as stored
+from skreject._core.decision import descend, final_estimator
 from skreject._core.diagnosis import Separation, warn_of_a_bad_ranking
 from skreject._core.headers import find_classes, names_only_first
 from skreject._core.inputs import listing
@@ -19,6 +20,9 @@ from skreject._core.warn import warn
 
 # A column that falls on its own class's rows by so many standard errors is misplaced.
 _CONTRARY = 4.0
+_NO_SUCH_ANSWER = "The first column is the answer. List it in classes, or veto the row."
+# The kinds whose X states the confidence in an answer.
+_STATED = "label", "score"
 
 
 def _check_classes(name: str, classes: Any) -> None:
@@ -36,14 +40,20 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    kind : {"proba", "logits", "label"}, default="proba"
+    kind : {"proba", "logits", "label", "score"}, default="proba"
         "proba" and "logits" are a column for each class, or one column for the
         second of two classes. Log-probabilities are logits. "label" is two columns:
         the model's answer, and its confidence in that. Chow's rule, calibration and
         `predict_proba` need that confidence to be between 0 and 1.
+
+        "score" is for answers that have no classes, such as generated text. It is one
+        column, a confidence on any scale, and y says whether each answer was right.
+        The label is always True, so an accepted row is an answer to use. A wrapper's
+        ``calibration="auto"`` turns any such score into a probability.
     classes : array-like of shape (n_classes,), default=None
         The classes, in the order of the columns. By default the sorted labels of y,
-        or their order in the headers if those name them, as "p_spam" does.
+        or their order in the headers if those name them, as "p_spam" does. With "score"
+        they are False and True.
     columns : str, int or list of them, default=None
         The names or positions of the outputs, so that X can carry more. By default,
         all of X.
@@ -72,7 +82,7 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
     """
 
     _parameter_rules: ClassVar[dict[str, params.Rule]] = {
-        "kind": params.rule(params.check_option, ("proba", "logits", "label")),
+        "kind": params.rule(params.check_option, ("proba", "logits", "label", "score")),
         "classes": params.optional(_check_classes),
         "columns": params.optional(inputs.check_selection, "None, "),
     }
@@ -97,7 +107,7 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         X : array-like of shape (n_samples, n_features) or (n_samples,)
             The outputs, among any other columns.
         y : array-like of shape (n_samples,), default=None
-            The true labels. Optional if `classes` is given.
+            The true labels. Optional if `classes` is given, and for "score".
 
         Returns
         -------
@@ -111,6 +121,8 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         self._positions = list(range(X.shape[1]))
         if self.columns is not None:
             self._positions = inputs.find_columns("columns", self.columns, X)
+        if self._kind == "score":
+            return self._fit_score(X, y)
         if y is None and self.classes is None:
             raise ValueError(
                 "PrecomputedClassifier requires y to be passed, but the target y is "
@@ -133,6 +145,26 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
             warn("These logits look like probabilities. If they are, set kind='proba'.")
         if labels is not None:
             self._check_columns(proba, labels)
+        return self
+
+    def _fit_score(self, X: Any, y: ArrayLike | None) -> Self:
+        self.classes_ = np.array([False, True])
+        if self.classes is not None and list(tables.as_array(self.classes)) != [0, 1]:
+            hint = "y says whether each answer was right, as True or False."
+            raise params.refuse("classes", "None with kind='score'", self.classes, hint)
+        if len(self._positions) != 1:
+            raise ValueError(
+                "kind='score' needs one column, the confidence, got "
+                f"{len(self._positions)}. Pick it with columns."
+            )
+        _, score = self._read_answers(X)
+        self._centre = float(np.median(score))
+        deviations = np.abs(score - self._centre)
+        self._spread = float(np.median(deviations) or deviations.max() or 1.0)
+        if y is not None:
+            was_right = inputs.check_target(y, len(score))
+            require_right_or_wrong(was_right)
+            warn_of_a_bad_ranking(score, ~was_right.astype(bool))
         return self
 
     def _order_classes(self, y: NDArray | None, names: list[Any]) -> NDArray:
@@ -232,9 +264,11 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         return np.column_stack([stored.as_floats(each) for each in self._outputs(X)])
 
     def _read_answers(self, X: Any) -> tuple[NDArray, NDArray]:
-        answers, confidence = self._outputs(X)
-        way_out = "The first column is the answer. List it in classes, or veto the row."
-        code = encode(answers, self.classes_, way_out)
+        *answers, confidence = self._outputs(X)
+        if self._kind == "score":
+            code = np.ones(len(confidence), dtype=np.intp)
+        else:
+            code = encode(answers[0], self.classes_, _NO_SUCH_ANSWER)
         confidence = stored.as_floats(confidence)
         stored.require(np.isfinite(confidence), "The confidence is missing or infinite")
         return code, confidence
@@ -242,7 +276,7 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> NDArray:
         """Return the outputs as probabilities.
 
-        With ``kind="label"`` the answer gets its confidence, and the other classes
+        With "label" or "score" the answer gets its confidence, and the other classes
         share the rest evenly. A confidence too low to keep the answer on top is raised.
 
         Parameters
@@ -256,7 +290,7 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
             A column for each of `classes_`.
         """
         check_is_fitted(self)
-        if self._kind == "label":
+        if self._kind in _STATED:
             return stored.from_answers(*self._read_answers(X), len(self.classes_))
         outputs = self._numbers(X)
         stored.require(~np.isnan(outputs).any(axis=1), "An output is missing")
@@ -279,7 +313,7 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
             A class for each row.
         """
         check_is_fitted(self)
-        if self._kind == "label":
+        if self._kind in _STATED:
             return self.classes_[self._read_answers(X)[0]]
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
@@ -288,18 +322,49 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         # The columns that it does not read may hold anything.
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         tags.input_tags.string = tags.classifier_tags.poor_score = True
-        tags.target_tags.required = self.classes is None
+        tags.target_tags.required = self.classes is None and self.kind != "score"
         return tags
 
 
 def states_confidence(classifier: Any) -> bool:
-    """Tell whether this is a stand-in whose X holds an answer and its confidence."""
-    return isinstance(classifier, PrecomputedClassifier) and classifier.kind == "label"
+    """Tell whether this is a stand-in whose X holds the confidence in an answer."""
+    return isinstance(classifier, PrecomputedClassifier) and classifier.kind in _STATED
+
+
+def scores_answers(classifier: Any) -> bool:
+    """Tell whether a model ends in a stand-in of the kind "score"."""
+    final = final_estimator(classifier)
+    return isinstance(final, PrecomputedClassifier) and final.kind == "score"
+
+
+def require_right_or_wrong(y: NDArray) -> None:
+    """Require labels that say whether each answer was right."""
+    if others := [label for label in np.unique(y).tolist() if label not in (0, 1)]:
+        raise ValueError(
+            "With kind='score', y says whether each answer was right, as True or False "
+            f"(or 1 or 0), but it has {listing(others)}. Pass a comparison, such as "
+            "answer == truth."
+        )
 
 
 def stated_confidence(classifier: Any, X: Any) -> NDArray:
-    """Return the confidences in X, on any scale, for a frozen stand-in."""
-    return classifier.estimator._read_answers(X)[1]
+    """Return the confidences in X, on any scale, if the model ends in a stand-in."""
+    stand_in, X = descend(classifier, X)
+    return stand_in._read_answers(X)[1]
+
+
+def score_as_margins(classifier: Any, X: Any) -> NDArray:
+    """Return a column for False and for True, on a scale that a calibrator can fit."""
+    stand_in, X = descend(classifier, X)
+    score = stand_in._read_answers(X)[1].astype(np.float64)
+    # This rises with the score, and draws in a long tail such as that of a likelihood.
+    margin = np.arcsinh((score - stand_in._centre) / stand_in._spread)
+    return np.column_stack([-margin, margin]) / 2
+
+
+def chance_of_right(classifier: Any, X: Any) -> NDArray:
+    """Return a calibrated score's probability that the answer is right."""
+    return np.asarray(classifier.predict_proba(X))[:, 1]
 
 
 def has_open_scale(classifier: Any) -> bool:
@@ -309,7 +374,7 @@ def has_open_scale(classifier: Any) -> bool:
 
 def output_sizes(stand_in: PrecomputedClassifier, X: Any) -> NDArray:
     """Return each row's stated confidence, or the range of its finite logits."""
-    if stand_in._kind == "label":
+    if stand_in._kind in _STATED:
         return stand_in._read_answers(X)[1].astype(np.float64)
     logits = stand_in._numbers(X).astype(np.float64)
     if logits.shape[1] == 1:  # Log-odds are against a logit of 0.

@@ -16,6 +16,7 @@ from skreject._core.costs import check_costs
 from skreject._core.folds import widen
 from skreject._core.loss import answer_loss, rejection_loss
 from skreject._core.params import refuse
+from skreject._core.precomputed import scores_answers
 from skreject._core.rejector import Rejector, fit_method, tags_of
 from skreject._core.rows import counted_as
 from skreject._core.scores import probabilities
@@ -248,6 +249,12 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         inputs.require_two_classes(labels := np.unique(data.y))
         classes = labels
         for name, stage in stages.items():
+            if scores_answers(stage):
+                raise ValueError(
+                    f"The stage {name!r} has kind='score', but the stages of a cascade "
+                    "must predict the same classes. Give it a wrapper of its own, and "
+                    "pass the rows that this rejects to the next model."
+                )
             if isinstance(stage, FrozenEstimator):
                 inputs.check_columns(stage, data.X)
                 known = np.asarray(stage.classes_)

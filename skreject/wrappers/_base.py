@@ -1,5 +1,6 @@
 """A wrapper is a `Rater`, which rates each row, and a gate, which decides on it."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -73,7 +74,6 @@ class Wrapper(MetaEstimatorMixin, Rejector):
 
     # Fitting.
 
-    @fit_method
     def fit(
         self,
         X: Any,
@@ -103,10 +103,22 @@ class Wrapper(MetaEstimatorMixin, Rejector):
         self : object
             The fitted estimator.
         """
+        return self._fit(X, y, sample_weight, groups, params, self._split)
+
+    @fit_method
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        params: dict[str, Any],
+        split: Callable[[TrainingSet], tuple[NDArray | None, Any]],
+    ) -> Self:
         self._seed = seed_for(self.estimator, getattr(self, "random_state", 0))
         data = self._read(X, y, sample_weight, groups, params)
         with buying_once(self):  # It matters only if a learner inside has an oracle.
-            train, held_out = self._split(data)
+            train, held_out = split(data)
             self._fit_rater(data, train)
             self._fit_gate(data, held_out)
         return self

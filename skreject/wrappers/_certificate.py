@@ -1,5 +1,8 @@
 """The record of what a `RiskThresholdWrapper` certified."""
 
+from datetime import UTC, datetime
+from hashlib import sha256
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ from skreject._core.inputs import listing
 from skreject._core.report import write_table
 from skreject._core.tables import plain
 from skreject._core.warn import warn
+from skreject._gates.design import Counts
 from skreject._gates.gate import Rating
 from skreject._gates.policy import Bound, Certified
 
@@ -18,6 +22,13 @@ from skreject._gates.policy import Bound, Certified
 _MOST_NAMED = 8
 # Parts of delta that are added up again may exceed it by this share.
 _BUDGET_ROUNDING = 1e-9
+# The libraries that compute a certificate, with the names that they are imported by.
+_LIBRARIES = {
+    "skreject": "skreject",
+    "scikit-learn": "sklearn",
+    "numpy": "numpy",
+    "scipy": "scipy",
+}
 
 
 class Certificate(Bunch):
@@ -38,9 +49,15 @@ class Certificate(Bunch):
         if not has_subgroups:
             table = [row[1:] for row in table]
         n_titles = 2 if has_subgroups else 1
-        return (
+        text = (
             f"{write_table([table], n_titles)}\n\nThe bounds hold "
             f"together with a probability of {self['confidence_level'][0]:g}."
+        )
+        if self["date"][0] is None:  # Version 0.2 kept no record.
+            return text
+        return (
+            f"{text}\nCertified on {self['date'][0]}, with {self['versions'][0]}.\n"
+            f"Digest of the certifying rows: {self['digest'][0]}"
         )
 
     def _lines(self) -> list[Bunch]:
@@ -58,44 +75,77 @@ def write_certificate(
     tested: Certified,
     rating: Rating,
     accepted: NDArray,
+    coverages: list[float],
     subgroups: list[Any],
     classes: NDArray,
     confidence_level: float,
 ) -> Certificate:
     """Count how the certifying rows fare, of which the model answers the `accepted`."""
-    sizes = np.bincount(rating.subgroup, minlength=len(subgroups))
-    n_rated = np.bincount(rating.subgroup, rating.is_rated, len(subgroups))
+    record = _record(rating)
     lines = []
-    for bound in tested.bounds:
+    for bound, coverage in zip(tested.bounds, coverages, strict=True):
+        design = bound.design
         answered = accepted[bound.rows]
-        coverage = float(answered.mean()) if answered.size else np.nan
-        n_counted = len(answered)
-        if bound.kind == "max_risk" and answered.size:
-            n_counted = int(answered.sum())
-            # A vetoed row has no predicted class, so it counts against all alike.
-            coverage *= float(n_rated[bound.subgroup] / sizes[bound.subgroup])
+        gated = design.classes_gated(len(classes))
         line = {
             "subgroup": subgroups[bound.subgroup],
-            "bound": bound.kind,
-            "label": None if bound.code is None else plain(classes[bound.code]),
-            "level": bound.level,
+            "bound": design.kind,
+            "label": None if design.code is None else plain(classes[design.code]),
+            "level": design.level,
             "confidence_level": confidence_level,
             "certified": bound.is_certified,
-            "threshold": _lowest_threshold(bound, tested.gate.threshold),
-            "rows": n_counted,
+            "threshold": float(tested.gate.threshold[bound.subgroup, gated].min()),
+            "rows": int(answered.sum()) if design.kind == "max_risk" else len(answered),
             "errors": int((answered & rating.wrong[bound.rows]).sum()),
             "coverage": coverage,
             "rows_needed": bound.rows_needed,
         }
-        lines.append(line)
+        lines.append(line | record)
     return Certificate(**{key: [line[key] for line in lines] for key in lines[0]})
 
 
-def _lowest_threshold(bound: Bound, thresholds: NDArray) -> float:
-    """A bound on misses sets the thresholds of the other classes."""
-    if bound.kind == "max_miss":
-        return float(np.delete(thresholds[bound.subgroup], bound.code or 0).min())
-    return float(np.min(thresholds[bound.cell]))
+def find_coverages(tested: Certified, rating: Rating, accepted: NDArray) -> list[float]:
+    """Return the answered share of each bound's class and subgroup in these rows."""
+    n_subgroups, n_classes = tested.gate.threshold.shape
+    given = Counts.of(rating, n_subgroups, n_classes)
+    kept = Counts.of(rating.take(accepted), n_subgroups, n_classes)
+    coverages = []
+    for bound in tested.bounds:
+        subgroup = bound.subgroup
+        code = bound.design.code
+        if code is None:
+            coverage = _share(kept.rows[subgroup], given.rows[subgroup])
+        elif bound.design.kind == "max_risk":
+            # A vetoed row has no predicted class, so it counts against all alike.
+            rated = _share(given.answers[subgroup].sum(), given.rows[subgroup])
+            passed = _share(kept.answers[subgroup, code], given.answers[subgroup, code])
+            coverage = rated * passed
+        else:
+            coverage = _share(accepted[bound.rows].sum(), len(bound.rows))
+        coverages.append(coverage)
+    return coverages
+
+
+def _share(part: int, whole: int) -> float:
+    return float(part / whole) if whole else np.nan
+
+
+def _record(rating: Rating) -> dict[str, str]:
+    """Return when and from what a certificate is made. `policies.md` has the format."""
+    versions = [
+        f"{name} {import_module(module).__version__}"
+        for name, module in _LIBRARIES.items()
+    ]
+    # Single precision hides the last bits, which may differ from batch to batch.
+    with np.errstate(over="ignore"):
+        rows = np.column_stack([rating.confidence, rating.code, rating.truth])
+        rows = rows.astype("<f4")
+    in_order = rows[np.lexsort(rows.T[::-1])]
+    return {
+        "date": datetime.now(UTC).date().isoformat(),
+        "versions": ", ".join(versions),
+        "digest": sha256(in_order.tobytes()).hexdigest(),
+    }
 
 
 def _false_claims(certificate: Certificate) -> list[str]:
@@ -143,28 +193,48 @@ def describe_failures(
     certificate: Certificate, bounds: list[Bound], wrong: NDArray, has_subgroups: bool
 ) -> str:
     """Name each bound that was not certified, with the rows that it needs and had."""
-    failures = []
-    for line, bound in zip(certificate._lines(), bounds, strict=True):
-        if line.certified:
-            continue
-        where = f" in subgroup {line.subgroup!r}" if has_subgroups else ""
-        needs = "accepted certifying rows"
-        had = f"{len(bound.rows)} certifying rows"
-        lost = "every row there" if has_subgroups else "every row"
-        if line.bound == "max_miss":
-            needs = "certifying rows of that class"
-            lost = "every other answer"
-        elif line.label is not None:
-            had = f"{len(bound.rows)} such answers"
-            lost = "every such answer"
-        failures.append(
-            f"For {_name(line)}={line.level:g}{where}, {lost} will be rejected. It "
-            f"takes at least {line.rows_needed} {needs} without an error, and more for "
-            f"each error. There were {had}, {wrong[bound.rows].sum()} of them wrong. "
-        )
-    if (rest := len(failures) - _MOST_NAMED) > 0:
-        failures[_MOST_NAMED:] = [f"certificate_ lists {rest} more. "]
+    failed = [
+        (line, bound)
+        for line, bound in zip(certificate._lines(), bounds, strict=True)
+        if not line.certified
+    ]
+    # Where subgroups share a threshold, the smallest is the likeliest cause.
+    failed.sort(key=lambda pair: len(pair[1].rows) if _is_shared(pair[1]) else 0)
+    failures = [
+        _describe_failure(line, bound, wrong, has_subgroups)
+        for line, bound in failed[:_MOST_NAMED]
+    ]
+    if (rest := len(failed) - _MOST_NAMED) > 0:
+        failures.append(f"certificate_ lists {rest} more. ")
+    if _is_shared(failed[0][1]):
+        failures.append("With same_threshold, one subgroup that fails stops them all. ")
     return "".join(failures)
+
+
+def _is_shared(bound: Bound) -> bool:
+    return len(bound.design.subgroups) > 1
+
+
+def _describe_failure(
+    line: Bunch, bound: Bound, wrong: NDArray, has_subgroups: bool
+) -> str:
+    where = f" in subgroup {line.subgroup!r}" if has_subgroups else ""
+    needs = "accepted certifying rows"
+    had = f"{len(bound.rows)} certifying rows"
+    lost = "every row there" if has_subgroups else "every row"
+    if line.bound == "max_miss":
+        needs = "certifying rows of that class"
+        lost = "every other answer"
+    elif line.bound == "max_wrong":
+        needs = "certifying rows"
+    elif line.label is not None:
+        had = f"{len(bound.rows)} such answers"
+        lost = "every such answer"
+    return (
+        f"For {_name(line)}={line.level:g}{where}, {lost} will be rejected. It takes "
+        f"at least {line.rows_needed} {needs} without an error, and more for each "
+        f"error. There were {had}, {wrong[bound.rows].sum()} of them wrong. "
+    )
 
 
 def describe_strays(y: NDArray, classes: NDArray) -> str:

@@ -18,7 +18,11 @@ from skreject._core.costs import (
 )
 from skreject._core.decision import final_estimator
 from skreject._core.params import optional, refuse, rule
-from skreject._core.precomputed import warn_of_two_orders
+from skreject._core.precomputed import (
+    chance_of_right,
+    scores_answers,
+    warn_of_two_orders,
+)
 from skreject._core.rows import counted_as
 from skreject._core.splits import check_folds
 from skreject._core.tables import headers
@@ -188,6 +192,9 @@ class RejectOptionClassifier(Wrapper):
             hint = "The expected loss needs the probability of every class."
             expected = "'auto' with a cost_matrix"
             raise refuse("confidence", expected, self.confidence, hint)
+        if self.cost_matrix is not None and scores_answers(self.estimator):
+            hint = "An answer is right or wrong, so give cost as a share of an error's."
+            raise refuse("cost_matrix", "None with a score", self.cost_matrix, hint)
 
     def _split(self, data: TrainingSet) -> tuple[None, None]:
         """The threshold follows from the costs, so no row is held out for it."""
@@ -212,6 +219,8 @@ class RejectOptionClassifier(Wrapper):
         # The first is of all rows. Any others were for the folds of the confidence.
         self.calibration_ = calibrations[0].method if calibrations else None
         if calibrations and self.confidence == "auto":
+            if scores_answers(self.estimator):
+                self.confidence_ = chance_of_right
             self._warn_if_none_passes(calibrations[0].held_out)
 
     def _fit_uncalibrated(self, estimator: Any, data: TrainingSet) -> Any:
@@ -254,7 +263,11 @@ class RejectOptionClassifier(Wrapper):
     def _warn_if_none_passes(self, held_out: NDArray) -> None:
         if callable(self.theta_) or callable(self.cost_matrix_):
             return
-        verdict = chows_rule(held_out, self.theta_, self.cost_matrix_)
+        if self.confidence_ is chance_of_right:
+            right = Rating(np.ones(len(held_out), dtype=np.intp), held_out[:, 1])
+            verdict = by_cost(self.theta_, held_out, has_matrix=False).apply(right)
+        else:
+            verdict = chows_rule(held_out, self.theta_, self.cost_matrix_)
         if not verdict.accepted.any():
             way_out = "" if self.calibration == "auto" else "Try calibration='auto'. "
             warn(

@@ -14,7 +14,11 @@ from skreject._core.decision import transform
 from skreject._core.loss import positions_in
 from skreject._core.params import refuse
 from skreject._core.parts import has_veto, own_veto, reach, refuse_hidden_veto
-from skreject._core.precomputed import stated_confidence, states_confidence
+from skreject._core.precomputed import (
+    scores_answers,
+    stated_confidence,
+    states_confidence,
+)
 from skreject._core.rows import counted_as, on_rows
 from skreject._core.tables import column_names, count_rows, take_columns
 from skreject._core.training import (
@@ -107,7 +111,7 @@ class Rater:
             )
         is_frozen = isinstance(classifier, FrozenEstimator)
         is_stated = is_frozen and states_confidence(classifier.estimator)
-        if is_stated and self.confidence == "auto":
+        if (is_stated or scores_answers(classifier)) and self.confidence == "auto":
             return classifier, stated_confidence
         return classifier, self.confidence
 

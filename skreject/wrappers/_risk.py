@@ -2,22 +2,27 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 
 from skreject._core.inputs import check_weights, listing
 from skreject._core.loss import find_errors, positions_in
 from skreject._core.marker import find_marker
 from skreject._core.params import (
     check_bound,
+    check_flag,
     check_parameters,
     check_real,
     optional,
     refuse,
     rule,
 )
+from skreject._core.precomputed import require_right_or_wrong, scores_answers
 from skreject._core.rejector import all_or_nothing
 from skreject._core.splits import require_classes, shuffle_units
 from skreject._core.subgroups import (
@@ -30,25 +35,35 @@ from skreject._core.subgroups import (
 from skreject._core.tables import count_rows
 from skreject._core.training import TrainingSet
 from skreject._core.warn import warn
+from skreject._gates.design import Counts, Policy
 from skreject._gates.gate import Rating
-from skreject._gates.guarantee import count_tuning_rows, place_candidates
-from skreject._gates.policy import Bound, Policy, by_policy
+from skreject._gates.planner import count_tuning_rows
+from skreject._gates.policy import Bound, Certified, by_policy
 from skreject._gates.rounding import find_ceiling
+from skreject.wrappers import _veto
 from skreject.wrappers._base import Wrapper
-from skreject.wrappers._bounds import look_up, place_in_parts, read_policy
+from skreject.wrappers._bounds import read_policy
 from skreject.wrappers._certificate import (
     confirm,
     describe_failures,
     describe_strays,
+    find_coverages,
     warn_if_false,
     write_certificate,
 )
+from skreject.wrappers._plan import LabelPlan, check_plan, describe_settings
 from skreject.wrappers._rater import Rater
 from skreject.wrappers._scale import (
     find_limits,
     find_off_scale,
     find_rounded_to_one,
     needs_double_precision,
+)
+from skreject.wrappers._tuning import (
+    StoredTuning,
+    choose_unlabelled,
+    design_on,
+    store_tuning,
 )
 
 _NO_FOLDS = "The guarantee needs one hold-out, so folds cannot be used."
@@ -63,7 +78,7 @@ def _check_max_miss(name: str, max_miss: Any) -> None:
 class _HeldOut(NamedTuple):
     """The parts of the rows, as positions in X. The proof needs them to be disjoint."""
 
-    #: A few rows, which place the candidate thresholds.
+    #: A few rows, which shape the tests. None are needed beside `unlabelled` or `plan`.
     tuning: NDArray
     #: The rows that test the candidates: Learn then Test's calibration set.
     certifying: NDArray
@@ -72,6 +87,17 @@ class _HeldOut(NamedTuple):
     #: The rows that fit the classifier and the veto. None if neither learns anything,
     #: so that the rater may be shown all rows.
     train: NDArray | None
+    unlabelled: Any = None
+    plan: LabelPlan | None = None
+
+
+class _Certifying(NamedTuple):
+    """The rows that take the tests."""
+
+    X: Any
+    y: NDArray
+    rating: Rating
+    subgroups: Subgroups
 
 
 class RiskThresholdWrapper(Wrapper):
@@ -87,7 +113,8 @@ class RiskThresholdWrapper(Wrapper):
     bound cannot be certified, it warns and rejects the answers that could break it.
 
     The method is Learn then Test, with exact binomial p-values and fixed-sequence
-    testing from several starts. A bound on misses is an order statistic.
+    testing from several starts. A bound on misses or on wrong answers is an order
+    statistic. With few labels, pass `unlabelled` rows too, or see :func:`plan_labels`.
 
     Parameters
     ----------
@@ -101,9 +128,14 @@ class RiskThresholdWrapper(Wrapper):
     max_miss : dict, default=None
         For some *true* classes, the bound on the share of their rows that get another
         class as the answer. A rejected row is not missed.
+    max_wrong : float, default=None
+        The bound on the wrong answers as a share of *all* rows, answered or not. Set
+        ``max_risk=None`` if it is to be the only bound.
     by : str, int, list of them or callable, default=None
         Each subgroup gets its own thresholds and bounds. It is named by a column of X,
         by several, or by a function of X. An unseen one is rejected, with a warning.
+    same_threshold : bool, default=False
+        With `by`, the bounds still hold in each subgroup, but all share the thresholds.
     confidence_level : float, default=0.9
         The probability that all bounds hold.
     cost : float or callable, default=0.2
@@ -144,13 +176,14 @@ class RiskThresholdWrapper(Wrapper):
         The subgroups, sorted. Several columns give tuples, and a gap is None.
     certificate_ : Bunch
         A dict of columns with an entry for each bound as it was certified, which
-        prints as a table. "subgroup", "bound" ("max_risk" or "max_miss"), "label",
+        prints as a table. "subgroup", "bound" (such as "max_risk"), "label",
         "level" and "confidence_level" say what was asked. "certified" and "threshold"
         say what came of it. "errors" among "rows" is the bounded rate on the
         certifying rows, and "coverage" the answered share of the class or subgroup.
-        "rows_needed" is the least that could certify it. None in a stored 0.1 model.
+        "rows_needed" is the least that could certify it. "date", "versions" and
+        "digest" record what it was made from. None in a stored 0.1 model.
     coverage_ : float
-        The share of the certifying rows that is accepted.
+        The share of the certifying rows that is accepted, or with a plan, of the pool.
     certified_ : bool
         Whether any bound was certified. ``all(certificate_.certified)`` is for all.
     classes_ : ndarray of shape (n_classes,)
@@ -188,7 +221,9 @@ class RiskThresholdWrapper(Wrapper):
     _parameter_rules = Wrapper._parameter_rules | {
         "max_risk": optional(check_bound),
         "max_miss": optional(_check_max_miss),
+        "max_wrong": optional(check_real, 0, 1, ends="()"),
         "by": check_by,
+        "same_threshold": check_flag,
         "confidence_level": rule(check_real, 0, 1, ends="()"),
         "cv": rule(check_real, 0, 1, ends="()", hint=_NO_FOLDS),
     }
@@ -200,7 +235,9 @@ class RiskThresholdWrapper(Wrapper):
         *,
         max_risk: float | Mapping[Any, float | None] | None = 0.05,
         max_miss: Mapping[Any, float | None] | None = None,
+        max_wrong: float | None = None,
         by: Any = None,
+        same_threshold: bool = False,
         confidence_level: float = 0.9,
         cost: float | Callable[[Any], ArrayLike] = 0.2,
         confidence: Any = "auto",
@@ -212,7 +249,9 @@ class RiskThresholdWrapper(Wrapper):
         self.estimator = estimator
         self.max_risk = max_risk
         self.max_miss = max_miss
+        self.max_wrong = max_wrong
         self.by = by
+        self.same_threshold = same_threshold
         self.confidence_level = confidence_level
         self.cost = cost
         self.confidence = confidence
@@ -227,7 +266,14 @@ class RiskThresholdWrapper(Wrapper):
             warn_if_false(certificate)
 
     def fit(  # type: ignore[override]
-        self, X: Any, y: ArrayLike, *, groups: ArrayLike | None = None, **params: Any
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        groups: ArrayLike | None = None,
+        unlabelled: Any = None,
+        plan: LabelPlan | None = None,
+        **params: Any,
     ) -> Self:
         """Fit the classifier on some rows, and certify a threshold on the others.
 
@@ -240,6 +286,12 @@ class RiskThresholdWrapper(Wrapper):
         groups : array-like of shape (n_samples,), default=None
             Whole groups are held out, and one random row of each certifies. The
             guarantee is then for a random row of a new group.
+        unlabelled : array-like of shape (n_other_samples, n_features), default=None
+            Other rows like X. Their confidences shape the tests, so that few labels
+            certify more. Up to 10,000 are rated, as `predict` would rate them.
+        plan : LabelPlan, default=None
+            From :func:`plan_labels`. X must then be the plan's rows, in any order. The
+            classifier must be frozen: for one that this wrapper fitted, use `certify`.
         **params : dict
             Passed to the classifier's `fit`. Unequal `sample_weight` is refused,
             because the test counts rows.
@@ -250,11 +302,22 @@ class RiskThresholdWrapper(Wrapper):
             The fitted estimator.
         """
         _refuse_weights(params.pop("sample_weight", None), count_rows(X))
-        # `Wrapper.fit` calls `_split`, fits the classifier, and calls `_fit_gate`.
-        return super().fit(X, y, None, groups, **params)
+        if plan is not None:
+            check_plan(plan, X, groups, unlabelled)
+        # `_fit` splits the rows, fits the classifier, and calls `_fit_gate`.
+        split = partial(self._split, unlabelled=unlabelled, plan=plan)
+        return self._fit(X, y, None, groups, params, split)
 
     @all_or_nothing
-    def certify(self, X: Any, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
+    def certify(
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        groups: ArrayLike | None = None,
+        unlabelled: Any = None,
+        plan: LabelPlan | None = None,
+    ) -> Self:
         """Reset the thresholds on fresh labelled rows, all of which certify.
 
         Parameters
@@ -265,6 +328,10 @@ class RiskThresholdWrapper(Wrapper):
             Their labels.
         groups : array-like of shape (n_samples,), default=None
             One random row of each group is used.
+        unlabelled : array-like of shape (n_other_samples, n_features), default=None
+            Other rows like X. They shape these tests, in place of the rows from `fit`.
+        plan : LabelPlan, default=None
+            From :func:`plan_labels`. X must then be the plan's rows, in any order.
 
         Returns
         -------
@@ -273,32 +340,47 @@ class RiskThresholdWrapper(Wrapper):
             a new `certificate_`. The classifier and the veto are unchanged.
         """
         check_parameters(self)
+        if plan is not None:
+            check_plan(plan, X, groups, unlabelled)
         _, own_X = self._open_request(X)
         data = TrainingSet.read(X, y, None, groups)
         subgroups = find_subgroups(settle_by(self.by, own_X), own_X)
-        policy = self._read_policy(data)
-        rows = self._labelled(data, self._independent_rows(data))
+        policy = self._read_policy(data.y)
+        tuning = self._tuning_apart(X, unlabelled, plan) or self._tuning
+        rows = self._labelled(data, self._independent_rows(data), plan)
         rating = self._rater.rate_rows(data, rows, check=False)
-        self._certify(policy, data, rows, rating, subgroups, names_strays=True)
+        certifying = _take(data, rows, rating, subgroups)
+        self._certify(policy, tuning, certifying, plan, names_strays=True)
         return self
+
+    # Dealing out the rows.
 
     def _independent_rows(self, data: TrainingSet) -> NDArray:
         """Return the rows in a random order, or with groups one random row of each."""
         return shuffle_units(data, np.random.default_rng(self._seed))
 
-    def _split(self, data: TrainingSet) -> tuple[NDArray | None, _HeldOut]:
+    def _split(
+        self, data: TrainingSet, unlabelled: Any = None, plan: LabelPlan | None = None
+    ) -> tuple[NDArray | None, _HeldOut]:
         """Deal the rows into three parts that share none: see `_HeldOut`."""
+        if plan is not None and not self._learns_nothing:
+            raise ValueError(
+                "fit would train the model again, and a plan is for the model that "
+                "rated its pool. Call certify(X, y, plan=plan) on that model instead."
+            )
         rows = self._independent_rows(data)
         subgroups = find_subgroups(settle_by(self.by, data.X), data.X)
         # Each bound on risk in each subgroup is one sequence of tests.
         n_sequences = len(subgroups.names)
         if isinstance(self.max_risk, Mapping):
             n_sequences *= len(self.max_risk)
+        if unlabelled is not None or plan is not None:
+            n_sequences = 0  # None of them needs labelled rows to tune it.
 
         if self._learns_nothing:
             n_tuning = count_tuning_rows(len(rows), n_sequences)
             tuning, certifying = np.split(rows, [n_tuning])
-            return None, _HeldOut(tuning, certifying, subgroups, train=None)
+            return None, _HeldOut(tuning, certifying, subgroups, None, unlabelled, plan)
 
         n_certifying = max(round(self.cv * len(rows)), 1)
         # Each tuning row is one fewer to train on, so neither part may be outweighed.
@@ -308,7 +390,7 @@ class RiskThresholdWrapper(Wrapper):
             rows, [n_certifying, n_certifying + n_tuning]
         )
         train = self._training_rows(data, rest)
-        return train, _HeldOut(tuning, certifying, subgroups, train)
+        return train, _HeldOut(tuning, certifying, subgroups, train, unlabelled)
 
     def _training_rows(self, data: TrainingSet, chosen: NDArray) -> NDArray:
         """Return the chosen rows, with all other rows of their groups."""
@@ -325,85 +407,144 @@ class RiskThresholdWrapper(Wrapper):
                 )
         return rows
 
-    def _fit_gate(self, data: TrainingSet, held_out: _HeldOut) -> None:
-        """Place the candidates on the tuning rows, and test them on the others."""
-        is_unlabelled = data.unlabelled(self.estimator_, held_out.train)
-        self._skips_unlabelled = bool(is_unlabelled.any())
-        policy = self._read_policy(data)
-        self._place_candidates(data, held_out.tuning, held_out.subgroups)
-        rows = self._labelled(data, held_out.certifying)
-        rating = self._rate_held_out(data, rows)
-        # A class that the split kept from the classifier has had its warning.
-        self._certify(
-            policy, data, rows, rating, held_out.subgroups, names_strays=self._frozen
-        )
-
-    def _read_policy(self, data: TrainingSet) -> Policy:
-        return read_policy(
-            self.max_risk, self.max_miss, self.confidence_level, self.classes_, data.y
-        )
-
-    def _labelled(self, data: TrainingSet, rows: NDArray) -> NDArray:
+    def _labelled(
+        self, data: TrainingSet, rows: NDArray, plan: LabelPlan | None = None
+    ) -> NDArray:
         """Leave out the rows that a semi-supervised classifier reads as unlabelled."""
-        if self._skips_unlabelled:
-            rows = rows[~find_marker(data.y[rows], -1)]
-            if not rows.size:
-                raise ValueError(
-                    "Every certifying row is unlabelled (-1). Label more of the rows."
-                )
-        return rows
+        if not self._skips_unlabelled:
+            return rows
+        is_labelled = ~find_marker(data.y[rows], -1)
+        if plan is not None and not is_labelled.all():
+            raise ValueError("Some rows of the plan are unlabelled (-1). Label them.")
+        if not is_labelled.any():
+            raise ValueError(
+                "Every certifying row is unlabelled (-1). Label more of the rows."
+            )
+        return rows[is_labelled]
 
-    def _place_candidates(
+    # Reading the tuning rows.
+
+    def _tuning_within(
         self, data: TrainingSet, rows: NDArray, subgroups: Subgroups
-    ) -> None:
-        """Place them for these bounds, and for any that a later `certify` may ask."""
+    ) -> StoredTuning:
+        """Rate labelled rows that were held out to tune."""
         rating = Rating(np.zeros(0, dtype=np.intp), np.zeros(0))
         if rows.size:
             rating = self._rater.rate_rows(data, rows, check=True)
-        rating.wrong = rating.code != positions_in(self.classes_, data.y[rows])
+        rating.truth = positions_in(self.classes_, data.y[rows])
         rating.subgroup = subgroups.codes[rows]
-        rating = rating.take(rating.is_rated)
+        if self._skips_unlabelled:
+            rating = rating.take(~find_marker(data.y[rows], -1))
+        return store_tuning(rating, subgroups.names, self.confidence_)
 
-        self._ceiling = find_ceiling(rating.confidence) if rating.code.size else np.inf
-        self._candidates = place_candidates(rating.stretched(self._ceiling))
-        names = None if self.by is None else subgroups.names
-        self._part_candidates = place_in_parts(
-            rating, self._ceiling, len(self.classes_), names
+    def _tuning_apart(
+        self, X: Any, unlabelled: Any, plan: LabelPlan | None
+    ) -> StoredTuning | None:
+        """Return the tuning rows that came beside X, if any did."""
+        if plan is not None:
+            return plan._tuning
+        if unlabelled is None:
+            return None
+        try:
+            rater, own = self._open_request(unlabelled)
+            rows = choose_unlabelled(own, rater.own_columns(X), self._seed)
+            rating, names, _ = self._rate_pool(unlabelled, rows)
+        except (ValueError, TypeError) as error:
+            error.add_note("This is about unlabelled, which must be more rows like X.")
+            raise
+        return store_tuning(rating, names, self.confidence_)
+
+    def _ready_to_rate(self, X: Any) -> Self:
+        """Return this model if it is fitted, or else a copy that can rate X."""
+        check_parameters(self)
+        if self.__sklearn_is_fitted__():
+            return self
+        if not self._learns_nothing:
+            raise NotFittedError(
+                "This model cannot rate a pool yet. Fit it first, or give it a "
+                "FrozenEstimator or a PrecomputedClassifier, and no confidence or veto "
+                "that has to be fitted."
+            )
+        copy = clone(self)
+        vetoed = _veto.apply_if_fixed(self.veto, X)
+        copy._fit_rater(replace(_without_labels(X), vetoed=vetoed), None)
+        return copy
+
+    def _rate_pool(
+        self, X: Any, rows: NDArray | None = None
+    ) -> tuple[Rating, list[Any], Any]:
+        """Rate rows that have no labels. Also return the subgroups' names, and `by`."""
+        rater, own_X = self._open_request(X)
+        if rows is None:
+            rows = np.arange(count_rows(X))
+        by = settle_by(self.by, own_X)
+        subgroups = find_subgroups(by, own_X)
+        is_new = rater.safe_leads is None
+        rated = rater.rate_rows(_without_labels(X), rows, check=is_new)
+        rating = Rating(rated.code, rated.confidence, rated.doubt, vetoed=rated.vetoed)
+        rating.subgroup = subgroups.codes[rows]
+        return rating, subgroups.names, by
+
+    # Certifying.
+
+    def _fit_gate(self, data: TrainingSet, held_out: _HeldOut) -> None:
+        """Design the tests on the tuning rows, and run them on the certifying rows."""
+        is_unlabelled = data.unlabelled(self.estimator_, held_out.train)
+        self._skips_unlabelled = bool(is_unlabelled.any())
+        policy = self._read_policy(data.y)
+        subgroups = held_out.subgroups
+        tuning = self._tuning_apart(data.X, held_out.unlabelled, held_out.plan)
+        # They are kept for any later `certify`.
+        self._tuning = tuning or self._tuning_within(data, held_out.tuning, subgroups)
+        rows = self._labelled(data, held_out.certifying)
+        certifying = _take(data, rows, self._rate_held_out(data, rows), subgroups)
+        # A class that the split kept from the classifier has had its warning.
+        self._certify(
+            policy, self._tuning, certifying, held_out.plan, names_strays=self._frozen
         )
+
+    def _read_policy(self, y: NDArray) -> Policy:
+        if scores_answers(self.estimator):
+            require_right_or_wrong(y)
+        return read_policy(self, self.classes_, y)
 
     def _certify(
         self,
         policy: Policy,
-        data: TrainingSet,
-        rows: NDArray,
-        rating: Rating,
-        subgroups: Subgroups,
+        tuning: StoredTuning,
+        certifying: _Certifying,
+        plan: LabelPlan | None,
         *,
         names_strays: bool,
     ) -> None:
-        """Set the gate and the certificate, from the rating of the certifying rows."""
-        X = data.inputs_of(rows)
-        y = data.y[rows]
+        """Set the gate and the certificate."""
+        X, y, rating, subgroups = certifying
         own_X = self._rater.own_columns(X)
+        self._by = settle_by(self.by, own_X)
+        if plan is None:
+            names = subgroups.names
+            cut_off = -np.inf
+            ceiling = tuning["ceiling"]
+            self._output_limits = find_limits(self.estimator_, X, rating.is_rated)
+        else:
+            settings = describe_settings(policy, self._by, self.classes_)
+            plan._match(settings, own_X, rating, subgroups)
+            names = tuning["names"]
+            cut_off = plan._cut_off
+            ceiling = plan._ceiling
+            self._output_limits = plan._output_limits
+        ceiling = max(ceiling, find_ceiling(rating.confidence))
         rating.wrong = find_errors(y, self.classes_[rating.code]) & rating.is_rated
         rating.truth = positions_in(self.classes_, y)
-        rating.subgroup = subgroups.codes[rows]
-        self._by = settle_by(self.by, own_X)
-        self.subgroups_ = None if self._by is None else subgroups.names
+        rating.subgroup = subgroups.among(names)
+        self.subgroups_ = None if self._by is None else names
         if callable(self._by):
             self._require_stable_subgroups(own_X, rating)
-        self._output_limits = find_limits(self.estimator_, X, rating.is_rated)
 
-        # Test the candidates, and keep the gate that passed.
-        ceiling = max(self._ceiling, find_ceiling(rating.confidence))
-        candidates = look_up(
-            self._part_candidates,
-            self._candidates,
-            self.subgroups_,
-            self._ceiling,
-            ceiling,
-        )
-        tested = by_policy(rating, policy, len(subgroups.names), candidates, ceiling)
+        # The design sees only counts of these rows. Then they take its tests.
+        counts = Counts.of(rating, len(names), policy.n_classes)
+        designs = design_on(tuning, policy, counts, names, cut_off, ceiling)
+        tested = by_policy(rating, policy, designs, ceiling)
         gate = tested.gate
         if self._by is None:
             gate = gate.of_subgroup(0)
@@ -414,17 +555,18 @@ class RiskThresholdWrapper(Wrapper):
 
         # Count what `predict` will do to these rows, and confirm that it was tested.
         accepted = self._apply_gate(rating, own_X).accepted
+        self.coverage_, coverages = _measure_coverage(tested, rating, accepted, plan)
         self.certificate_ = write_certificate(
             tested,
             rating,
             accepted,
-            subgroups.names,
+            coverages,
+            names,
             self.classes_,
             self.confidence_level,
         )
         confirm(self.certificate_, accepted, tested.answered)
         self.certified_ = any(self.certificate_.certified)
-        self.coverage_ = float(accepted.mean())
 
         # Labels that the model lacks are often a coding mistake, and explain a failure.
         strays = describe_strays(y, self.classes_)
@@ -485,6 +627,31 @@ class RiskThresholdWrapper(Wrapper):
 
     def _gate_parameters(self) -> dict[str, Any]:
         return super()._gate_parameters() | {"guarantee": True}
+
+
+def _take(
+    data: TrainingSet, rows: NDArray, rating: Rating, subgroups: Subgroups
+) -> _Certifying:
+    own = Subgroups(subgroups.names, subgroups.codes[rows])
+    return _Certifying(data.inputs_of(rows), data.y[rows], rating, own)
+
+
+def _without_labels(X: Any) -> TrainingSet:
+    return TrainingSet(X, np.zeros(count_rows(X)), has_labels=False)
+
+
+def _measure_coverage(
+    tested: Certified, rating: Rating, accepted: NDArray, plan: LabelPlan | None
+) -> tuple[float, list[float]]:
+    """Return the answered share of all rows, and of each bound's."""
+    if plan is None:
+        return float(accepted.mean()), find_coverages(tested, rating, accepted)
+    pool = Rating(**plan._pool)
+    in_pool = tested.gate.apply(pool).accepted
+    if plan._settings["max_miss"]:
+        # Only labels show a true class. Such a plan drew them from the whole pool.
+        return float(in_pool.mean()), find_coverages(tested, rating, accepted)
+    return float(in_pool.mean()), find_coverages(tested, pool, in_pool)
 
 
 def _refuse_weights(sample_weight: Any, n_rows: int) -> None:

@@ -58,6 +58,11 @@ def row_coins(X: Any, seed: int, precision: int) -> NDArray:
     return (mixed >> np.uint64(11)) * 2.0**-53
 
 
+def fingerprints(X: Any) -> NDArray:
+    """Return a number for each row, which only rows of the same values share."""
+    return row_coins(X, 0, _MANTISSA)
+
+
 def choose_precision(X: Any, rows: NDArray) -> int:
     """Return the fewest mantissa bits that still tell these rows apart.
 

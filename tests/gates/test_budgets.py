@@ -7,11 +7,13 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 from skreject._gates import policy as policy_module
+from skreject._gates.design import Counts, Policy
+from skreject._gates.forecast import Tuning
 from skreject._gates.gate import Rating
-from skreject._gates.guarantee import FixedSequence, errors_allowed, pass_together
-from skreject._gates.policy import Policy, by_policy
+from skreject._gates.guarantee import errors_allowed, find_p_values, pass_in_sequence
+from skreject._gates.planner import design_tests
+from skreject._gates.policy import by_policy
 
-CANDIDATES = np.append(np.linspace(0.9, 0.1, 9), -np.inf)
 POLICIES = [
     Policy(2, {None: 0.2}, {}, 0.1),
     Policy(2, {0: 0.2, 1: 0.1}, {}, 0.1),
@@ -19,6 +21,8 @@ POLICIES = [
     Policy(2, {0: 0.2, 1: 0.2}, {1: 0.1}, 0.05),
     Policy(2, {None: 0.2}, {1: 0.2}, 0.1),
     Policy(2, {None: 0.2}, {0: 0.2, 1: 0.2}, 0.1),
+    Policy(2, {}, {}, 0.1, max_wrong=0.1),
+    Policy(2, {None: 0.2}, {1: 0.2}, 0.1, max_wrong=0.1),
 ]
 
 
@@ -32,33 +36,42 @@ def rows(sizes, seed=0):
 
 def certify(rating, policy):
     n_subgroups = rating.subgroup.max() + 1
-    return by_policy(
-        rating, policy, n_subgroups, lambda *_: (CANDIDATES, np.nan), np.inf
+    other = rows([20] * n_subgroups, seed=1)
+    tuning = Tuning(
+        other.confidence,
+        0.1 * (1 - other.confidence),
+        other.code,
+        other.truth,
+        np.ones(len(other.code), dtype=bool),
+        other.subgroup,
     )
+    designs = design_tests(policy, tuning, Counts.of(rating, n_subgroups, 2))
+    return by_policy(rating, policy, designs, np.inf)
 
 
 def spending(rating, policy):
     """Return each budget that is put to a test, for all the tests that might be run."""
-    budgets = []
+    sequences, budgets = [], []
 
-    def on_sequence(scores, wrong, candidates, level, budget, *forecast):
-        sequence = FixedSequence.on(scores, wrong, candidates, level, budget, *forecast)
-        # The one on the floors comes without a forecast. It stands for one at each of
-        # the places of each floor: the 10 candidates, and above them all.
-        n_stood_for = 1 if forecast else 11 ** len(policy.max_miss)
-        budgets.append(n_stood_for * sequence.shares.sum())
-        return sequence
+    def on_sequence(p_values, shares):
+        assert (shares >= 0).all()
+        sequences.append(shares)
+        return pass_in_sequence(p_values, shares)
 
-    def on_misses(n_rows, level, budget):
+    def on_floor(n_rows, level, budget):
         budgets.append(budget)
         return errors_allowed(n_rows, level, budget)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            policy_module, "FixedSequence", type("Spy", (), {"on": on_sequence})
-        )
-        patch.setattr(policy_module, "errors_allowed", on_misses)
-        certify(rating, policy)
+        patch.setattr(policy_module, "pass_in_sequence", on_sequence)
+        patch.setattr(policy_module, "errors_allowed", on_floor)
+        tested = certify(rating, policy)
+    on_floors = [bound.design.shares_on_floors for bound in tested.bounds]
+    for shares in sequences:
+        # One on the floors stands for one at each of the places of each floor: the
+        # candidates, and above them all.
+        n_floors = len(policy.max_miss) * any(shares is each for each in on_floors)
+        budgets.append((len(shares) + 1) ** n_floors * shares.sum())
     return budgets
 
 
@@ -76,35 +89,46 @@ def test_with_few_rows_they_never_exceed_it(policy, sizes):
 @pytest.mark.parametrize("policy", POLICIES, ids=range(len(POLICIES)))
 def test_no_budget_depends_on_the_labels(policy):
     rating = rows([400, 60])
-    before = [(b.is_tested, b.budget) for b in certify(rating, policy).bounds]
+
+    def budgets():
+        designs = [bound.design for bound in certify(rating, policy).bounds]
+        return [(each.is_tested, each.budget, each.shares.tolist()) for each in designs]
+
+    before = budgets()
     rating.truth = np.where(rating.subgroup == 1, 0, rating.truth)
     rating.wrong = rating.truth != rating.code
-    assert [(b.is_tested, b.budget) for b in certify(rating, policy).bounds] == before
+    assert budgets() == before
 
 
-@pytest.mark.parametrize("n_sequences", [2, 3, 5])
-@pytest.mark.parametrize(("excess", "passes"), [(0.999, True), (1.001, False)])
-def test_a_budget_that_is_handed_on_is_divided(n_sequences, excess, passes):
-    def sequence(*p_values):
-        return FixedSequence(np.array([1, 0]), np.array(p_values), np.array([0.02, 0]))
+@pytest.mark.parametrize("n_rows", [45, 50, 300, 10**6])
+def test_the_starts_share_exactly_the_budget(n_rows):
+    policy = Policy(2, {None: 0.05}, {}, 0.1)
+    assert sum(spending(rows([n_rows]), policy)) == pytest.approx(0.1, rel=1e-12)
 
-    held = 0.02 + 0.02 / (n_sequences - 1)
-    others = [sequence(excess * held, 1)] * (n_sequences - 1)
-    for passed in pass_together([sequence(0, 0), *others])[1:]:
-        assert passed.tolist() == [1] * passes
+
+def test_subgroups_that_share_a_threshold_share_one_test():
+    policy = Policy(2, {0: 0.2, 1: 0.2}, {}, 0.1, same_threshold=True)
+    budgets = spending(rows([900, 700, 800]), policy)
+    assert (len(budgets), sum(budgets)) == (2, pytest.approx(0.1, rel=1e-12))
 
 
 def test_the_example_in_the_manual():
     p_values = np.array([0.2, 0.03, 0.01, 0.04, 0.6])
-    sequence = FixedSequence(np.arange(1, 6), p_values, np.array([0.05, 0, 0.05, 0, 0]))
-    passed, handed_on = sequence.test()
-    assert (passed.tolist(), handed_on) == ([3, 4], 0)
+    passed = pass_in_sequence(p_values, np.array([0.05, 0, 0.05, 0, 0]))
+    assert passed.tolist() == [False, False, True, True, False]
+
+
+@pytest.mark.parametrize(("excess", "passes"), [(0.999, True), (1.001, False)])
+def test_a_budget_is_handed_on_only_by_a_pass(excess, passes):
+    shares = np.array([0.04, 0.02, 0.03, 0])
+    passed = pass_in_sequence(np.array([1, 0, 0, excess * 0.05]), shares)
+    assert passed.tolist() == [False, True, True, passes]
 
 
 def test_a_p_value_counts_the_rows_at_the_candidate_and_the_last_error():
     scores, wrong = np.array([3.0, 2, 2, 1]), np.array([False, True, False, True])
-    sequence = FixedSequence.on(scores, wrong, np.array([3.0, 2, 1]), 0.5, 0.1)
-    assert sequence.p_values == pytest.approx([1 / 2, 4 / 8, 11 / 16])
+    p_values = find_p_values(scores, wrong, np.array([3.0, 2, 1]), 0.5)
+    assert p_values == pytest.approx([1 / 2, 4 / 8, 11 / 16])
 
 
 @pytest.mark.parametrize("n_errors", [0, 1, 7])

@@ -12,7 +12,7 @@ from scipy.stats import binom
 from skreject._gates.accuracy import by_accuracy
 from skreject._gates.coverage import by_coverage
 from skreject._gates.gate import Gate, Rating, Verdict, for_each_subgroup
-from skreject._gates.guarantee import FixedSequence
+from skreject._gates.guarantee import find_p_values, pass_in_sequence
 from skreject._gates.rounding import stretch, unstretch
 
 
@@ -101,7 +101,5 @@ def test_a_guarantee_is_tested_on_the_rows_that_its_gate_passes(cells, level):
     rows, candidate = rating(1.0 * scores, wrong=wrong), float(level)
     passed = Gate(candidate).apply(rows).accepted
     certified = binom.cdf(wrong[passed].sum(), passed.sum(), 0.7) <= 0.11
-    found, _ = FixedSequence.on(
-        rows.confidence, wrong, np.array([candidate]), 0.7, 0.11
-    ).test()
-    assert found.tolist() == [candidate] * int(certified)
+    p_values = find_p_values(rows.confidence, wrong, np.array([candidate]), 0.7)
+    assert pass_in_sequence(p_values, np.array([0.11])).tolist() == [certified]

@@ -146,7 +146,7 @@ def test_stated_levels_get_the_same_answers_in_either_precision(policy, max_miss
     ("target", "fault"),
     [
         ("skreject._gates.gate.unstretch", lambda level, _: (level - 0.2, 1e-3)),
-        ("skreject._gates.policy.just_above", lambda level, _: level),
+        ("skreject._gates.guarantee.just_above", lambda level, _: level),
     ],
     ids=["the gate is not the one tested", "the floor passes its own level"],
 )

@@ -1,6 +1,9 @@
 """Several bounds in one model, against a population whose true rates are known."""
 
 import pickle
+import struct
+from datetime import UTC, datetime
+from hashlib import sha256
 from itertools import product
 
 import numpy as np
@@ -12,9 +15,9 @@ from numpy.testing import assert_array_equal
 from scipy.stats import binom
 from sklearn.base import clone
 
+import skreject
 from skreject import PrecomputedClassifier, RiskThresholdWrapper, decide
-from skreject._gates.guarantee import FixedSequence, errors_allowed, pass_together
-from skreject._gates.policy import miss_floor
+from skreject._gates.guarantee import errors_allowed, find_floor
 from tests.helpers import assert_same_decision
 
 U = (np.arange(500) + 0.5) / 500
@@ -45,6 +48,8 @@ def true_rates(model, error):
         if line.bound == "max_miss":
             members = np.where(line.label == ANSWER, 1 - error, error)[rows].sum()
             rate = error[rows & accepted & (line.label != ANSWER)].sum() / members
+        elif line.bound == "max_wrong":
+            rate = (error * accepted)[rows].mean()
         else:
             rows &= accepted & (pd.isna(line.label) or line.label == ANSWER)
             rate = error[rows].mean() if rows.any() else 0
@@ -72,8 +77,10 @@ def test_all_bounds_hold_together_where_that_is_hardest(params, least):
 
 def test_risks_and_misses_of_all_subgroups_share_one_level():
     model = certified(*sample(8000), max_risk=BOTH, max_miss={1: 0.05}, by=2)
-    # Each of six bounds has a sixth of .1, and .95 ** 80 < .1 / 6 < .95 ** 79.
-    assert model.certificate_.rows_needed == [80] * 6
+    # A bound that needs n rows has a budget between .95 ** n and .95 ** (n - 1).
+    least = 0.95 ** np.array(model.certificate_.rows_needed)
+    assert len(least) == 6
+    assert least.sum() <= 0.1 < least.sum() / 0.95
 
 
 def test_each_class_and_subgroup_gets_about_what_its_bound_allows():
@@ -115,7 +122,7 @@ def test_a_threshold_is_not_certified_by_a_more_lenient_one():
 @pytest.mark.parametrize(("n_wrong", "is_even"), [(150, False), (185, True)])
 def test_thresholds_that_stand_on_a_floor_need_stronger_evidence(n_wrong, is_even):
     # The miss bound shuts out class 0 at .6. All 2,000 answers of class 1 are at .55,
-    # so only the floored chain can take them. It has 1/201 of the other's budget.
+    # so only the floored chain can take them. It has 1/601 of the other's budget.
     model = certified(*sample(4000), max_risk=0.5)
     kinds = [[0, 0.9, 0], [0, 0.6, 0], [1, 0.55, 0], [1, 0.55, 0]]
     counts = [2500, 300, n_wrong, 2000 - n_wrong]
@@ -133,17 +140,81 @@ def test_the_floor_against_brute_force(n_rows):
         for level in np.arange(-0.5, 13)
         if binom.cdf((missed >= level).sum(), n_rows, 0.05) <= 0.1
     ]
-    floor = miss_floor(missed, errors_allowed(n_rows, 0.05, 0.1), missed)
+    floor = find_floor(missed, errors_allowed(n_rows, 0.05, 0.1), missed)
     assert_array_equal(missed >= floor, missed >= min(safe, default=np.inf))
     assert (floor == np.inf) == (not safe)
 
 
-@pytest.mark.parametrize(("last", "passed"), [(0.01, [2, 1]), (0.9, [2])])
-def test_only_a_chain_that_passes_to_its_end_hands_on_its_budget(last, passed):
-    candidates, shares = np.array([2, 1, 0]), np.array([0.05, 0, 0])
-    first = FixedSequence(candidates, np.array([0.01, 0.01, last]), shares)
-    second = FixedSequence(candidates, np.array([0.01, 0.09, 0.11]), shares)
-    assert pass_together([first, second])[1].tolist() == passed
+@pytest.mark.parametrize("max_wrong", [0.01, 0.04, 0.2])
+def test_a_bound_on_wrong_answers_against_brute_force(max_wrong):
+    X, y = sample(1500)
+    model = RiskThresholdWrapper(
+        OUTPUTS, max_risk=None, max_wrong=max_wrong, veto=lambda X: X[:, 2] == 1
+    )
+    model.fit(*sample(300, seed=1)).certify(X, y)
+    # A vetoed row is one of all rows, and is not answered wrongly.
+    options = [(X[:, 1] >= level) & (X[:, 2] == 0) for level in np.unique(X[:, 1])]
+    errors = [(rows & (X[:, 0] != y)).sum() for rows in options]
+    best = np.argmax(binom.cdf(errors, 1500, max_wrong) <= 0.1)
+    assert_array_equal(model.predict(X) != -1, options[best])
+    assert isinstance(model.threshold_, float)
+    assert (model.certificate_.rows, model.certificate_.errors) == (
+        [1500],
+        [errors[best]],
+    )
+
+
+@pytest.mark.parametrize("max_wrong", [0.003, 0.04])
+@pytest.mark.parametrize("max_risk", [0.05, BOTH])
+def test_the_stricter_of_two_bounds_sets_the_threshold(max_risk, max_wrong):
+    model = certified(*sample(30_000), max_risk=max_risk, max_wrong=max_wrong)
+    assert all(model.certificate_.certified)
+    assert 0.7 < max(true_rates(model, SMOOTH)) <= 1
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"max_risk": BOTH},
+        {"max_risk": None, "max_wrong": 0.02},
+        {"max_risk": 0.08, "max_miss": {1: 0.02}},
+    ],
+    ids=str,
+)
+def test_one_threshold_keeps_the_bounds_in_the_worse_subgroup(params):
+    error = SMOOTH * (1 + GROUP)
+    model = certified(*sample(30_000, error), by=2, same_threshold=True, **params)
+    assert 0.7 < max(true_rates(model, error)) <= 1
+    assert_array_equal(*model.threshold_)
+    flipped = np.column_stack([POPULATION[:, :2], 1 - GROUP])
+    assert_array_equal(model.predict(POPULATION), model.predict(flipped))
+
+
+def test_one_threshold_needs_no_split_of_delta():
+    X, _ = sample(450)
+    X[:, 2] = np.arange(450) % 10
+    model = certified(*sample(500), by=2, same_threshold=True, max_risk=0.3)
+    # Each subgroup has the 45 rows that all of delta takes, and then one has 44.
+    assert model.set_params(max_risk=0.05).certify(X, X[:, 0]).coverage_ == 1
+    with pytest.warns(UserWarning, match=r"0.9. For max_risk=0.05 in subgroup 9.0"):
+        assert model.certify(X[:-1], X[:-1, 0]).coverage_ == 0
+
+
+def test_the_certificate_records_what_it_was_made_from():
+    X, y = sample(800)
+    model = certified(*sample(500, seed=1), max_risk=0.2)
+    before = datetime.now(UTC).date().isoformat()
+    record = pd.DataFrame(model.certify(X, y).certificate_).iloc[0]
+    assert before <= record.date <= datetime.now(UTC).date().isoformat()
+    assert f"skreject {skreject.__version__}, scikit-learn 1." in record.versions
+    rows = sorted(zip(X[:, 1], X[:, 0], y, strict=True))
+    packed = b"".join(struct.pack("<3f", *row) for row in rows)
+    assert record.digest == sha256(packed).hexdigest()
+    assert record.digest in str(model.certificate_)
+    assert model.certify(X[::-1], y[::-1]).certificate_.digest == [record.digest]
+    y[0] = 1 - y[0]
+    assert model.certify(X, y).certificate_.digest != [record.digest]
 
 
 def test_the_certificate_counts_the_rows_and_outlives_set_params():
@@ -233,6 +304,9 @@ def test_subgroups_and_classes_as_users_hold_them(library, by):
         ({"max_risk": {0: None, 1: None}}, "nothing to certify"),
         ({"max_miss": 0.05}, "max_miss must be None or a dict"),
         ({"max_miss": {2: 0.05}}, "max_miss lists 2"),
+        ({"max_wrong": {1: 0.05}}, "max_wrong must be"),
+        ({"max_wrong": 1.0}, "max_wrong must be"),
+        ({"same_threshold": "yes"}, "same_threshold must be"),
         ({"by": "sex"}, "asks for the column 'sex', but X has shape"),
         ({"by": ["f", "m", "f"]}, "names of columns, not their values"),
         ({"by": lambda X: X[:5, 2]}, "an entry for each of the 1500 rows"),

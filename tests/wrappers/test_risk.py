@@ -4,7 +4,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 from skreject import RiskThresholdWrapper
-from skreject._gates.guarantee import FixedSequence, expected_errors, share_budget
+from skreject._gates.guarantee import find_p_values, pass_in_sequence
 from tests.helpers import Echo, column, frozen_echo, overlapping
 
 GRID = (np.arange(20_000) + 0.5) / 20_000
@@ -71,21 +71,6 @@ def test_it_certifies_most_of_what_is_possible(error_rate):
     assert (risk > 0.05).mean() <= 0.1
 
 
-@pytest.mark.parametrize("forecast", [np.nan, np.linspace(0, 0.1, 200)])
-@pytest.mark.parametrize("n_rows", [1, 50, 300, 10**6])
-def test_the_entry_points_share_exactly_the_budget(n_rows, forecast):
-    assert share_budget(200, n_rows, 0.05, 0.1, forecast).sum() == pytest.approx(0.1)
-
-
-def test_a_forecast_aims_the_budget_where_a_pass_is_likeliest():
-    # With a risk of v / 10 at coverage v, (.05 - risk) * sqrt(v) peaks at v = 1/6.
-    shares = share_budget(600, 5000, 0.05, 0.1, np.arange(1, 601) / 6000)
-    assert shares.argmax() + 1 == 100
-    sure = np.full(100, 0.9)
-    assert expected_errors(sure, np.arange(100) < 10) == pytest.approx(0.105)
-    assert np.isnan(expected_errors(sure, np.arange(100) < 40)).all()
-
-
 @pytest.mark.parametrize("n_rows", [50, 60, 80, 110])
 def test_enough_rows_without_an_error_certify_everything(n_rows):
     coverage, _ = simulate(lambda u: 0 * u, n_rows, 30)
@@ -94,8 +79,9 @@ def test_enough_rows_without_an_error_certify_everything(n_rows):
 
 def test_a_threshold_that_accepts_nothing_does_not_block_the_rest():
     candidates = np.array([9.0, 8.0, 0.5, -np.inf])
-    chain = FixedSequence.on(np.ones(2000), np.zeros(2000, bool), candidates, 0.05, 0.1)
-    assert chain.test()[0].min() == -np.inf
+    p_values = find_p_values(np.ones(2000), np.zeros(2000, bool), candidates, 0.05)
+    passed = pass_in_sequence(p_values, np.full(4, 0.025))
+    assert passed.tolist() == [False, False, True, True]
 
 
 def test_too_few_rows_reject_everything_and_say_how_many_are_needed():

@@ -1,0 +1,195 @@
+"""What do a few hundred labels certify, alone, with unlabelled rows and with a plan?
+
+`cells` takes the 14 models of `risk_peers.py`. The rows that a model was not fitted on
+are its pool, of which each run labels a few. The coverage is that of the whole pool,
+and a failure to certify counts as 0. MAPIE gets the same random labels at 14 settings,
+and the best is picked with the results in view. `bad_forecasts` does the same with
+probabilities that mislead. Under an older release, the script skips what it lacks.
+"""
+
+import warnings
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from _common import load, load_frame, run_parts, seconds, show
+from joblib import Parallel, delayed
+from numpy.typing import NDArray
+from risk_peers import LEVEL, MAPIE_SETTINGS, MODELS, SETS, mapie_threshold
+from scipy.special import softmax
+from sklearn.base import clone
+from sklearn.naive_bayes import GaussianNB
+
+import skreject
+from skreject import PrecomputedClassifier, RiskThresholdWrapper
+
+CASES = (0.05, 200), (0.05, 500), (0.02, 200), (0.02, 500)
+TITLES = [f"{risk:.0%}, {n} labels" for risk, n in CASES]
+RUNS = 30
+MOST_IN_POOL = 10_000
+MODES = ["alone", "unlabelled", "plan", "its forecast"]
+CAN_PLAN = hasattr(skreject, "plan_labels")
+# Candès, Ilyas and Zrnic (2025), tables 1 and 2: the labels, and the share saved.
+PUBLISHED = {
+    "pac_imagenet": (5000, 0.5964),
+    "pac_imagenetv2": (1000, 0.3907),
+    "pac_stance": (500, 0.2809),
+    "pac_misinfo": (500, 0.1812),
+}
+
+#: A stand-in for the model, its outputs on the pool, and the pool's labels.
+Pool = tuple[PrecomputedClassifier, NDArray, NDArray]
+
+
+def pools(model: Any, folder: Path | None, factor: float = 1.0) -> Iterator[Pool]:
+    """Fit the model on each set as `risk_peers.py` does, and scale its logits."""
+    for name in SETS.split():
+        X, y = load(name, folder)
+        n_fit = min(int(0.4 * len(y)), 5000)
+        fitted = clone(model).fit(X[:n_fit], y[:n_fit])
+        pool = slice(n_fit, n_fit + MOST_IN_POOL)
+        proba = fitted.predict_proba(X[pool])
+        if factor != 1:
+            proba = softmax(factor * np.log(proba + 1e-300), axis=1)
+        yield PrecomputedClassifier(classes=fitted.classes_), proba, y[pool]
+
+
+def ours(pool: Pool, risk: float, n: int, runs: int) -> NDArray:
+    """Return the mean coverage in each of the `MODES`."""
+    warnings.simplefilter("ignore", UserWarning)
+    outputs, X, y = pool
+    results = np.full((runs, len(MODES)), np.nan)
+    for seed, result in enumerate(results):
+        rows, others = np.split(np.random.default_rng(seed).permutation(len(y)), [n])
+        model = RiskThresholdWrapper(
+            outputs, max_risk=risk, confidence_level=LEVEL, random_state=seed
+        )
+        result[0] = model.fit(X[rows], y[rows]).accept_proba(X).mean()
+        if CAN_PLAN:
+            model.fit(X[rows], y[rows], unlabelled=X[others])
+            result[1] = model.accept_proba(X).mean()
+            plan = skreject.plan_labels(model, X, n, random_state=seed)
+            model.fit(X[plan.rows], y[plan.rows], plan=plan)
+            result[2:] = model.accept_proba(X).mean(), plan.coverage
+    return results.mean(axis=0)
+
+
+def mapie(pool: Pool, risk: float, n: int, runs: int) -> NDArray:
+    """Return the mean coverage at each of its settings."""
+    warnings.simplefilter("ignore", UserWarning)
+    outputs, X, y = pool
+    model = clone(outputs).fit(X)
+    results = []
+    for seed in range(runs):
+        rows = np.random.default_rng(seed).permutation(len(y))[:n]
+        thresholds = [
+            mapie_threshold(model, X[rows], y[rows], risk, **settings)
+            for settings in MAPIE_SETTINGS.values()
+        ]
+        results.append((X.max(axis=1)[:, None] >= thresholds).mean(axis=0))
+    return np.mean(results, axis=0)
+
+
+def measure(method: Any, some: list[Pool], runs: int = RUNS) -> NDArray:
+    """Return the means over the pools, with a column for each of the `CASES`."""
+    table = Parallel(-1)(
+        delayed(method)(pool, *case, runs) for case, pool in product(CASES, some)
+    )
+    return np.reshape(table, (len(CASES), len(some), -1)).mean(axis=1).T
+
+
+def show_means(title: str, means: NDArray) -> None:
+    if not np.isnan(means).all():
+        show(title, *(f"{mean:.3f}" for mean in means))
+
+
+def the_cells(folder: Path | None, factor: float = 1.0) -> list[Pool]:
+    return [pool for model in MODELS.values() for pool in pools(model, folder, factor)]
+
+
+def cells(folder: Path | None) -> None:
+    show("mean coverage", *TITLES, header=True)
+    for mode, means in zip(MODES, measure(ours, the_cells(folder)), strict=True):
+        show_means(mode, means)
+
+
+def peer(folder: Path | None) -> None:
+    show("mean coverage", *TITLES, header=True)
+    show_means("MAPIE", measure(mapie, the_cells(folder)).max(axis=0))
+
+
+def stated(name: str, folder: Path | None) -> tuple[NDArray, NDArray]:
+    """Return a model's stated confidences, and whether its answers were right."""
+    frame = load_frame(name, folder)
+    return frame["confidence"].to_numpy(), (frame.answer == frame.target).to_numpy()
+
+
+def bad_forecasts(folder: Path | None) -> None:
+    logits = load_frame("cifar10_logits", folder)
+    labels = logits.pop("target").to_numpy()
+    network = PrecomputedClassifier("logits", classes=range(10))
+    confidence, was_right = stated("pac_stance", folder)
+    answers = np.column_stack([np.ones(len(confidence)), confidence])
+    speaker = PrecomputedClassifier("label", classes=[0, 1])
+    show("mean coverage", *TITLES, header=True)
+    for title, some, runs in [
+        ("logits times 3", the_cells(folder, 3), RUNS // 2),
+        ("naive Bayes", list(pools(GaussianNB(), folder)), RUNS),
+        ("CIFAR-10", [(network, logits.to_numpy(), labels)], 4 * RUNS),
+        ("stance", [(speaker, answers, was_right.astype(int))], 4 * RUNS),
+    ]:
+        for mode, means in zip(MODES, measure(ours, some, runs), strict=True):
+            show_means(f"{title}, {mode}", means)
+
+
+def saved_labels(name: str, folder: Path | None, splits_ties: bool) -> NDArray:
+    """Return the mean share of rows that need no expert, and of runs over the bound."""
+    warnings.simplefilter("ignore", UserWarning)
+    confidence, was_right = stated(name, folder)
+    n_labels, _ = PUBLISHED[name]
+    results = []
+    for seed in range(10 * RUNS):
+        rng = np.random.default_rng(seed)
+        X = confidence + splits_ties * 1e-5 * rng.random(len(confidence))
+        rows, others = np.split(rng.permutation(len(X)), [n_labels])
+        model = RiskThresholdWrapper(
+            PrecomputedClassifier("score"),
+            max_risk=None,
+            max_wrong=0.05,
+            confidence_level=0.95,
+        )
+        model.fit(X[rows], was_right[rows], unlabelled=X[others])
+        # As in the paper, the labelled rows count as the expert's.
+        accepted = model.accept_proba(X[others]) == 1
+        n_wrong = (accepted & ~was_right[others]).sum()
+        results.append((accepted.sum() / len(X), n_wrong > 0.05 * len(X)))
+    return np.mean(results, axis=0)
+
+
+def wrong_answers(folder: Path | None) -> None:
+    titles = "labels", "published", "skreject", "over the bound", "with ties left"
+    show("needs no expert", *titles, header=True)
+    for name, (n_labels, published) in PUBLISHED.items():
+        (saved, broken), (tied, _) = Parallel(-1)(
+            delayed(saved_labels)(name, folder, splits) for splits in (True, False)
+        )
+        shares = published, saved, broken, tied
+        show(name, n_labels, *(f"{share:.1%}" for share in shares))
+
+
+def large_pool(folder: Path | None) -> None:
+    logits = 3 * np.random.default_rng(0).normal(size=(10**6, 10))
+    outputs = PrecomputedClassifier("logits", classes=range(10)).fit(logits)
+    model = RiskThresholdWrapper(outputs)
+    planning = seconds(skreject.plan_labels, model, logits, 300, repeat=3)
+    reading = seconds(outputs.predict_proba, logits, repeat=3)
+    print(
+        f"\nA plan for a million rows of ten logits takes {planning:.1f} s, which is "
+        f"{planning / reading:.1f} times as long as their softmax."
+    )
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, cells, peer, bad_forecasts, wrong_answers, large_pool)

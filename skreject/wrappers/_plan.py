@@ -1,0 +1,141 @@
+"""The record of which rows to label, and the check that just those came back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._core.params import refuse
+from skreject._core.subgroups import Subgroups
+from skreject._core.tables import count_rows
+from skreject._gates.design import Policy
+from skreject._gates.gate import Rating
+from skreject.wrappers._row_hash import fingerprints
+from skreject.wrappers._tuning import StoredTuning
+
+# A model in single precision may give a row a confidence that differs by this share,
+# in another batch or on another machine.
+_SAME_CONFIDENCE = 1e-4
+_PLAN_AGAIN = "Restore it as it was, or make a new plan and label that one's rows."
+
+
+@dataclass(frozen=True, eq=False)
+class LabelPlan:
+    """Which rows of a pool to label, and what to expect of them.
+
+    :func:`plan_labels` makes one. It can be pickled, and holds no value of X but the
+    names of any subgroups.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (n,)
+        The positions in the pool of the rows to label, in a random order.
+    coverage : float
+        A forecast of the share of the pool that will be answered. It is a mean over
+        all outcomes, in which certifying nothing counts as 0.
+    chance : float
+        A forecast of the chance that any rows will be answered.
+    from_probabilities : bool
+        Whether the forecasts rest on confidences between 0 and 1. If not, they know
+        nothing of how good the model is, and show only what more labels would add.
+    """
+
+    rows: NDArray
+    coverage: float
+    chance: float
+    from_probabilities: bool
+
+    # Pickles hold the rest, so it is all made of plain values and arrays.
+    #: The bounds and `by`, as `describe_settings` gives them.
+    _settings: dict[str, Any] = field(repr=False)
+    _tuning: StoredTuning = field(repr=False)
+    #: The rows were drawn from at or above this, on the scale of the tuning rows.
+    _cut_off: float = field(repr=False)
+    #: The ceiling and the `find_limits` of the whole pool.
+    _ceiling: float = field(repr=False)
+    _output_limits: list[float] = field(repr=False)
+    #: The fields of a `Rating` of the pool, or of a sample of a large one.
+    _pool: dict[str, Any] = field(repr=False)
+    #: The same for the planned rows, with their fingerprints, in the order of those.
+    _drawn: dict[str, Any] = field(repr=False)
+    _fingerprints: NDArray = field(repr=False)
+
+    def __repr__(self) -> str:
+        basis = "" if self.from_probabilities else ", guessed without probabilities"
+        return (
+            f"LabelPlan({len(self.rows)} rows, coverage={self.coverage:.2f}, "
+            f"chance={self.chance:.2f}{basis})"
+        )
+
+    def _match(
+        self,
+        settings: dict[str, Any],
+        X: Any,
+        rating: Rating,
+        subgroups: Subgroups,
+    ) -> None:
+        """Refuse other settings, rows or ratings than the plan's. Any order will do."""
+        for name, value in settings.items():
+            if value != self._settings[name]:
+                raise ValueError(
+                    f"This plan was made for another setting of {name}. A choice "
+                    f"after seeing the labels voids the guarantee. {_PLAN_AGAIN}"
+                )
+
+        prints = fingerprints(X)
+        order = np.argsort(prints)
+        if not np.array_equal(prints[order], self._fingerprints):
+            n_foreign = np.count_nonzero(~np.isin(prints, self._fingerprints))
+            fault = f"{n_foreign} rows of X are not" if n_foreign else "X repeats some"
+            raise ValueError(
+                f"{fault} among the plan's rows. plan.rows are positions in the pool, "
+                "and not its index: pass X[plan.rows] or X.iloc[plan.rows], with every "
+                "value as it was in the pool."
+            )
+
+        drawn = Rating(**self._drawn)
+        sizes = np.abs(drawn.confidence[drawn.is_rated])
+        slack = _SAME_CONFIDENCE * np.median(sizes) if sizes.size else 0.0
+        is_same = np.isclose(
+            rating.confidence[order], drawn.confidence, _SAME_CONFIDENCE, slack
+        )
+        is_same &= subgroups.among(self._tuning["names"])[order] == drawn.subgroup
+        if not is_same.all():
+            raise ValueError(
+                f"{np.count_nonzero(~is_same)} of the plan's rows now get another "
+                "confidence or subgroup, so the classifier, confidence, veto or by "
+                f"has changed since the plan was made. {_PLAN_AGAIN}"
+            )
+
+
+def describe_settings(policy: Policy, by: Any, classes: NDArray) -> dict[str, Any]:
+    """Return what must not change between a plan and its certificate."""
+    return policy.levels | {
+        "confidence_level": 1 - policy.delta,
+        "same_threshold": policy.same_threshold,
+        "by": "a function" if callable(by) else by,
+        "the model's classes": classes.tolist(),
+    }
+
+
+def check_plan(plan: Any, X: Any, groups: Any, unlabelled: Any) -> None:
+    """Refuse what cannot go with a plan, and a wrong number of rows."""
+    if not isinstance(plan, LabelPlan):
+        raise refuse("plan", "None or what plan_labels returned", plan)
+    if unlabelled is not None:
+        raise ValueError(
+            "plan and unlabelled cannot be used together. The plan already holds what "
+            "the unlabelled rows of its pool have to say, so leave unlabelled out."
+        )
+    if groups is not None:
+        raise ValueError(
+            "plan and groups cannot be used together, since a plan takes the rows of "
+            "its pool for independent. Plan on one random row of each group instead."
+        )
+    if count_rows(X) != len(plan.rows):
+        raise ValueError(
+            f"The plan has {len(plan.rows)} rows, but X has {count_rows(X)}. Pass just "
+            "the rows at the positions plan.rows, and all of them: leaving out those "
+            "that are hard to label would void the guarantee."
+        )

@@ -1,0 +1,128 @@
+"""The tuning rows of a `RiskThresholdWrapper`, which shape its tests."""
+
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import binom
+
+from skreject._core.subgroups import Subgroups
+from skreject._core.tables import count_rows
+from skreject._core.warn import warn
+from skreject._gates.design import Counts, Design, Policy
+from skreject._gates.forecast import Tuning
+from skreject._gates.gate import Rating
+from skreject._gates.planner import design_tests
+from skreject._gates.rounding import PROBABILITY_SLACK, find_ceiling, restretch
+from skreject.wrappers._row_hash import fingerprints
+
+#: So many rows place a candidate to half a point of coverage, and take 400 kB.
+MOST_TUNING_ROWS = 10_000
+# Rows are taken for copies if chance would repeat so many less often than this.
+_CHANCE_OF_REPEATS = 1e-6
+
+
+class StoredTuning(TypedDict):
+    """What a model or a plan keeps of its tuning rows. It holds nothing of X."""
+
+    #: The fields of a `Tuning`.
+    columns: dict[str, NDArray]
+    #: The names for its column `subgroup`.
+    names: list[Any]
+    #: The scores are stretched at this.
+    ceiling: float
+
+
+def store_tuning(rating: Rating, names: list[Any], confidence: Any) -> StoredTuning:
+    """Keep rated rows with their subgroups, and with their `truth` if they have one."""
+    rating = rating.take(rating.is_rated)
+    ceiling = find_ceiling(rating.confidence) if rating.code.size else np.inf
+    has_labels = rating.truth is not None
+    tuning = Tuning(
+        score=rating.stretched(ceiling),
+        doubt=_stated_doubt(rating, confidence),
+        code=rating.code,
+        truth=rating.truth if has_labels else rating.code,
+        is_labelled=np.full(len(rating.code), has_labels),
+        subgroup=rating.subgroup,
+    )
+    return StoredTuning(columns=tuning._asdict(), names=names, ceiling=ceiling)
+
+
+def _stated_doubt(rating: Rating, confidence: Any) -> NDArray:
+    """Return the chance of an error, if the confidences could be probabilities.
+
+    A forecast never trusts them fully, and no guarantee depends on their being so.
+    """
+    doubt = 1 - rating.confidence.astype(np.float64)
+    is_in_range = np.abs(doubt - 0.5) <= 0.5 + PROBABILITY_SLACK
+    if confidence in ("margin", "entropy") or not is_in_range.all():
+        return np.full(len(doubt), np.nan)
+    return doubt if rating.doubt is None else rating.doubt.astype(np.float64)
+
+
+def open_tuning(stored: StoredTuning, names: list[Any]) -> Tuning:
+    """Return the rows, with each one's subgroup as a position in these names."""
+    tuning = Tuning(**stored["columns"])
+    subgroups = Subgroups(stored["names"], tuning.subgroup)
+    return tuning._replace(subgroup=subgroups.among(names))
+
+
+def design_on(
+    stored: StoredTuning,
+    policy: Policy,
+    counts: Counts,
+    names: list[Any],
+    cut_off: float,
+    ceiling: float,
+) -> list[Design]:
+    """Design the tests, for certifying rows that are stretched at this ceiling.
+
+    A few tuning rows may have stayed under a lower one.
+    """
+    designs = design_tests(policy, open_tuning(stored, names), counts, cut_off)
+    for design in designs:
+        design.candidates = restretch(design.candidates, stored["ceiling"], ceiling)
+    return designs
+
+
+def choose_unlabelled(unlabelled: Any, X: Any, seed: int) -> NDArray:
+    """Return the positions of the unlabelled rows that may tune a test on X."""
+    if not count_rows(unlabelled):
+        raise ValueError("unlabelled has no rows. Leave it out, or pass None.")
+    rows = np.random.default_rng(seed).permutation(count_rows(unlabelled))
+    is_copy = _find_copies(fingerprints(unlabelled), fingerprints(X))
+    if is_copy.all():
+        raise ValueError(
+            "unlabelled holds only rows of X. A row cannot both place the thresholds "
+            "and test them, so pass other rows, or leave unlabelled out."
+        )
+    if is_copy.any():
+        warn(
+            f"unlabelled repeats {is_copy.sum()} rows of X. A row cannot both place "
+            "the thresholds and test them, so they are left out of it. Pass only the "
+            "rows that have no label."
+        )
+    return np.sort(rows[~is_copy[rows]][:MOST_TUNING_ROWS])
+
+
+def _find_copies(unlabelled: NDArray, labelled: NDArray) -> NDArray:
+    """Mark one unlabelled row for each labelled one, if chance does not explain them.
+
+    Rows of a few distinct values repeat by chance. A new row is then found among the
+    unlabelled ones about as often as one of them is found among the others.
+    """
+    values, kind, counts = np.unique(
+        unlabelled, return_inverse=True, return_counts=True
+    )
+    is_found = np.isin(labelled, values)
+    by_chance = ((counts[kind] > 1).sum() + 1) / (len(unlabelled) + 2)
+    if binom.sf(is_found.sum() - 1, len(labelled), by_chance) > _CHANCE_OF_REPEATS:
+        return np.zeros(len(unlabelled), dtype=bool)
+
+    found = np.searchsorted(values, labelled[is_found])
+    n_copies = np.bincount(found, minlength=len(values))
+    n_before = np.empty(len(unlabelled), dtype=np.intp)
+    by_kind = np.argsort(kind, kind="stable")
+    n_before[by_kind] = np.arange(len(kind)) - (counts.cumsum() - counts)[kind[by_kind]]
+    return np.asarray(n_before < n_copies[kind])

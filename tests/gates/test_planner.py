@@ -1,0 +1,72 @@
+"""The planner puts delta where it gains most."""
+
+import numpy as np
+import pytest
+
+from skreject._gates.design import Counts, Policy
+from skreject._gates.forecast import Bands, Tuning
+from skreject._gates.guarantee import pass_in_sequence
+from skreject._gates.planner import design_tests, each_test
+from skreject._gates.rehearsal import Rehearsal, Setting
+
+RISK = Policy(2, {None: 0.05}, {}, 0.1)
+U = (np.arange(2000) + 0.5) / 2000
+
+
+def unlabelled(*doubts):
+    """Tuning rows with these chances of an error, in a subgroup each."""
+    doubt = np.concatenate(doubts)
+    zeros = np.zeros(len(doubt), dtype=np.intp)
+    subgroup = np.repeat(np.arange(len(doubts)), list(map(len, doubts)))
+    return Tuning(1 - doubt, doubt, zeros, zeros, zeros == 1, subgroup)
+
+
+def counts(*sizes):
+    return Counts(np.array(sizes), np.outer(sizes, [1, 0]))
+
+
+@pytest.mark.parametrize("safe", [0.3, 0.6])
+def test_the_budget_starts_among_the_safe_rows_but_not_among_too_few(safe):
+    tuning = unlabelled(np.where(safe > U, 0.002 + U / 1e4, 0.4 + U / 10))
+    (design,) = design_tests(RISK, tuning, counts(300))
+    coverage = (tuning.score[:, None] >= design.candidates).mean(axis=0)
+    # Under 45 rows nothing can pass, and beyond the safe rows little does.
+    is_useful = (coverage >= 45 / 300) & (coverage <= safe + 0.03)
+    assert design.shares[is_useful].sum() > 0.08
+
+
+def test_the_subgroup_that_can_gain_gets_most_of_delta():
+    sure, close, hopeless = 1e-6 * U, 0.2 * U**2, 0.4 + U / 10
+    tuning = unlabelled(sure, close, hopeless)
+    designs = design_tests(RISK, tuning, counts(1000, 1000, 1000))
+    assert designs[1].budget > designs[2].budget > 0
+    assert designs[1].budget > designs[0].budget > 0
+
+
+def test_tied_scores_give_one_candidate_each():
+    scores = np.repeat([0.9, 0.8, 0.7], [500, 300, 200])
+    bands = Bands.place(scores, -np.inf)
+    passed = (scores[:, None] >= bands.candidates).sum(axis=0)
+    assert set(passed) == {500, 800, 1000}
+    assert len(passed) < 7
+    assert bands.widths.sum() == pytest.approx(1)
+
+
+def test_no_candidate_is_below_the_cut_off():
+    (design,) = design_tests(RISK, unlabelled(0.1 * U), counts(300), cut_off=0.97)
+    assert design.candidates.min() == design.candidates[-1] == 0.97
+
+
+def test_a_rehearsal_runs_the_real_sequence():
+    tuning = unlabelled(0.2 * U**2)
+    (design,) = design_tests(RISK, tuning, counts(300))
+    (blank,) = each_test(RISK, counts(300))
+    rehearsal = Rehearsal.of(blank, tuning, Setting(2, n_worlds=200))
+    thresholds = rehearsal.bands.thresholds
+    shares = design.shares[rehearsal.bands.ends]
+    expected = [
+        thresholds[pass_in_sequence(p_values, shares)].min(initial=np.inf)
+        for p_values in rehearsal.p_values.T
+    ]
+    assert len(set(expected)) > 5
+    assert rehearsal.thresholds(design).tolist() == expected
