@@ -34,9 +34,6 @@ _OFFSET_SPREAD = 0.4
 # In this share of them the model is far too sure, and the slope shrinks by a factor.
 _TOO_SURE_SHARE = 0.3
 _TOO_SURE_SLOPES = 0.2, 0.7
-# In this share of the others it is too timid, as a strongly regularised one is.
-_TIMID_SHARE = 0.25
-_TIMID_SLOPES = 1.2, 2.5
 # Even the surest rows may be wrong, if only by wrong labels. This is a typical rate.
 _LEAST_ERROR = 0.004
 
@@ -155,8 +152,6 @@ def _distorted_worlds(
     if not trusts:
         is_too_sure = rng.random((n, 1)) < _TOO_SURE_SHARE
         slope *= np.where(is_too_sure, rng.uniform(*_TOO_SURE_SLOPES, (n, 1)), 1)
-        is_timid = ~is_too_sure & (rng.random((n, 1)) < _TIMID_SHARE)
-        slope *= np.where(is_timid, rng.uniform(*_TIMID_SLOPES, (n, 1)), 1)
         least = _LEAST_ERROR * rng.exponential(size=(n, 1)) ** 2
     return least + expit(slope * logit(doubt.clip(1e-300, 1 - 1e-3)) + offset)
 

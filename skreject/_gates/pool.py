@@ -16,6 +16,9 @@ from skreject._gates.rounding import just_below
 _REACHES = 0.8 ** np.arange(14)
 # Each is tried in this many times fewer worlds than a design is.
 _COARSER = 4
+# Confidences that promise less coverage than this may well be no probabilities, as a
+# similarity is not. A cut-off that trusted them would leave next to nothing to gain.
+_LEAST_TRUSTED = 0.03
 
 
 def choose_cut_off(
@@ -36,20 +39,23 @@ def choose_cut_off(
     cut_offs = [-np.inf, *just_below(levels, tuning.score).tolist()]
     parts = Parts(tuning, n_subgroups)
 
-    def gain(cut_off: float) -> float:
+    def coverage(cut_off: float, *, trusts: bool) -> float:
         counts = _expected_counts(policy, tuning, n_subgroups, n_labels, cut_off)
         designs = list(each_test(policy, counts))
         designs = [each for each in designs if each.least_budget <= policy.delta]
         n_answered = 0.0
         for design in designs:
             n_worlds = count_worlds(tuning, designs) // _COARSER
-            setting = Setting(policy.n_classes, n_worlds, cut_off)
+            setting = Setting(policy.n_classes, n_worlds, cut_off, trusts)
             rehearsal = Rehearsal.of(design, parts.of(design), setting)
             even_part = np.array([policy.delta / len(designs)])
             n_answered += rehearsal.gains(even_part).max()
-        return float(n_answered * (tuning.score >= cut_off).mean())
+        return float(n_answered / n_labels * (tuning.score >= cut_off).mean())
 
-    return max(cut_offs, key=gain)
+    coverages = [coverage(cut_off, trusts=True) for cut_off in cut_offs]
+    if max(coverages) < _LEAST_TRUSTED:
+        coverages = [coverage(cut_off, trusts=False) for cut_off in cut_offs]
+    return float(cut_offs[np.argmax(coverages)])
 
 
 def foresee(

@@ -68,6 +68,13 @@ class LabelPlan:
             f"chance={self.chance:.2f}{basis})"
         )
 
+    def _scale(self) -> tuple[float, float, list[float]]:
+        """Return the cut-off, and what the planned rows cannot show of the pool."""
+        return self._cut_off, self._ceiling, self._output_limits
+
+    def _pool_rating(self) -> Rating:
+        return Rating(**self._pool)
+
     def _match(
         self,
         settings: dict[str, Any],

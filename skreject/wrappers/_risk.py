@@ -530,9 +530,7 @@ class RiskThresholdWrapper(Wrapper):
             settings = describe_settings(policy, self._by, self.classes_)
             plan._match(settings, own_X, rating, subgroups)
             names = tuning["names"]
-            cut_off = plan._cut_off
-            ceiling = plan._ceiling
-            self._output_limits = plan._output_limits
+            cut_off, ceiling, self._output_limits = plan._scale()
         ceiling = max(ceiling, find_ceiling(rating.confidence))
         rating.wrong = find_errors(y, self.classes_[rating.code]) & rating.is_rated
         rating.truth = positions_in(self.classes_, y)
@@ -646,7 +644,7 @@ def _measure_coverage(
     """Return the answered share of all rows, and of each bound's."""
     if plan is None:
         return float(accepted.mean()), find_coverages(tested, rating, accepted)
-    pool = Rating(**plan._pool)
+    pool = plan._pool_rating()
     in_pool = tested.gate.apply(pool).accepted
     if plan._settings["max_miss"]:
         # Only labels show a true class. Such a plan drew them from the whole pool.

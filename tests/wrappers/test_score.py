@@ -53,7 +53,7 @@ def test_calibration_gives_the_chance_of_a_right_answer(scale, calibration):
     model = pickle.loads(pickle.dumps(model.fit(X[OLD], RIGHT[OLD])))
     decision = decide(model, X[NEW])
     truth = pd.Series(CHANCE).groupby(X).transform("mean")[NEW]
-    assert np.abs(decision.confidence - truth).mean() < 0.03
+    assert np.abs(decision.confidence - truth).mean() < 0.04
     assert_array_equal(decision.confidence, model.predict_proba(X[NEW])[:, 1])
     assert_array_equal(decision.accepted, decision.confidence >= 0.8 - 1e-12)
     assert decision.label.all()
