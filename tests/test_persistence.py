@@ -148,7 +148,6 @@ def test_a_monitor_and_a_detector_of_version_0_2():
         RejectOptionClassifier(GaussianNB(), calibration="sigmoid"),
         RejectOptionClassifier(LinearSVC(), calibration="auto"),
         CoverageThresholdWrapper(GaussianNB(), cv=3),
-        RiskThresholdWrapper(GaussianNB(), max_risk=0.2),
         learner(candidates=[2, 3], selection="train"),
     ],
     ids=name,
@@ -158,3 +157,11 @@ def test_a_model_does_not_grow_with_its_training_set(model):
         len(pickle.dumps(clone(model).fit(*overlapping(n)))) for n in (1000, 10_000)
     )
     assert large < small + 100
+
+
+def test_a_guarantee_stops_growing_at_a_thousand_tuning_rows():
+    model = RiskThresholdWrapper(GaussianNB(), max_risk=0.2)
+    small, large = (
+        len(pickle.dumps(model.fit(*overlapping(n)))) for n in (70_000, 200_000)
+    )
+    assert large < small + 100 < 50_000
