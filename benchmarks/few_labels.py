@@ -135,10 +135,10 @@ def bad_forecasts(folder: Path | None) -> None:
     speaker = PrecomputedClassifier("label", classes=[0, 1])
     show("mean coverage", *TITLES, header=True)
     for title, some, runs in [
-        ("logits times 3", the_cells(folder, 3), RUNS // 2),
-        ("naive Bayes", list(pools(GaussianNB(), folder)), RUNS),
-        ("CIFAR-10", [(network, logits.to_numpy(), labels)], 4 * RUNS),
-        ("stance", [(speaker, answers, was_right.astype(int))], 4 * RUNS),
+        ("logits times 3", the_cells(folder, 3), RUNS // 3),
+        ("naive Bayes", list(pools(GaussianNB(), folder)), RUNS // 2),
+        ("CIFAR-10", [(network, logits.to_numpy(), labels)], 2 * RUNS),
+        ("stance", [(speaker, answers, was_right.astype(int))], 2 * RUNS),
     ]:
         for mode, means in zip(MODES, measure(ours, some, runs), strict=True):
             show_means(f"{title}, {mode}", means)

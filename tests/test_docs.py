@@ -120,3 +120,12 @@ def test_drift(tmp_path):
     assert log.vetoed.idxmax() == 6
     assert log["wrong among answers"][alarm:].mean() < 0.05
     assert (tmp_path / "drift.png").exists()
+
+
+def test_few_labels(tmp_path):
+    found = run("few_labels.py")
+    forecasts = [plan.coverage for plan in found["plans"]]
+    assert forecasts[0] < found["plan"].coverage < forecasts[-1]
+    assert found["accepted"].mean() == found["model"].coverage_ > 0.4
+    assert found["risk"] < 0.05
+    assert (tmp_path / "few_labels.png").exists()
