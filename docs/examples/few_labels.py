@@ -37,9 +37,7 @@ model.fit(to_check, verdicts, plan=pickle.loads(stored))
 print(model.certificate_)
 accepted = decide(model, pool).accepted
 risk = 1 - is_right[accepted].mean()
-print(
-    f"{accepted.mean():.0%} of the totals can be used, and {risk:.1%} of those are wrong."
-)
+print(f"Of the totals, {accepted.mean():.0%} are used, with a risk of {risk:.1%}.")
 
 figure, ax = plt.subplots(figsize=(7, 4), layout="tight")
 ax.plot(sizes, [each.chance for each in plans], ":", color="0.4", label="chance of any")
