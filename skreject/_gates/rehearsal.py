@@ -100,7 +100,7 @@ class Rehearsal(NamedTuple):
                 placed[best] -= part
                 options = placed + part * np.eye(n_bands)
                 n_passed = self._count_passed(fixed + free * options)
-                gains = self._mean_answered(n_passed)
+                gains = self._mean_worth(n_passed)
                 stays = gains[best] >= gains.max()
                 placed = options[best if stays else gains.argmax()]
         else:  # No world passes, so they do not say where to start.
@@ -135,9 +135,10 @@ class Rehearsal(NamedTuple):
             np.maximum(n_passed, (held > 0) * np.uint8(band + 1), out=n_passed)
         return n_passed
 
-    def _mean_answered(self, n_passed: NDArray) -> NDArray:
-        answered = np.vstack([np.zeros_like(self.answered[0]), self.answered])
-        return np.take_along_axis(answered, n_passed, axis=0).mean(axis=1)
+    def _mean_worth(self, n_passed: NDArray) -> NDArray:
+        """By the root, a few answers for sure are worth more than many by chance."""
+        worth = np.sqrt(np.vstack([np.zeros_like(self.answered[0]), self.answered]))
+        return np.take_along_axis(worth, n_passed, axis=0).mean(axis=1)
 
 
 def _draw_counts(
