@@ -34,8 +34,9 @@ _LEAST_TUNING = 5
 _EVEN_SHARE = 0.25
 # The gain from a budget is worked out at so many sizes of it.
 _N_BUDGETS = 16
-# Any test that could pass is taken to gain at least this share of its rows.
-_LEAST_GAIN = 1e-3
+# Any test that could pass is credited with this share of its rows, for the chance that
+# none is wrong. So many small subgroups each get just enough, before one gets more.
+_LEAST_GAIN = 0.05
 # Whatever the forecast, this part of a budget starts at each of these coverages that
 # has enough rows. A start above the threshold hands its part on, so few are lost.
 _INSURED_PART = 1 / 64

@@ -118,7 +118,9 @@ class LabelPlan:
 
 def describe_settings(policy: Policy, by: Any, classes: NDArray) -> dict[str, Any]:
     """Return what must not change between a plan and its certificate."""
-    return policy.levels | {
+    # These are lists, since skops cannot store a dict that has the key None.
+    bounds = {kind: list(levels.items()) for kind, levels in policy.levels.items()}
+    return bounds | {
         "confidence_level": 1 - policy.delta,
         "same_threshold": policy.same_threshold,
         "by": "a function" if callable(by) else by,

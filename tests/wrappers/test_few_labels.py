@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import skops.io
 from numpy.testing import assert_array_equal
 from scipy.stats import binom, kstest
 from sklearn.base import clone
@@ -240,6 +241,15 @@ def test_the_rows_may_come_back_in_any_order_and_library(library, plan):
     X = library(dict(zip(columns, POOL[rows].T, strict=True)))
     model = wrapper().fit(X, y[rows], plan=again)
     assert model.threshold_ == expected.threshold_ < np.inf
+
+
+def test_a_plan_and_its_model_go_through_skops(plan):
+    X, y = POOL[plan.rows], POOL[plan.rows, 0]
+    model = wrapper().fit(X, y, plan=plan)
+    stored = skops.io.dumps((model, plan))
+    trusted = skops.io.get_untrusted_types(data=stored)
+    copy, plan = skops.io.loads(stored, trusted=trusted)
+    assert copy.certify(X, y, plan=plan).coverage_ == model.coverage_ > 0
 
 
 def test_a_forecast_without_probabilities_says_so(plan):
