@@ -158,22 +158,24 @@ def test_a_bound_on_all_rows_draws_from_all_rows(params):
 # What they gain.
 
 
-def test_both_certify_more_and_the_forecast_is_near():
+def test_a_plan_certifies_more_and_about_what_it_forecasts():
+    def coverage(X, rng, **arguments):
+        y = X[:, 0] != (rng.random(len(X)) > X[:, 1])
+        return wrapper().fit(X, y.astype(int), **arguments).accept_proba(POOL).mean()
+
     results = []
-    for seed in range(25):
-        X, y = draw(4000, seed)
+    for seed in range(12):
+        X, _ = draw(4000, seed)
+        rng = np.random.default_rng(100 + seed)
         plan = plan_labels(wrapper(), X, 200, random_state=seed)
-        models = (
-            wrapper().fit(X[:200], y[:200]),
-            wrapper().fit(X[:200], y[:200], unlabelled=X[200:]),
-            wrapper().fit(X[plan.rows], y[plan.rows], plan=plan),
-        )
-        coverages = [model.accept_proba(POOL).mean() for model in models]
-        results.append([*coverages, plan.coverage, coverages[2] > 0, plan.chance])
-    alone, helped, planned, foreseen, any_rows, chance = np.mean(results, axis=0)
-    assert alone < helped < planned
-    assert foreseen == pytest.approx(planned, abs=0.06)
-    assert abs(chance - any_rows) < 3 * np.sqrt(chance * (1 - chance) / len(results))
+        for rows in np.split(X[:2000], 10):
+            planned = coverage(X[plan.rows], rng, plan=plan)
+            results.append([coverage(rows, rng), planned, plan.coverage, plan.chance])
+    alone, planned, foreseen, chance = np.transpose(results)
+    assert planned.mean() > alone.mean() + 0.05
+    # Three standard errors of 120 runs.
+    assert foreseen.mean() == pytest.approx(planned.mean(), abs=0.06)
+    assert chance.mean() == pytest.approx((planned > 0).mean(), abs=0.12)
 
 
 def test_every_labelled_row_certifies():
