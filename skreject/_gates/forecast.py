@@ -32,6 +32,8 @@ _STEEPEST = 6.0
 # In the other worlds the log-odds get a random slope and offset, with these spreads.
 _SLOPE_SPREAD = 0.25
 _OFFSET_SPREAD = 0.4
+# They are narrower by this factor for one who trusts the probabilities.
+_TRUSTING_SPREAD = 0.6
 # In this share of them the model is far too sure, and the slope shrinks by a factor.
 _TOO_SURE_SHARE = 0.3
 _TOO_SURE_SLOPES = 0.05, 0.7
@@ -147,8 +149,9 @@ def draw_error_rates(
 def _distorted_worlds(
     doubt: NDArray, n: int, rng: np.random.Generator, *, trusts: bool
 ) -> NDArray:
-    slope = rng.lognormal(0, _SLOPE_SPREAD, (n, 1))
-    offset = rng.normal(0, _OFFSET_SPREAD, (n, 1))
+    spread = _TRUSTING_SPREAD if trusts else 1.0
+    slope = rng.lognormal(0, spread * _SLOPE_SPREAD, (n, 1))
+    offset = rng.normal(0, spread * _OFFSET_SPREAD, (n, 1))
     least: Any = 0.0
     if not trusts:
         is_too_sure = rng.random((n, 1)) < _TOO_SURE_SHARE
