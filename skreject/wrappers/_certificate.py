@@ -17,6 +17,7 @@ from skreject._core.warn import warn
 from skreject._gates.design import Counts
 from skreject._gates.gate import Rating
 from skreject._gates.policy import Bound, Certified
+from skreject.wrappers._plan import LabelPlan
 
 # A message names no more bounds than fit on a screen.
 _MOST_NAMED = 8
@@ -104,7 +105,21 @@ def write_certificate(
     return Certificate(**{key: [line[key] for line in lines] for key in lines[0]})
 
 
-def find_coverages(tested: Certified, rating: Rating, accepted: NDArray) -> list[float]:
+def measure_coverage(
+    tested: Certified, rating: Rating, accepted: NDArray, plan: LabelPlan | None
+) -> tuple[float, list[float]]:
+    """Return the answered share of all rows, and of each bound's."""
+    if plan is None:
+        return float(accepted.mean()), _each_coverage(tested, rating, accepted)
+    pool = plan._pool_rating()
+    in_pool = tested.gate.apply(pool).accepted
+    if plan._settings["max_miss"]:
+        # Only labels show a true class. Such a plan drew them from the whole pool.
+        return float(in_pool.mean()), _each_coverage(tested, rating, accepted)
+    return float(in_pool.mean()), _each_coverage(tested, pool, in_pool)
+
+
+def _each_coverage(tested: Certified, rating: Rating, accepted: NDArray) -> list[float]:
     """Return the answered share of each bound's class and subgroup in these rows."""
     n_subgroups, n_classes = tested.gate.threshold.shape
     given = Counts.of(rating, n_subgroups, n_classes)

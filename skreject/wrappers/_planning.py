@@ -1,21 +1,31 @@
 """Choosing the rows of a pool whose labels will certify most."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 
-from skreject._core.params import check_integer, draw_seed, refuse
+from skreject._core.params import check_integer, check_parameters, draw_seed, refuse
 from skreject._core.tables import count_rows, take_rows
 from skreject._gates.design import Policy
 from skreject._gates.gate import Rating
 from skreject._gates.pool import choose_cut_off, foresee
 from skreject._gates.rounding import find_ceiling, restretch
+from skreject.wrappers import _veto
 from skreject.wrappers._plan import LabelPlan, describe_settings
 from skreject.wrappers._risk import RiskThresholdWrapper
 from skreject.wrappers._row_hash import fingerprints
 from skreject.wrappers._scale import find_limits
-from skreject.wrappers._tuning import MOST_TUNING_ROWS, open_tuning, store_tuning
+from skreject.wrappers._tuning import (
+    MOST_TUNING_ROWS,
+    open_tuning,
+    rate_pool,
+    store_tuning,
+    without_labels,
+)
 
 # This share of the rows that stay unlabelled are tuning rows. The labels are drawn from
 # the others, which must leave enough above a high cut-off.
@@ -76,8 +86,8 @@ def plan_labels(
             f"A plan for {n} labels needs a pool of at least {n + _LEAST_SPARE} rows, "
             f"but X has {n_rows}. Lower n, or label all rows and fit without a plan."
         )
-    model = model._ready_to_rate(X)
-    rating, names, by = model._rate_pool(X)
+    model = _ready_to_rate(model, X)
+    rating, names, by = rate_pool(model, X)
     policy = model._read_policy(model.classes_)
 
     # Deal the pool into the tuning rows, and the rest, from which labels are drawn.
@@ -114,6 +124,23 @@ def plan_labels(
         _drawn=vars(rating.take(rows[order])),
         _fingerprints=prints[order],
     )
+
+
+def _ready_to_rate(model: RiskThresholdWrapper, X: Any) -> RiskThresholdWrapper:
+    """Return the model if it is fitted, or else a copy that can rate X."""
+    check_parameters(model)
+    if model.__sklearn_is_fitted__():
+        return model
+    if not model._learns_nothing:
+        raise NotFittedError(
+            "This model cannot rate a pool yet. Fit it first, or give it a "
+            "FrozenEstimator or a PrecomputedClassifier, and no confidence or veto "
+            "that has to be fitted."
+        )
+    copy = clone(model)
+    vetoed = _veto.apply_if_fixed(model.veto, X)
+    copy._fit_rater(replace(without_labels(X), vetoed=vetoed), None)
+    return copy
 
 
 def _may_be_drawn(

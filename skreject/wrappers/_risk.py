@@ -7,8 +7,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 
 from skreject._core.inputs import check_weights, listing
 from skreject._core.loss import find_errors, positions_in
@@ -38,16 +36,15 @@ from skreject._core.warn import warn
 from skreject._gates.design import Counts, Policy
 from skreject._gates.gate import Rating
 from skreject._gates.planner import count_tuning_rows
-from skreject._gates.policy import Bound, Certified, by_policy
+from skreject._gates.policy import Bound, by_policy
 from skreject._gates.rounding import find_ceiling
-from skreject.wrappers import _veto
 from skreject.wrappers._base import Wrapper
 from skreject.wrappers._bounds import read_policy
 from skreject.wrappers._certificate import (
     confirm,
     describe_failures,
     describe_strays,
-    find_coverages,
+    measure_coverage,
     warn_if_false,
     write_certificate,
 )
@@ -61,8 +58,8 @@ from skreject.wrappers._scale import (
 )
 from skreject.wrappers._tuning import (
     StoredTuning,
-    choose_unlabelled,
     design_on,
+    rate_unlabelled,
     store_tuning,
 )
 
@@ -228,6 +225,7 @@ class RiskThresholdWrapper(Wrapper):
         "cv": rule(check_real, 0, 1, ends="()", hint=_NO_FOLDS),
     }
     _splits_rows = True
+    _tuning: StoredTuning
 
     def __init__(
         self,
@@ -346,7 +344,11 @@ class RiskThresholdWrapper(Wrapper):
         data = TrainingSet.read(X, y, None, groups)
         subgroups = find_subgroups(settle_by(self.by, own_X), own_X)
         policy = self._read_policy(data.y)
-        tuning = self._tuning_apart(X, unlabelled, plan) or self._tuning
+        tuning = self._tuning
+        if plan is not None:
+            tuning = plan._tuning
+        elif unlabelled is not None:
+            tuning = rate_unlabelled(self, X, unlabelled)
         rows = self._labelled(data, self._independent_rows(data), plan)
         rating = self._rater.rate_rows(data, rows, check=False)
         certifying = _take(data, rows, rating, subgroups)
@@ -422,9 +424,7 @@ class RiskThresholdWrapper(Wrapper):
             )
         return rows[is_labelled]
 
-    # Reading the tuning rows.
-
-    def _tuning_within(
+    def _rate_tuning(
         self, data: TrainingSet, rows: NDArray, subgroups: Subgroups
     ) -> StoredTuning:
         """Rate labelled rows that were held out to tune."""
@@ -437,54 +437,6 @@ class RiskThresholdWrapper(Wrapper):
             rating = rating.take(~find_marker(data.y[rows], -1))
         return store_tuning(rating, subgroups.names, self.confidence_)
 
-    def _tuning_apart(
-        self, X: Any, unlabelled: Any, plan: LabelPlan | None
-    ) -> StoredTuning | None:
-        """Return the tuning rows that came beside X, if any did."""
-        if plan is not None:
-            return plan._tuning
-        if unlabelled is None:
-            return None
-        try:
-            rater, own = self._open_request(unlabelled)
-            rows = choose_unlabelled(own, rater.own_columns(X), self._seed)
-            rating, names, _ = self._rate_pool(unlabelled, rows)
-        except (ValueError, TypeError) as error:
-            error.add_note("This is about unlabelled, which must be more rows like X.")
-            raise
-        return store_tuning(rating, names, self.confidence_)
-
-    def _ready_to_rate(self, X: Any) -> Self:
-        """Return this model if it is fitted, or else a copy that can rate X."""
-        check_parameters(self)
-        if self.__sklearn_is_fitted__():
-            return self
-        if not self._learns_nothing:
-            raise NotFittedError(
-                "This model cannot rate a pool yet. Fit it first, or give it a "
-                "FrozenEstimator or a PrecomputedClassifier, and no confidence or veto "
-                "that has to be fitted."
-            )
-        copy = clone(self)
-        vetoed = _veto.apply_if_fixed(self.veto, X)
-        copy._fit_rater(replace(_without_labels(X), vetoed=vetoed), None)
-        return copy
-
-    def _rate_pool(
-        self, X: Any, rows: NDArray | None = None
-    ) -> tuple[Rating, list[Any], Any]:
-        """Rate rows that have no labels. Also return the subgroups' names, and `by`."""
-        rater, own_X = self._open_request(X)
-        if rows is None:
-            rows = np.arange(count_rows(X))
-        by = settle_by(self.by, own_X)
-        subgroups = find_subgroups(by, own_X)
-        is_new = rater.safe_leads is None
-        rated = rater.rate_rows(_without_labels(X), rows, check=is_new)
-        rating = Rating(rated.code, rated.confidence, rated.doubt, vetoed=rated.vetoed)
-        rating.subgroup = subgroups.codes[rows]
-        return rating, subgroups.names, by
-
     # Certifying.
 
     def _fit_gate(self, data: TrainingSet, held_out: _HeldOut) -> None:
@@ -493,9 +445,13 @@ class RiskThresholdWrapper(Wrapper):
         self._skips_unlabelled = bool(is_unlabelled.any())
         policy = self._read_policy(data.y)
         subgroups = held_out.subgroups
-        tuning = self._tuning_apart(data.X, held_out.unlabelled, held_out.plan)
-        # They are kept for any later `certify`.
-        self._tuning = tuning or self._tuning_within(data, held_out.tuning, subgroups)
+        # The tuning rows are kept for any later `certify`.
+        if held_out.plan is not None:
+            self._tuning = held_out.plan._tuning
+        elif held_out.unlabelled is not None:
+            self._tuning = rate_unlabelled(self, data.X, held_out.unlabelled)
+        else:
+            self._tuning = self._rate_tuning(data, held_out.tuning, subgroups)
         rows = self._labelled(data, held_out.certifying)
         certifying = _take(data, rows, self._rate_held_out(data, rows), subgroups)
         # A class that the split kept from the classifier has had its warning.
@@ -553,7 +509,7 @@ class RiskThresholdWrapper(Wrapper):
 
         # Count what `predict` will do to these rows, and confirm that it was tested.
         accepted = self._apply_gate(rating, own_X).accepted
-        self.coverage_, coverages = _measure_coverage(tested, rating, accepted, plan)
+        self.coverage_, coverages = measure_coverage(tested, rating, accepted, plan)
         self.certificate_ = write_certificate(
             tested,
             rating,
@@ -632,24 +588,6 @@ def _take(
 ) -> _Certifying:
     own = Subgroups(subgroups.names, subgroups.codes[rows])
     return _Certifying(data.inputs_of(rows), data.y[rows], rating, own)
-
-
-def _without_labels(X: Any) -> TrainingSet:
-    return TrainingSet(X, np.zeros(count_rows(X)), has_labels=False)
-
-
-def _measure_coverage(
-    tested: Certified, rating: Rating, accepted: NDArray, plan: LabelPlan | None
-) -> tuple[float, list[float]]:
-    """Return the answered share of all rows, and of each bound's."""
-    if plan is None:
-        return float(accepted.mean()), find_coverages(tested, rating, accepted)
-    pool = plan._pool_rating()
-    in_pool = tested.gate.apply(pool).accepted
-    if plan._settings["max_miss"]:
-        # Only labels show a true class. Such a plan drew them from the whole pool.
-        return float(in_pool.mean()), find_coverages(tested, rating, accepted)
-    return float(in_pool.mean()), find_coverages(tested, pool, in_pool)
 
 
 def _refuse_weights(sample_weight: Any, n_rows: int) -> None:

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom
 
-from skreject._core.subgroups import Subgroups
+from skreject._core.subgroups import Subgroups, find_subgroups, settle_by
 from skreject._core.tables import count_rows
+from skreject._core.training import TrainingSet
 from skreject._core.warn import warn
 from skreject._gates.design import Counts, Design, Policy
 from skreject._gates.forecast import Tuning
@@ -86,7 +87,40 @@ def design_on(
     return designs
 
 
-def choose_unlabelled(unlabelled: Any, X: Any, seed: int) -> NDArray:
+def without_labels(X: Any) -> TrainingSet:
+    """Return X in the form that a rater takes."""
+    return TrainingSet(X, np.zeros(count_rows(X)), has_labels=False)
+
+
+def rate_pool(
+    model: Any, X: Any, rows: NDArray | None = None
+) -> tuple[Rating, list[Any], Any]:
+    """Rate rows that have no labels. Also return the subgroups' names, and `by`."""
+    rater, own_X = model._open_request(X)
+    if rows is None:
+        rows = np.arange(count_rows(X))
+    by = settle_by(model.by, own_X)
+    subgroups = find_subgroups(by, own_X)
+    is_new = rater.safe_leads is None
+    rated = rater.rate_rows(without_labels(X), rows, check=is_new)
+    rating = Rating(rated.code, rated.confidence, rated.doubt, vetoed=rated.vetoed)
+    rating.subgroup = subgroups.codes[rows]
+    return rating, subgroups.names, by
+
+
+def rate_unlabelled(model: Any, X: Any, unlabelled: Any) -> StoredTuning:
+    """Return the tuning rows of a wrapper that is given these beside X."""
+    try:
+        rater, own = model._open_request(unlabelled)
+        rows = _choose_unlabelled(own, rater.own_columns(X), model._seed)
+        rating, names, _ = rate_pool(model, unlabelled, rows)
+    except (ValueError, TypeError) as error:
+        error.add_note("This is about unlabelled, which must be more rows like X.")
+        raise
+    return store_tuning(rating, names, model.confidence_)
+
+
+def _choose_unlabelled(unlabelled: Any, X: Any, seed: int) -> NDArray:
     """Return the positions of the unlabelled rows that may tune a test on X."""
     if not count_rows(unlabelled):
         raise ValueError("unlabelled has no rows. Leave it out, or pass None.")
