@@ -182,8 +182,9 @@ def test_the_stricter_of_two_bounds_sets_the_threshold(max_risk, max_wrong):
     ],
     ids=str,
 )
-def test_one_threshold_keeps_the_bounds_in_the_worse_subgroup(params):
-    error = SMOOTH * (1 + GROUP)
+@pytest.mark.parametrize("worse", [0, 1])
+def test_one_threshold_keeps_the_bounds_in_the_worse_subgroup(params, worse):
+    error = SMOOTH * (1 + (worse == GROUP))
     model = certified(*sample(30_000, error), by=2, same_threshold=True, **params)
     assert 0.7 < max(true_rates(model, error)) <= 1
     assert_array_equal(*model.threshold_)
