@@ -30,7 +30,7 @@ GRID = (np.arange(20_000) + 0.5) / 20_000
 
 def simulate(shape: str, levels: int | None, n_rows: int, runs: int) -> str:
     """Return the share of broken promises, and the mean true coverage."""
-    warnings.filterwarnings("ignore", "No threshold")
+    warnings.simplefilter("ignore", UserWarning)
     always_zero = FrozenEstimator(DummyClassifier().fit([[0]] * 3, [0, 0, 1]))
 
     def confidence(_: Any, X: NDArray) -> NDArray:
