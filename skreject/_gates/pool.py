@@ -43,12 +43,14 @@ def choose_cut_off(
         counts = _expected_counts(policy, tuning, n_subgroups, n_labels, cut_off)
         designs = list(each_test(policy, counts))
         designs = [each for each in designs if each.least_budget <= policy.delta]
+        if not designs:
+            return 0.0
+        n_worlds = count_worlds(tuning, designs) // _COARSER
+        setting = Setting(policy.n_classes, n_worlds, cut_off, trusts)
+        even_part = np.array([policy.delta / len(designs)])
         n_answered = 0.0
         for design in designs:
-            n_worlds = count_worlds(tuning, designs) // _COARSER
-            setting = Setting(policy.n_classes, n_worlds, cut_off, trusts)
             rehearsal = Rehearsal.of(design, parts.of(design), setting)
-            even_part = np.array([policy.delta / len(designs)])
             n_answered += rehearsal.gains(even_part).max()
         return float(n_answered / n_labels * (tuning.score >= cut_off).mean())
 
