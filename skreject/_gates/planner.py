@@ -68,7 +68,8 @@ def design_tests(
         own = [design for design in designs if design.kind == kind]
         budget = _budget_of(kind, policy)
         hopeful = [design for design in own if design.least_budget <= budget]
-        free = [Rehearsal.of(each, parts.of(each), setting) for each in hopeful]
+        rows = [parts.of(design) for design in hopeful]
+        free = [Rehearsal.of(d, r, setting) for d, r in zip(hopeful, rows, strict=True)]
         rehearsals = [floors.limit(*pair) for pair in zip(hopeful, free, strict=True)]
         _split_budget(hopeful, rehearsals, budget)
 
@@ -77,9 +78,11 @@ def design_tests(
             if not design.is_tested:
                 design.budget = budget / (n_tested + 1)
 
-        for design, rehearsal, unlimited in zip(hopeful, rehearsals, free, strict=True):
+        for design, own_rows, rehearsal, unlimited in zip(
+            hopeful, rows, rehearsals, free, strict=True
+        ):
             if design.is_tested and kind == "max_risk":
-                _place_starts(design, rehearsal, len(parts.of(design).score))
+                _place_starts(design, rehearsal, len(own_rows.score))
                 if policy.tests_on_floors:
                     _place_starts_on_floors(design, unlimited, len(policy.max_miss))
             elif design.is_tested:

@@ -70,7 +70,7 @@ def choose_precision(X: Any, rows: NDArray) -> int:
     differs between one row and a batch, reach the coin.
     """
     X = take_rows(X, rows[: min(_batch_size(X), _PRECISION_ROWS)])
-    distinct = len(np.unique(row_coins(X, 0, _MANTISSA)))
+    distinct = len(np.unique(fingerprints(X)))
     for precision in (7, 15):
         if len(np.unique(row_coins(X, 0, precision))) >= 0.9 * distinct:
             return precision
