@@ -24,8 +24,8 @@ _PLAN_AGAIN = "Restore it as it was, or make a new plan and label that one's row
 class LabelPlan:
     """Which rows of a pool to label, and what to expect of them.
 
-    :func:`plan_labels` makes one. It can be pickled, and holds no value of X but the
-    names of any subgroups.
+    :func:`plan_labels` makes one. It can be pickled. It holds the confidences, answers
+    and subgroups of the pool's rows, and no other value of X.
 
     Attributes
     ----------

@@ -24,7 +24,7 @@ _CHANCE_OF_REPEATS = 1e-6
 
 
 class StoredTuning(TypedDict):
-    """What a model or a plan keeps of its tuning rows. It holds nothing of X."""
+    """What a model or a plan keeps of its tuning rows: their ratings and labels."""
 
     #: The fields of a `Tuning`.
     columns: dict[str, NDArray]
