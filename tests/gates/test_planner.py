@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from skreject._gates.design import Counts, Policy
-from skreject._gates.forecast import Bands, Tuning
+from skreject._gates.forecast import Bands, Tuning, draw_error_rates
 from skreject._gates.guarantee import pass_in_sequence
 from skreject._gates.planner import design_tests, each_test
 from skreject._gates.rehearsal import Rehearsal, Setting
@@ -41,6 +41,19 @@ def test_the_subgroup_that_can_gain_gets_most_of_delta():
     designs = design_tests(RISK, tuning, counts(1000, 1000, 1000))
     assert designs[1].budget > designs[2].budget > 0
     assert designs[1].budget > designs[0].budget > 0
+
+
+@pytest.mark.parametrize("n_wrong", [10, 40])
+def test_labels_overrule_what_the_model_says_of_itself(n_wrong):
+    rows = unlabelled(np.full(100, 0.1))._replace(
+        truth=(np.arange(100) < n_wrong).astype(np.intp),
+        is_labelled=np.ones(100, dtype=bool),
+    )
+    bands = Bands.place(rows.score, -np.inf)
+    rng = np.random.default_rng(0)
+    rates = draw_error_rates(bands, rows, 0.05, 256, rng, trusts=False)
+    # Within a standard error of 100 labels.
+    assert (rates @ bands.widths).mean() == pytest.approx(n_wrong / 100, abs=0.05)
 
 
 def test_tied_scores_give_one_candidate_each():
