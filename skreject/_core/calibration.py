@@ -59,7 +59,11 @@ class Calibrated:
         return getattr(self.calibrator, "calibrators", [self.calibrator])
 
     def predict_proba(self, X: Any) -> NDArray:
-        logits = _as_logits(_outputs(self.estimator, X), self.floor, self.method)
+        return self.apply_to(raw_outputs(self.estimator, X))
+
+    def apply_to(self, outputs: NDArray) -> NDArray:
+        """Return the probabilities for the classifier's `raw_outputs`."""
+        logits = _as_logits(outputs, self.floor, self.method)
         return self.calibrator.predict_proba(logits)
 
 
@@ -124,8 +128,7 @@ def calibrate(
     rows, parts = out_of_fold(fit, partial(_hold_out, method), data, folds, n_jobs)
     if method == "auto":
         classifier = fit(data)
-        used = (data.row_weights[rows] > 0) & ~data.unlabelled(classifier)[rows]
-        pair, held_out = _fit_auto(classifier, parts, used, rows := rows[used], data)
+        pair, held_out, rows = _fit_auto(classifier, parts, rows, data)
         if pair is None:
             return Calibration(classifier, None, held_out, rows)
         pairs = [pair]
@@ -142,12 +145,26 @@ def calibrate(
     return Calibration(whole, method, held_out, rows)
 
 
+def calibrate_outputs(
+    frozen: Any, outputs: NDArray, rows: NDArray, data: TrainingSet
+) -> Calibration:
+    """Calibrate as ``"auto"`` does, on the `raw_outputs` of some rows and no call."""
+    own = outputs if _reads_probabilities(frozen) else None
+    part = _HeldOut(frozen, outputs, own)
+    pair, held_out, rows = _fit_auto(frozen, [part], rows, data)
+    if pair is None:
+        return Calibration(frozen, None, held_out, rows)
+    method = pair.calibrator.method
+    whole = CalibratedClassifier.of(frozen, [pair], method, 1)
+    return Calibration(whole, method, held_out, rows)
+
+
 def as_calibrated(scores: NDArray, codes: NDArray, sample: Sample) -> NDArray:
     """Return held-out probabilities or margins as ``"auto"`` would calibrate them."""
     scores = scores.astype(np.float64)
     sum_to_one = np.allclose(scores.sum(axis=1), 1, atol=1e-3)
     own = scores if sum_to_one and are_probabilities(scores) else None
-    logits = _as_logits(scores, None if own is None else _floor(own), "auto")
+    logits = _as_logits(scores, None if own is None else stand_in_for_zero(own), "auto")
     chosen = choose_map(logits, own, codes, sample)
     return scores if chosen is None else chosen.predict_proba(logits)
 
@@ -192,7 +209,7 @@ def _folds(estimator: Any, data: TrainingSet, method: str, cv: Any) -> list[Spli
 
 def _hold_out(method: str, classifier: Any, X: Any) -> _HeldOut:
     model, X = past_plain_pipelines(classifier, X)
-    outputs = _outputs(model, X)
+    outputs = raw_outputs(model, X)
     own = outputs if _reads_probabilities(model) else None
     has_own = hasattr(model, "predict_proba") and not scores_answers(model)
     if own is None and method == "auto" and has_own:
@@ -201,16 +218,14 @@ def _hold_out(method: str, classifier: Any, X: Any) -> _HeldOut:
 
 
 def _fit_auto(
-    classifier: Any,
-    parts: list[_HeldOut],
-    used: NDArray,
-    rows: NDArray,
-    data: TrainingSet,
-) -> tuple[Calibrated | None, NDArray]:
+    classifier: Any, parts: list[_HeldOut], rows: NDArray, data: TrainingSet
+) -> tuple[Calibrated | None, NDArray, NDArray]:
     """Choose one map from all folds together, for the classifier of all rows.
 
-    `used` marks those of the folds' outputs that count, and `rows` are their rows.
+    Also return the probabilities of those of the folds' `rows` that count, and those.
     """
+    used = (data.row_weights[rows] > 0) & ~data.unlabelled(classifier)[rows]
+    rows = rows[used]
     classes = np.asarray(classifier.classes_)
     y = data.y[rows]
     if not scores_answers(classifier):
@@ -225,15 +240,16 @@ def _fit_auto(
     own = None if parts[0].own is None else stack("own", 0.0)
     if own is not None and _reads_probabilities(classifier):
         outputs = own
-        floor = _floor(own)
+        floor = stand_in_for_zero(own)
     else:
         outputs = stack("outputs", np.inf)
         floor = None
     logits = _as_logits(outputs, floor, "auto")
     chosen = choose_map(logits, own, _codes(y, classes), data.sample.take(rows))
     if chosen is None:
-        return None, np.asarray(own)
-    return Calibrated(classifier, chosen, "auto", floor), chosen.predict_proba(logits)
+        return None, np.asarray(own), rows
+    pair = Calibrated(classifier, chosen, "auto", floor)
+    return pair, chosen.predict_proba(logits), rows
 
 
 def _fit_named(
@@ -244,7 +260,9 @@ def _fit_named(
     labelled = ~data.unlabelled(fold.classifier)[rows]
     rows = rows[labelled]
     outputs = fold.outputs[labelled]
-    floor = _floor(outputs) if _reads_probabilities(fold.classifier) else None
+    floor = (
+        stand_in_for_zero(outputs) if _reads_probabilities(fold.classifier) else None
+    )
     logits = _as_logits(outputs, floor, method)
     everything = [(np.arange(len(rows)),) * 2]
     helper = CalibratedClassifierCV(_Logits(), method=method, cv=everything)
@@ -279,10 +297,11 @@ def _reads_probabilities(classifier: Any) -> bool:
     return hasattr(classifier, "predict_proba") and not binary
 
 
-def _outputs(classifier: Any, X: Any) -> NDArray:
+def raw_outputs(classifier: Any, X: Any, *, allow_gaps: bool = False) -> NDArray:
     """Return a column for each class: probabilities, or else margins."""
     if _reads_probabilities(classifier):
-        return probabilities(classifier, X).astype(np.float64, copy=False)
+        proba = probabilities(classifier, X, allow_gaps=allow_gaps)
+        return proba.astype(np.float64, copy=False)
     if scores_answers(classifier):
         return score_as_margins(classifier, X)
     final = final_estimator(classifier)
@@ -294,7 +313,7 @@ def _outputs(classifier: Any, X: Any) -> NDArray:
     votes = getattr(final, "decision_function_shape", None) == "ovr"
     if votes and len(classifier.classes_) > 2 and not is_rejector(classifier):
         return _worst_duels(*descend(classifier, X))
-    return margins(classifier, X).astype(np.float64, copy=False)
+    return margins(classifier, X, allow_gaps=allow_gaps).astype(np.float64, copy=False)
 
 
 def _worst_duels(svc: Any, X: Any) -> NDArray:
@@ -315,8 +334,8 @@ def _worst_duels(svc: Any, X: Any) -> NDArray:
     return np.column_stack(worst)
 
 
-def _floor(proba: NDArray) -> float:
-    """Return a stand-in for zero: half of the least probability above it."""
+def stand_in_for_zero(proba: NDArray) -> float:
+    """Return half of the least probability above zero."""
     return max(float(proba.min(where=proba > 0, initial=1.0)) / 2, 1e-300)
 
 

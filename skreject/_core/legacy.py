@@ -20,6 +20,8 @@ _ADDED: dict[str, dict[str, Any]] = {
         "by": None,
         "same_threshold": False,
     },
+    "CascadeClassifier": {"budget": None, "blend": False, "on_missing": "raise"},
+    "NoveltyDetector": {"metric": "standardised"},
     "ExploratoryLearner": {
         "fees": None,
         "error_cost": None,
@@ -46,6 +48,8 @@ _ADDED_BY_FIT: dict[str, dict[str, Any]] = {
         "_needs_double": False,
     },
     "ExploratoryLearner": {"cost_matrix_": None, "_stop_fields": None, "_kinds": None},
+    "CascadeClassifier": {"_commonest": 0},
+    "NoveltyDetector": {"_directions": None},
     "BlockScaler": {"_means": None},
 }
 
@@ -91,6 +95,8 @@ def _derived(names: list[str], state: dict[str, Any]) -> dict[str, Any]:
         # The candidates of version 0.1 are not stretched.
         ceiling = state.get("_ceiling", np.inf)
         return {"_tuning": _as_tuning_rows(state["_candidates"], ceiling)}
+    if "CascadeClassifier" in names and "estimators_" in state:
+        return {"_blends": [None] * len(state["estimators_"])}
     if "Decision" in names and "reason" not in state:
         return {"reason": np.where(state["accepted"], "", "uncertain")}
     return {}

@@ -4,6 +4,7 @@ A logit is a class's log-probability or margin. `docs/calibration.md` has the id
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,14 +78,8 @@ def choose_map(
 
     `own` holds the classifier's probabilities, if it has any. Weights are positive.
     """
-    weights = sample.weight
-    # Whole weights are repeated rows. Others say nothing about the size of the sample.
-    if (weights % 1).any():
-        weights = weights / weights.mean()
-
-    def log_loss(proba: NDArray) -> NDArray:
-        return -np.log(proba[np.arange(len(codes)), codes].clip(min=_LEAST_PROBABILITY))
-
+    weights = _as_repeats(sample.weight)
+    log_loss = partial(_log_loss, codes)
     temperature, offsets = _fit_linear(logits, codes, weights)
     # Rows that err together hold less evidence, so each parameter must earn more.
     design_effect = sample.design_effect(log_loss(temperature.predict_proba(logits)))
@@ -116,6 +111,21 @@ def choose_map(
     if own is not None:
         offers.append((price(own, 0), 0, None))
     return min(offers, key=lambda entry: entry[:2])[2]
+
+
+def least_log_loss(logits: NDArray, codes: NDArray, sample: Sample) -> float:
+    """Return the mean log loss of some logits at their best slope and offsets."""
+    _, offsets = _fit_linear(logits, codes, _as_repeats(sample.weight))
+    return sample.mean(_log_loss(codes, offsets.predict_proba(logits)))
+
+
+def _as_repeats(weights: NDArray) -> NDArray:
+    """Whole weights are repeated rows. Others say nothing about the sample's size."""
+    return weights / weights.mean() if (weights % 1).any() else weights
+
+
+def _log_loss(codes: NDArray, proba: NDArray) -> NDArray:
+    return -np.log(proba[np.arange(len(codes)), codes].clip(min=_LEAST_PROBABILITY))
 
 
 def _fit_linear(

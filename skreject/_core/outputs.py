@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 
 from skreject._core import tables
 from skreject._core.rows import about_rows
-from skreject._core.scores import OVERSHOOT, are_probabilities
+from skreject._core.scores import are_probabilities, is_probability
 
 # How far a probability that was written with two decimals may be off.
 _TWO_DECIMALS = 0.005
@@ -21,6 +21,10 @@ _MOST_LOST = 0.5
 _LEAST_LEAD = 1e-4
 # So many rows of real logits do not all pass for probabilities by chance.
 _MANY = 30
+_FILL_IN = (
+    "Fill them in, or give the wrapper a veto for such rows. A cascade passes over "
+    "them with on_missing='skip'."
+)
 
 
 def as_floats(column: NDArray) -> NDArray:
@@ -32,22 +36,29 @@ def as_floats(column: NDArray) -> NDArray:
     try:
         return column.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"The outputs must be numbers ({error}). Pick them with columns. For an "
-            "answer followed by its confidence, set kind='label'."
+        raise about_rows(
+            ValueError,
+            "The outputs must be numbers, unlike those in rows ",
+            np.flatnonzero([not _is_number(cell) for cell in column]),
+            f" ({error}). Pick them with columns. For an answer followed by its "
+            "confidence, set kind='label'.",
         ) from None
+
+
+def _is_number(cell: Any) -> bool:
+    try:
+        float(cell)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def require(fine: Any, problem: str, way_out: str = "") -> None:
     """Raise unless all rows are fine."""
     if not fine.all():
-        way_out = way_out or "Fill them in, or give the wrapper a veto for such rows."
+        way_out = way_out or _FILL_IN
         rows = np.flatnonzero(~fine)
         raise about_rows(ValueError, f"{problem} in rows ", rows, f". {way_out}")
-
-
-def _is_probability(values: NDArray) -> NDArray:
-    return (values >= -OVERSHOOT) & (values <= 1 + OVERSHOOT)
 
 
 def _sums_to_one(proba: NDArray) -> NDArray:
@@ -74,7 +85,7 @@ def look_like_probabilities(values: NDArray) -> bool:
 def from_probabilities(proba: NDArray) -> NDArray:
     """Check a column for each class, or one for the second of two."""
     way_out = "For logits or logs, set kind='logits'. Divide percentages by 100."
-    require(_is_probability(proba).all(axis=1), "An output is not in [0, 1]", way_out)
+    require(is_probability(proba).all(axis=1), "An output is not in [0, 1]", way_out)
     if proba.shape[1] == 1:
         return np.hstack([1 - proba, proba]).clip(0, 1)
     way_out = "Divide them by their sum, or pass their logs with kind='logits'."
@@ -95,7 +106,7 @@ def from_logits(logits: NDArray) -> NDArray:
 def from_answers(code: NDArray, confidence: NDArray, n_classes: int) -> NDArray:
     """Give each answer its confidence, but keep it on top, and spread the rest."""
     way_out = "Scale it to that range. Any rising map will do if you then calibrate."
-    require(_is_probability(confidence), "The confidence is not in [0, 1]", way_out)
+    require(is_probability(confidence), "The confidence is not in [0, 1]", way_out)
     own = np.maximum(confidence, 1 / n_classes + _LEAST_LEAD * (1 + confidence))
     own = own.clip(max=1)[:, None]
     return np.where(

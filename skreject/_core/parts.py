@@ -69,12 +69,32 @@ def _members(model: Any) -> list[Any]:
     return []
 
 
+def _rejectors_in_line(model: Any) -> Iterator[Rejector]:
+    """Yield a fitted rejector, and any that it wraps with nothing in between."""
+    if isinstance(final := final_estimator(model), Rejector):
+        yield final
+        for member in _members(final):
+            yield from _rejectors_in_line(member)
+
+
 def spends_directly(model: Any) -> bool:
     """Tell whether a fitted model is a cascade with prices, or wrappers round one."""
-    final = final_estimator(model)
-    if not isinstance(final, Rejector):
-        return False
-    return final._spends or any(map(spends_directly, _members(final)))
+    return any(rejector._spends for rejector in _rejectors_in_line(model))
+
+
+def passes_over_directly(model: Any) -> bool:
+    """The same for a cascade that passes over the stages whose outputs are missing."""
+    return any(rejector._passes_over for rejector in _rejectors_in_line(model))
+
+
+def find_method(model: Any, method: str) -> Reached | None:
+    """Return the one estimator in a fitted model that offers a method, if any does."""
+    for transformers, part in reach(model):
+        if hasattr(part, method):
+            return transformers, part
+        if len(_members(part)) != 1:
+            break
+    return None
 
 
 def spends_anywhere(model: Any) -> bool:

@@ -14,7 +14,8 @@ from skreject._core.decision import descend, final_estimator
 from skreject._core.diagnosis import Separation, warn_of_a_bad_ranking
 from skreject._core.headers import find_classes, names_only_first
 from skreject._core.inputs import listing
-from skreject._core.loss import encode, positions_in
+from skreject._core.loss import positions_in
+from skreject._core.marker import find_missing
 from skreject._core.rejector import fit_method
 from skreject._core.warn import warn
 
@@ -211,7 +212,7 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 f"There are {width} columns of outputs for the {n_classes} classes "
                 f"{listing(classes)}. Pick a column for each with columns, or, if y "
-                "lacks some classes, list them all in classes."
+                "lacks some of the model's classes or has others, list them in classes."
             )
 
     def _one_hot(self, codes: NDArray) -> NDArray:
@@ -268,7 +269,11 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         if self._kind == "score":
             code = np.ones(len(confidence), dtype=np.intp)
         else:
-            code = encode(answers[0], self.classes_, _NO_SUCH_ANSWER)
+            code = positions_in(self.classes_, answers[0])
+            if (code < 0).any():
+                found = listing(list(dict.fromkeys(answers[0][code < 0].tolist())))
+                problem = f"Found {found} outside the classes {listing(self.classes_)}"
+                stored.require(code >= 0, problem, _NO_SUCH_ANSWER)
         confidence = stored.as_floats(confidence)
         stored.require(np.isfinite(confidence), "The confidence is missing or infinite")
         return code, confidence
@@ -365,6 +370,11 @@ def score_as_margins(classifier: Any, X: Any) -> NDArray:
 def chance_of_right(classifier: Any, X: Any) -> NDArray:
     """Return a calibrated score's probability that the answer is right."""
     return np.asarray(classifier.predict_proba(X))[:, 1]
+
+
+def find_blanks(stand_in: PrecomputedClassifier, X: Any) -> NDArray:
+    """Mark the rows in which every cell of the outputs is empty."""
+    return np.all([find_missing(column) for column in stand_in._outputs(X)], axis=0)
 
 
 def has_open_scale(classifier: Any) -> bool:

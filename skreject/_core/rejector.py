@@ -114,6 +114,11 @@ class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
         """Whether its verdicts carry an outlay of its own, which `score` counts."""
         return False
 
+    @property
+    def _passes_over(self) -> bool:
+        """Whether its verdicts may veto a row that its classifiers failed to rate."""
+        return False
+
     def _gate_parameters(self) -> dict[str, Any]:
         """Return the settings that act only through the gate, which a cascade drops."""
         return {"cost": self.cost} if callable(self.cost) else {}

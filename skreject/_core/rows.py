@@ -34,11 +34,33 @@ def counted_as(numbers: NDArray) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        before, rows, after = vars(error).get(_PARTS, ("", None, ""))
-        # A user's own code may have raised it about quite other rows.
-        if rows is not None and rows.max() < len(numbers):
+        if (rows := _rows_named(error, len(numbers))).size:
+            before, _, after = vars(error)[_PARTS]
             _write(error, before, numbers[rows], after)
         raise
+
+
+def _rows_named(error: Exception, n_rows: int) -> NDArray:
+    _, rows, _ = vars(error).get(_PARTS, ("", np.arange(0), ""))
+    # A user's own code may have raised it about quite other rows.
+    return np.asarray(rows if rows.max(initial=0) < n_rows else rows[:0])
+
+
+def without_bad_rows(
+    work: Callable[[NDArray], Result], rows: NDArray
+) -> tuple[NDArray, Result | None]:
+    """Repeat some cheap work on fewer rows, until no error names any of them.
+
+    Return the rows that are left, and the result if there are any.
+    """
+    while rows.size:
+        try:
+            return rows, work(rows)
+        except ValueError as error:
+            if not (bad := _rows_named(error, len(rows))).size:
+                raise
+            rows = np.delete(rows, bad)
+    return rows, None
 
 
 def on_rows(function: Callable[[Any], Result], X: Any, mask: NDArray) -> Result:

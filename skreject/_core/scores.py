@@ -36,6 +36,11 @@ def as_scores(values: Any, shape: tuple[int, ...], source: str) -> NDArray:
     return scores
 
 
+def is_probability(values: NDArray) -> NDArray:
+    """Mark the values that are between 0 and 1, but for rounding."""
+    return (values >= -OVERSHOOT) & (values <= 1 + OVERSHOOT)
+
+
 def are_probabilities(values: NDArray) -> bool:
     """Tell whether all values are between 0 and 1, but for rounding. NaN is not."""
     low = values.min(initial=0)
@@ -43,8 +48,13 @@ def are_probabilities(values: NDArray) -> bool:
     return bool(low >= -OVERSHOOT and high <= 1 + OVERSHOOT)
 
 
-def probabilities(classifier: Any, X: Any) -> NDArray:
-    """Return `predict_proba`, checked."""
+def _with_gaps(values: NDArray, is_fine: NDArray) -> NDArray:
+    """Turn each row that has a bad cell into NaN."""
+    return np.where(is_fine.all(axis=1, keepdims=True), values, np.nan)
+
+
+def probabilities(classifier: Any, X: Any, *, allow_gaps: bool = False) -> NDArray:
+    """Return `predict_proba`, checked. With `allow_gaps`, a bad row is NaN."""
     proba = classifier.predict_proba(X)
     source = "The classifier's predict_proba"
     proba = _as_floats(proba, (len(proba), len(classifier.classes_)), source)
@@ -52,6 +62,8 @@ def probabilities(classifier: Any, X: Any) -> NDArray:
     cells = proba.ravel(order="K")
     if not cells.size or (cells[cells.argmin()] >= 0 and cells[cells.argmax()] <= 1):
         return proba
+    if allow_gaps:
+        return _with_gaps(proba.clip(0, 1), is_probability(proba))
     if not are_probabilities(proba):
         as_scores(proba, proba.shape, source)  # It names the rows that are NaN.
         raise ValueError(
@@ -69,8 +81,8 @@ def class_scores(classifier: Any, X: Any) -> NDArray:
     return (probabilities if has_proba else margins)(classifier, X)
 
 
-def margins(classifier: Any, X: Any) -> NDArray:
-    """Return `decision_function`, checked, with a column for each class."""
+def margins(classifier: Any, X: Any, *, allow_gaps: bool = False) -> NDArray:
+    """Return `decision_function` with a column for each class, checked likewise."""
     n_classes = len(classifier.classes_)
     shape = getattr(final_estimator(classifier), "decision_function_shape", "ovr")
     if n_classes > 2 and shape == "ovo":
@@ -81,4 +93,8 @@ def margins(classifier: Any, X: Any) -> NDArray:
     values = np.asarray(classifier.decision_function(X))
     if n_classes == 2 and values.size == len(values):
         values = np.column_stack([np.zeros_like(values), values])
-    return as_scores(values, (len(values), n_classes), "The decision_function")
+    source = "The decision_function"
+    values = _as_floats(values, (len(values), n_classes), source)
+    if allow_gaps:
+        return _with_gaps(values, np.isfinite(values))
+    return as_scores(values, values.shape, source)

@@ -15,12 +15,20 @@ class Policy(NamedTuple):
     n_classes: int
     #: By predicted class. The one key None stands for all answers together.
     max_risk: dict[int | None, float]
-    #: By true class.
+    #: By true class. The codes from `n_classes` on are those of `out_of_scope`.
     max_miss: dict[int, float]
     delta: float
     max_wrong: float | None = None
     #: Whether all subgroups must share their thresholds.
     same_threshold: bool = False
+    #: The labels with a bound on misses that are no class of the model. Any answer
+    #: misses such a row, so its bound sets one floor for all classes.
+    out_of_scope: tuple[Any, ...] = ()
+
+    @property
+    def n_class_floors(self) -> int:
+        """The number of bounds on misses that leave one class's answers alone."""
+        return len(self.max_miss) - len(self.out_of_scope)
 
     @property
     def levels(self) -> dict[str, dict[Any, float]]:
@@ -35,7 +43,7 @@ class Policy(NamedTuple):
     @property
     def by_class(self) -> bool:
         """Whether each class needs a threshold of its own."""
-        return bool(self.max_miss or self.max_risk.keys() - {None})
+        return bool(self.n_class_floors or self.max_risk.keys() - {None})
 
     @property
     def counts_rejected_rows(self) -> bool:
@@ -45,7 +53,7 @@ class Policy(NamedTuple):
     @property
     def tests_on_floors(self) -> bool:
         """Whether the risk of all answers is tested twice: see `policy.py`."""
-        return None in self.max_risk and bool(self.max_miss)
+        return None in self.max_risk and self.n_class_floors > 0
 
 
 class Counts(NamedTuple):

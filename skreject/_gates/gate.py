@@ -37,7 +37,8 @@ class Rating:
     # The rest is filled in for the gates that need it.
     #: Whether the label is an error, or else the loss of that label.
     wrong: Any = None
-    #: The true class as a position in the classes, or -1 if it is none of them.
+    #: The true class as a position in the classes, or -1 if it is none of them. A
+    #: policy has further codes, for the labels that it knows to be out of scope.
     truth: Any = None
     weight: Any = None
     #: The subgroup, counted from 0.

@@ -84,7 +84,7 @@ def design_tests(
             if design.is_tested and kind == "max_risk":
                 _place_starts(design, rehearsal, len(own_rows.score))
                 if policy.tests_on_floors:
-                    _place_starts_on_floors(design, unlimited, len(policy.max_miss))
+                    _place_starts_on_floors(design, unlimited, policy.n_class_floors)
             elif design.is_tested:
                 floors.add(design, rehearsal.thresholds(design))
     return designs

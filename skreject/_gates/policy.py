@@ -63,12 +63,16 @@ def by_policy(
     miss_floors = np.full((n_subgroups, policy.n_classes), -np.inf)
     common_floors = np.full(n_subgroups, -np.inf)
     for design, bounds in tests:
-        if design.kind == "max_miss":
-            cells = np.ix_(design.subgroups, design.classes_gated(policy.n_classes))
-            floor = _test_floor(design, bounds, rows, ceiling)
+        if design.kind == "max_risk":
+            continue
+        floor = _test_floor(design, bounds, rows, ceiling)
+        gated = design.classes_gated(policy.n_classes)
+        if gated.all():
+            own = design.subgroups
+            common_floors[own] = np.maximum(common_floors[own], floor)
+        else:
+            cells = np.ix_(design.subgroups, gated)
             miss_floors[cells] = np.maximum(miss_floors[cells], floor)
-        elif design.kind == "max_wrong":
-            common_floors[design.subgroups] = _test_floor(design, bounds, rows, ceiling)
 
     thresholds = np.maximum(miss_floors, common_floors[:, None])
     for design, bounds in tests:

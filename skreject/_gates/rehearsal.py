@@ -169,12 +169,17 @@ def _as_misses(
 
     Also return their share of all rows, and in each world that of the class.
     """
-    n_rows = len(rows.code)
-    n_of_class = np.count_nonzero(rows.truth == design.code)
-    of_class = rng.beta(n_of_class + 1, n_rows - n_of_class + 1, setting.n_worlds)
-    others = rows.take(rows.code != design.code)
-    others = others._replace(
-        truth=np.where(others.truth == design.code, others.truth, others.code),
-        doubt=others.doubt / (setting.n_classes - 1),
-    )
-    return others, (len(others.code) + 1) / (n_rows + 2), of_class
+    if design.code is not None and design.code >= setting.n_classes:
+        # It is out of scope. Only a label can show such a row, and no probability does.
+        n_seen = int(rows.is_labelled.sum())
+        is_of_class = rows.truth < 0
+        doubt = np.full(len(rows.code), np.nan)
+    else:
+        n_seen = len(rows.code)
+        is_of_class = rows.truth == design.code
+        doubt = rows.doubt / (setting.n_classes - 1)
+    n_of_class = np.count_nonzero(is_of_class)
+    of_class = rng.beta(n_of_class + 1, n_seen - n_of_class + 1, setting.n_worlds)
+    truth = np.where(is_of_class, rows.truth, rows.code)
+    others = rows._replace(truth=truth, doubt=doubt).take(rows.code != design.code)
+    return others, (len(others.code) + 1) / (len(rows.code) + 2), of_class

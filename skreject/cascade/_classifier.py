@@ -1,7 +1,6 @@
 """A cheap model, then a costly one for what is left, then a person."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial, reduce
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,22 +12,22 @@ from sklearn.utils import Bunch, Tags
 from skreject._core import inputs, params, training
 from skreject._core.calibration import Calibration, calibrate
 from skreject._core.costs import check_costs
-from skreject._core.folds import widen
-from skreject._core.loss import answer_loss, rejection_loss
+from skreject._core.loss import positions_in
 from skreject._core.params import refuse
 from skreject._core.precomputed import scores_answers
 from skreject._core.rejector import Rejector, fit_method, tags_of
-from skreject._core.rows import counted_as
-from skreject._core.scores import probabilities
 from skreject._core.splits import check_folds, shuffled_folds
-from skreject._core.tables import count_rows, take_rows
 from skreject._core.training import TrainingSet
-from skreject._gates.cost import chows_rule
+from skreject._core.warn import warn
 from skreject._gates.gate import Gate, Verdict
+from skreject.cascade._judge import Judge
+from skreject.cascade._outputs import calibrate_frozen, freeze
+from skreject.cascade._route import Link, Route
 from skreject.cascade._stages import check_stages, named_stages, read_prices
+from skreject.cascade._trials import Trials, rows_to_try
 from skreject.cascade.costs import agreed_cost_matrix, check_error_cost
-from skreject.cascade.stopping import Offer, choose_stages
-from skreject.cascade.walk import Stage, count_passed, decide_in_turn
+
+_DEFAULT_ERROR_COST = 1.0
 
 
 class CascadeClassifier(MetaEstimatorMixin, Rejector):
@@ -38,6 +37,8 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
     risk. Each stage is calibrated out of fold, and stops the rows of least expected
     loss. A row that stops is answered, or rejected if that is cheaper, and no later
     stage sees it. A stage that does not clearly pay is skipped.
+
+    For a guarantee round the cascade, set `budget` and `blend`.
 
     Parameters
     ----------
@@ -49,7 +50,18 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
     prices : dict, default=None
         The money that each stage costs for one row, 0 if it is not listed.
     error_cost : float, default=1.0
-        The money that one error costs.
+        The money that one error costs. It has no use beside `budget`.
+    budget : float, default=None
+        The mean money that a row may spend, if you cannot name `error_cost`. It goes
+        to the least sure rows, and `score` then leaves the spend out. It holds on
+        average over rows like those of `fit`, and is no cap on one batch.
+    blend : bool, default=False
+        Whether a later stage's probabilities also use those of the earlier stages,
+        which are already paid for.
+    on_missing : {"raise", "skip"}, default="raise"
+        With "skip", a stage is passed over for a row whose stored output is missing or
+        unusable, or for which a frozen model returns NaN. A row without any usable
+        output is rejected, with the reason "veto".
     cost : float, default=0.2
         What a rejection costs, an error costing 1.
     cost_matrix : array-like of shape (n_classes, n_classes), default=None
@@ -93,6 +105,8 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
       budget constraints", AISTATS, 2013.
     - C. K. Chow, "On optimum recognition error and reject tradeoff", IEEE Transactions
       on Information Theory, 16(1), 1970.
+    - C. Genest and J. V. Zidek, "Combining probability distributions: a critique and an
+      annotated bibliography", Statistical Science, 1(1), 1986.
 
     Examples
     --------
@@ -116,6 +130,9 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
     _parameter_rules: ClassVar = {
         "stages": check_stages,
         "error_cost": check_error_cost,
+        "budget": params.optional(params.check_real, 0),
+        "blend": params.check_flag,
+        "on_missing": params.rule(params.check_option, ("raise", "skip")),
         "cv": check_folds,
         "reject_label": Rejector._parameter_rules["reject_label"],
         "n_jobs": params.check_n_jobs,
@@ -126,7 +143,10 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         stages: Sequence[tuple[str, Any]],
         *,
         prices: Mapping[str, float] | None = None,
-        error_cost: float = 1.0,
+        error_cost: float = _DEFAULT_ERROR_COST,
+        budget: float | None = None,
+        blend: bool = False,
+        on_missing: str = "raise",
         cost: float = 0.2,
         cost_matrix: ArrayLike | None = None,
         cv: Any = 5,
@@ -137,6 +157,9 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         self.stages = stages
         self.prices = prices
         self.error_cost = error_cost
+        self.budget = budget
+        self.blend = blend
+        self.on_missing = on_missing
         self.cost = cost
         self.cost_matrix = cost_matrix
         self.cv = cv
@@ -191,7 +214,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
     ) -> Self:
         """Fit and calibrate the stages, and set where rows stop.
 
-        Every stage sees every row here, whatever its price.
+        Every stage sees every row here, whatever its price. A frozen one sees it once.
 
         Parameters
         ----------
@@ -215,27 +238,36 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
             hint = f"Rename {inputs.listing(sorted(taken))}."
             raise refuse("stages", "named unlike any parameter", names, hint)
         prices = read_prices(self.prices, names)
-        learns = not all(map(training.is_frozen, stages.values()))
-        data = TrainingSet.read(X, y, sample_weight, groups, to_split=learns)
+        self._check_budget(prices)
+        learns = [not training.is_frozen(stage) for stage in stages.values()]
+        data = TrainingSet.read(X, y, sample_weight, groups, to_split=any(learns))
         for name, stage in stages.items():
             training.warn_of_a_dropped_gate(f"Stage {name!r}", stage, self.cost)
-            stages[name] = training.freeze_outputs(stage, data)
+            stages[name] = freeze(name, stage, data, skips=self._passes_over)
+
         classes = self._find_classes(stages, data)
-        matrix = agreed_cost_matrix(self.cost_matrix, stages.values(), classes)
-        check_costs(self.cost, matrix)
-        fitted = self._calibrate(list(stages.values()), data)
+        self.cost_matrix_ = agreed_cost_matrix(
+            self.cost_matrix, stages.values(), classes
+        )
+        check_costs(self.cost, self.cost_matrix_)
         self._set_classes(classes)
-        self.cost_matrix_ = matrix
         self._theta = float(self.cost)
-        rows = reduce(np.intersect1d, (stage.rows for stage in fitted))
-        offers = [
-            self._offer(stage, data, rows, price / self.error_cost)
-            for stage, price in zip(fitted, prices, strict=True)
-        ]
-        self._kept, plan = choose_stages(offers, data.sample.take(rows))
-        self.selected_ = [names[stage] for stage in self._kept]
-        self.estimators_ = [fitted[stage].classifier for stage in self._kept]
-        self._spend = np.cumsum([prices[stage] for stage in self._kept])
+        counts = np.bincount(positions_in(classes, data.y), data.row_weights)
+        self._commonest = int(counts.argmax())
+
+        fitted = self._calibrate(stages, data)
+        rows = rows_to_try(fitted, learns, data.row_weights)
+        trials = Trials(fitted, rows, data, self._judge, blends=self.blend)
+        if self.budget is None:
+            kept, plan = trials.by_total([price / self.error_cost for price in prices])
+        else:
+            kept, plan = trials.on_budget(prices, self.budget)
+
+        self._kept = kept
+        self.selected_ = [names[stage] for stage in kept]
+        self.estimators_ = [fitted[stage].classifier for stage in kept]
+        self._blends = [step.blend for step in trials.steps(kept)]
+        self._spend = np.cumsum([prices[stage] for stage in kept])
         self._stop_fields = [gate._asdict() for gate in plan.gates]
         self.thresholds_ = np.array([f.pop("threshold") for f in self._stop_fields])
         for stage in fitted:
@@ -243,6 +275,22 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
                 self.n_features_in_ = stage.classifier.n_features_in_
         inputs.record_columns(self, X)
         return self
+
+    def _check_budget(self, prices: list[float]) -> None:
+        if self.budget is None:
+            return
+        if not any(prices):
+            hint = "Say in prices what each stage costs for one row."
+            raise refuse("budget", "None if no stage has a price", self.budget, hint)
+        if self.budget < min(prices):
+            expected = f"at least {min(prices):g}, the price of the cheapest stage"
+            hint = "It is the mean money for one row, in the units of prices."
+            raise refuse("budget", expected, self.budget, hint)
+        if self.error_cost != _DEFAULT_ERROR_COST:
+            warn(
+                "error_cost has no effect beside budget, which alone says how much is "
+                "spent. Leave one of them out."
+            )
 
     def _find_classes(self, stages: dict[str, Any], data: TrainingSet) -> NDArray:
         """Return the labels of y, and any others that a frozen stage knows."""
@@ -262,63 +310,59 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
                     raise ValueError(
                         f"The frozen stage {name!r} has the classes "
                         f"{inputs.listing(known)}, but y has "
-                        f"{inputs.listing(new)} too. Code the labels alike."
+                        f"{inputs.listing(new)} too. Code the labels alike. If those "
+                        "rows are out of scope, fit the cascade without them, and put "
+                        "it in a FrozenEstimator to certify it on all kinds of row."
                     )
                 classes = np.union1d(known, classes.astype(known.dtype))
         return classes
 
-    def _calibrate(self, stages: list[Any], data: TrainingSet) -> list[Calibration]:
+    def _calibrate(
+        self, stages: dict[str, Any], data: TrainingSet
+    ) -> list[Calibration]:
         """Fit all stages, and calibrate them on the same folds."""
         rng = np.random.default_rng(params.draw_seed(self.random_state))
         folds = None
-        if not all(isinstance(stage, FrozenEstimator) for stage in stages):
+        if not all(map(training.is_frozen, stages.values())):
             folds = shuffled_folds(self.cv, data, rng)
-        return [calibrate(s, data, "auto", folds, self.n_jobs) for s in stages]
+        return [
+            calibrate_frozen(name, stage, data, skips=self._passes_over)
+            if training.is_frozen(stage)
+            else calibrate(stage, data, "auto", folds, self.n_jobs)
+            for name, stage in stages.items()
+        ]
 
-    def _offer(
-        self, stage: Calibration, data: TrainingSet, rows: NDArray, price: float
-    ) -> Offer:
-        place = np.zeros(len(data.y), dtype=np.intp)
-        place[stage.rows] = np.arange(len(stage.rows))
-        verdict = self._apply_chows_rule(stage.classifier, stage.held_out[place[rows]])
-        answers = self.classes_[verdict.code]
-        loss = answer_loss(data.y[rows], answers, self.classes_, self.cost_matrix_)
-        return Offer(verdict, rejection_loss(loss, verdict.chance, self.cost), price)
+    @property
+    def _judge(self) -> Judge:
+        return Judge(self.classes_, self._theta, self.cost_matrix_, self._commonest)
 
-    def _apply_chows_rule(self, classifier: Any, proba: NDArray) -> Verdict:
-        """Apply Chow's rule to a stage's probabilities."""
-        if not np.array_equal(classifier.classes_, self.classes_):
-            proba = widen(proba, classifier.classes_, self.classes_, 0.0)
-        # One precision for all stages, or a row's would depend on its batch.
-        return chows_rule(proba.astype(np.float64), self._theta, self.cost_matrix_)
-
-    def _stages(self, X: Any) -> tuple[list[Stage], int]:
-        """Check X. Return the stages for its rows, and their number."""
-        self._check_fitted()
-        inputs.check_columns(self, X)
-        n_rows = count_rows(X)
-
-        def ask(depth: int, rows: NDArray) -> tuple[Verdict, NDArray]:
-            classifier = self.estimators_[depth]
-            part = X if len(rows) == n_rows else take_rows(X, rows)
-            with counted_as(rows):
-                verdict = self._apply_chows_rule(
-                    classifier, probabilities(classifier, part)
-                )
-            gate = Gate(self.thresholds_[depth], **self._stop_fields[depth])
-            return verdict, gate.apply(verdict).accepted
-
-        return [partial(ask, depth) for depth in range(len(self._kept))], n_rows
-
-    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
-        verdict, depth = decide_in_turn(*self._stages(X))
-        verdict.threshold = 1.0 - self._theta
-        verdict.outlay = self._spend[depth] / self.error_cost
-        return verdict
+    @property
+    def _passes_over(self) -> bool:
+        return self.on_missing == "skip"
 
     @property
     def _spends(self) -> bool:
-        return bool(self._spend.any())
+        return self.budget is None and bool(self._spend.any())
+
+    def _route(self, X: Any) -> Route:
+        """Check X, and return its way down the stages."""
+        self._check_fitted()
+        inputs.check_columns(self, X)
+        gates = [
+            Gate(threshold, **fields)
+            for threshold, fields in zip(
+                self.thresholds_, self._stop_fields, strict=True
+            )
+        ]
+        links = list(map(Link, self.estimators_, self._blends, gates, self._spend))
+        return Route(links, self._judge, X, skips=self._passes_over)
+
+    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
+        verdict, spend = self._route(X).decide()
+        verdict.threshold = 1.0 - self._theta
+        if self.budget is None:
+            verdict.outlay = spend / self.error_cost
+        return verdict
 
     def predict_proba(self, X: Any) -> NDArray:
         """Return the probabilities of the stage where each row stops.
@@ -331,14 +375,37 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         Returns
         -------
         proba : ndarray of shape (n_samples, n_classes)
-            A column for each of `classes_`, also for rejected rows.
+            A column for each of `classes_`, also for rejected rows. They are even for a
+            row without any usable output.
         """
         return np.asarray(self._decide(X).scores)
+
+    def required_stage(self, X: Any) -> NDArray:
+        """Return the stage whose stored output each row needs next.
+
+        Get those outputs, fill them in and ask again, until every entry is None. Then
+        `predict` has all that it needs. Only a :class:`PrecomputedClassifier` is ever
+        named, since the cascade runs any other stage itself.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, with NaN or None for the outputs that are not known. With
+            ``on_missing="skip"``, mark a call that failed with any unusable value,
+            such as infinity or "failed", and it is not asked for again.
+
+        Returns
+        -------
+        names : ndarray of object of shape (n_samples,)
+            A stage's name, or None for a row that needs nothing more.
+        """
+        needed = self._route(X).next_needed()
+        return np.array([*self.selected_, None], dtype=object)[needed]
 
     def trace(self, X: Any) -> Bunch:
         """Return the stage that decides each row, and what predicting it costs.
 
-        The last stage is not needed for this, and is not run.
+        A last stage that is a model is not run for this, and is taken to succeed.
 
         Parameters
         ----------
@@ -348,12 +415,13 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         Returns
         -------
         trace : Bunch
-            A dict of columns. "stage" is a position in `stages`, and "spend" is the
-            price of all the stages that the row went through.
+            A dict of columns. "stage" is a position in `stages`, or -1 for a row
+            without any usable output. "spend" is the price of all the stages that the
+            row went through. A call that failed is paid for, but a stage that was
+            passed over because its cells are empty is not.
         """
-        stages, n_rows = self._stages(X)
-        depth = count_passed(stages[:-1], n_rows)
-        return Bunch(stage=np.take(self._kept, depth), spend=self._spend[depth])
+        decider, spend = self._route(X).trace()
+        return Bunch(stage=np.append(self._kept, -1)[decider], spend=spend)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,9 +10,11 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from skreject._core import inputs, params, tables
+from skreject._core.legacy import Upgradable
 from skreject._core.rejector import fit_method
 from skreject.novelty._columns import Categories, Cells, Column, describe
 from skreject.novelty._copies import without_copies
+from skreject.novelty._directions import Directions, count_kept, to_unit_length
 from skreject.novelty._neighbours import SAME, Neighbours
 
 # These keep a pickle under 10 MB, and the time for a row bounded.
@@ -33,7 +35,7 @@ _REDUCE = (
 )
 
 
-class NoveltyDetector(OutlierMixin, BaseEstimator):
+class NoveltyDetector(Upgradable, OutlierMixin, BaseEstimator):
     """Flag rows that are unlike the training rows. It needs no tuning.
 
     Pass it to a wrapper as `veto`. It flags a row that is far from the three nearest
@@ -47,11 +49,18 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
     rows, standardised, and takes up to 4,000 columns, a categorical one counting as
     up to 16. Copies of a training row count as that one row.
 
+    For embeddings, set ``metric="cosine"``.
+
     Parameters
     ----------
     contamination : float, default=0.01
         The share of ordinary new rows that is flagged, at most 0.5. It takes
         about ``10 / contamination`` training rows to meet that within a third.
+    metric : {"standardised", "cosine"}, default="standardised"
+        "cosine" flags a row by its cosine distance from the nearest training row, and
+        any row that is all zeros or has a gap. It takes up to 16,384 columns of
+        numbers. It keeps up to 50,000 rows in at most 128 MiB, which is 21,845 rows of
+        1,536 columns.
     random_state : int, RandomState or None, default=None
         Seeds the choice of the rows to keep, if there are too many.
 
@@ -70,6 +79,8 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
       PKDD, 2002.
     - M. M. Breunig, H.-P. Kriegel, R. T. Ng and J. Sander, "LOF: identifying
       density-based local outliers", SIGMOD, 2000.
+    - Y. Sun, Y. Ming, X. Zhu and Y. Li, "Out-of-distribution detection with deep
+      nearest neighbors", ICML, 2022.
 
     Examples
     --------
@@ -83,12 +94,18 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
     _parameter_rules: ClassVar[dict[str, params.Rule]] = {
         "contamination": params.rule(params.check_real, 0, 0.5, ends="(]"),
+        "metric": params.rule(params.check_option, ("standardised", "cosine")),
     }
 
     def __init__(
-        self, *, contamination: float = 0.01, random_state: Any = None
+        self,
+        *,
+        contamination: float = 0.01,
+        metric: str = "standardised",
+        random_state: Any = None,
     ) -> None:
         self.contamination = contamination
+        self.metric = metric
         self.random_state = random_state
 
     @fit_method
@@ -109,9 +126,24 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         """
         rng = np.random.default_rng(params.draw_seed(self.random_state))
         X = self._check(X, reset=True)
-        n_rows, n_columns = X.shape
-        if n_rows < 2:
+        if (n_rows := X.shape[0]) < 2:
             raise ValueError(f"X has {n_rows} sample, and a fit needs at least 2.")
+        self._directions: Directions | None = None
+        if self.metric == "cosine":
+            self._fit_cosine(X, rng.permutation(n_rows))
+        else:
+            self._fit_standardised(X, rng.permutation(n_rows))
+        return self
+
+    def _fit_cosine(self, X: Any, order: NDArray) -> None:
+        n_kept = count_kept(X.shape[1])
+        self._directions = Directions.of(tables.take_rows(X, np.sort(order[:n_kept])))
+        scored = order[: _count_scored(self.contamination)]
+        distances = self._distances(X, scored)
+        self.offset_ = -_cut(distances[distances < _ODD], self.contamination)
+
+    def _fit_standardised(self, X: Any, order: NDArray) -> None:
+        n_rows, n_columns = X.shape
         self._check_width(n_columns)
         declared = (
             tables.are_categories(X) if tables.headers(X) else [False] * n_columns
@@ -132,8 +164,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         gaps = sum((cells.is_gap for cells in columns), np.zeros(n_rows, dtype=np.intp))
         self._most_gaps = min(int(gaps.max()), max(n_columns - 1, 1))
         left = self.contamination - self._admit_categories(len(rows))
-        self._set_threshold(X, rng.permutation(n_rows), left)
-        return self
+        self._set_threshold(X, order, left)
 
     def _check(self, X: Any, *, reset: bool) -> Any:
         X = tables.as_table(X)
@@ -182,8 +213,7 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         self._neighbours = Neighbours.of(points)
         # Some is always left for distance, even where rare categories take it all.
         share = max(share, self.contamination / 4)
-        wanted = int(np.clip(_TAIL_ROWS / share, *_SCORED_ROWS))
-        distances = self._distances(X, order[: max(n_kept, wanted)])
+        distances = self._distances(X, order[: max(n_kept, _count_scored(share))])
         self.offset_ = -_cut(distances[distances < _ODD], share)
 
     def _place(self, X: Any) -> tuple[NDArray, NDArray]:
@@ -200,13 +230,19 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         return np.ascontiguousarray(points), odd | (gaps > self._most_gaps)
 
     def _distances(self, X: Any, rows: NDArray) -> NDArray:
-        size = _BATCH // self._neighbours.rows.shape[1]
+        kept = self._directions or self._neighbours
+        size = _BATCH // kept.rows.shape[1]
         found = [np.zeros(0)]
         for start in range(0, len(rows), size):
-            points, odd = self._place(tables.take_rows(X, rows[start : start + size]))
-            distances = self._neighbours.distances(points)
-            found.append(np.where(odd, _ODD, distances))
+            found.append(self._measure(tables.take_rows(X, rows[start : start + size])))
         return np.concatenate(found)
+
+    def _measure(self, X: Any) -> NDArray:
+        if self._directions is None:
+            points, odd = self._place(X)
+            return np.where(odd, _ODD, self._neighbours.distances(points))
+        points, odd = to_unit_length(X)
+        return np.where(odd, _ODD, self._directions.distances(points))
 
     def score_samples(self, X: Any) -> NDArray:
         """Return minus each row's distance from the training rows.
@@ -220,8 +256,11 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
         -------
         scores : ndarray of shape (n_samples,)
             Lower is stranger. It is -1e12 for a row that is flagged for the kind of a
-            cell, such as an unseen category.
+            cell, such as an unseen category. With "cosine" it is otherwise the cosine
+            less 1. One copy of the row itself is left out, with either metric.
         """
+        if hasattr(self, "offset_") and inputs.is_plain_request(self, X):
+            return -self._measure(X)
         check_is_fitted(self)
         X = self._check(X, reset=False)
         return -self._distances(X, np.arange(X.shape[0]))
@@ -258,8 +297,13 @@ class NoveltyDetector(OutlierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.categorical = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.categorical = self.metric != "cosine"
         return tags
+
+
+def _count_scored(share: float) -> int:
+    return int(np.clip(_TAIL_ROWS / share, *_SCORED_ROWS))
 
 
 def _cut(distances: NDArray, share: float) -> float:

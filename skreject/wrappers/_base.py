@@ -27,6 +27,7 @@ from skreject._core.training import TrainingSet
 from skreject._core.warn import warn
 from skreject._gates.gate import Gate, Rating, Verdict
 from skreject.wrappers import _veto
+from skreject.wrappers._cascades import CascadeMethods
 from skreject.wrappers._confidence import NAMED_CONFIDENCES
 from skreject.wrappers._learned import LearnedConfidence
 from skreject.wrappers._rater import Rater
@@ -41,7 +42,7 @@ def _check_confidence(name: str, confidence: Any) -> None:
         raise refuse(name, expected, confidence)
 
 
-class Wrapper(MetaEstimatorMixin, Rejector):
+class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
     """A rejector that puts a gate on another classifier's answers.
 
     A subclass provides its parameters, `_split` and `_fit_gate`.

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from skreject._core.inputs import listing
 from skreject._gates.design import Policy
 
+_OUT_OF_SCOPE = " To bound the answers to a label that it lacks, y needs rows of that."
 _RECODED = (
     " If y has other labels, scikit-learn has recoded it, as cross_val_predict does "
     "for any method but predict. Key the bounds by 0, 1, ... in the sorted order of "
@@ -16,24 +17,31 @@ _RECODED = (
 )
 
 
-def read_policy(model: Any, classes: NDArray, y: NDArray) -> Policy:
-    """Restate checked bounds by class code. y may have classes that the model lacks."""
+def read_policy(model: Any, classes: NDArray, y: NDArray | None) -> Policy:
+    """Restate checked bounds by class code.
+
+    y may have labels that the model lacks. For a plan it is None, and could have any.
+    """
     max_risk = model.max_risk
     codes = {label: code for code, label in enumerate(classes.tolist())}
     are_codes = list(codes) == list(codes.values())
 
-    def by_code(name: str, levels: Mapping, idle: set[Any]) -> dict[Any, float]:
-        if unknown := [key for key in levels if key not in codes and key not in idle]:
+    max_miss = model.max_miss or {}
+    known = codes.keys() | (max_miss if y is None else np.unique(y).tolist())
+
+    def by_code(name: str, levels: Mapping, codes: dict[Any, int]) -> dict[Any, float]:
+        if unknown := [key for key in levels if key not in known]:
             raise ValueError(
                 f"{name} lists {listing(unknown)}, but the model's classes are "
-                f"{listing(classes)}.{_RECODED if are_codes else ''}"
+                f"{listing(classes)}.{_OUT_OF_SCOPE if name == 'max_miss' else ''}"
+                f"{_RECODED if are_codes else ''}"
             )
         given = {code: levels.get(label) for label, code in codes.items()}
         return {code: float(v) for code, v in given.items() if v is not None}
 
     risks: dict[int | None, float] = {}
     if isinstance(max_risk, Mapping):
-        risks = by_code("max_risk", max_risk, set(np.unique(y).tolist()))
+        risks = by_code("max_risk", max_risk, codes)
         if unlisted := [label for label in codes if label not in max_risk]:
             raise ValueError(
                 f"max_risk must list every class, and lacks {listing(unlisted)}. Give "
@@ -41,7 +49,11 @@ def read_policy(model: Any, classes: NDArray, y: NDArray) -> Policy:
             )
     elif max_risk is not None:
         risks = {None: float(max_risk)}
-    misses = by_code("max_miss", model.max_miss or {}, set())
+
+    bounded = {label for label, level in max_miss.items() if level is not None}
+    out_of_scope = tuple(sorted(bounded - codes.keys(), key=str))
+    other_codes = {label: len(codes) + k for k, label in enumerate(out_of_scope)}
+    misses = by_code("max_miss", max_miss, codes | other_codes)
     max_wrong = None if model.max_wrong is None else float(model.max_wrong)
     if not (risks or misses or max_wrong):
         raise ValueError(
@@ -49,4 +61,11 @@ def read_policy(model: Any, classes: NDArray, y: NDArray) -> Policy:
         )
     delta = 1.0 - model.confidence_level
     same_threshold = bool(model.same_threshold)
-    return Policy(len(classes), risks, misses, delta, max_wrong, same_threshold)
+    return Policy(
+        len(classes), risks, misses, delta, max_wrong, same_threshold, out_of_scope
+    )
+
+
+def labels_of(policy: Policy, classes: NDArray) -> NDArray:
+    """Return the label for each of a policy's codes."""
+    return np.array([*classes.tolist(), *policy.out_of_scope], dtype=object)

@@ -12,7 +12,6 @@ from sklearn.utils import Bunch
 
 from skreject._core.inputs import listing
 from skreject._core.report import write_table
-from skreject._core.tables import plain
 from skreject._core.warn import warn
 from skreject._gates.design import Counts
 from skreject._gates.gate import Rating
@@ -78,7 +77,7 @@ def write_certificate(
     accepted: NDArray,
     coverages: list[float],
     subgroups: list[Any],
-    classes: NDArray,
+    labels: NDArray,
     confidence_level: float,
 ) -> Certificate:
     """Count how the certifying rows fare, of which the model answers the `accepted`."""
@@ -87,11 +86,11 @@ def write_certificate(
     for bound, coverage in zip(tested.bounds, coverages, strict=True):
         design = bound.design
         answered = accepted[bound.rows]
-        gated = design.classes_gated(len(classes))
+        gated = design.classes_gated(tested.gate.threshold.shape[1])
         line = {
             "subgroup": subgroups[bound.subgroup],
             "bound": design.kind,
-            "label": None if design.code is None else plain(classes[design.code]),
+            "label": None if design.code is None else labels[design.code],
             "level": design.level,
             "confidence_level": confidence_level,
             "certified": bound.is_certified,
@@ -205,18 +204,19 @@ def warn_if_false(certificate: Certificate) -> None:
 
 
 def describe_failures(
-    certificate: Certificate, bounds: list[Bound], wrong: NDArray, has_subgroups: bool
+    certificate: Certificate, tested: Certified, wrong: NDArray, has_subgroups: bool
 ) -> str:
     """Name each bound that was not certified, with the rows that it needs and had."""
+    n_classes = tested.gate.threshold.shape[1]
     failed = [
         (line, bound)
-        for line, bound in zip(certificate._lines(), bounds, strict=True)
+        for line, bound in zip(certificate._lines(), tested.bounds, strict=True)
         if not line.certified
     ]
     # Where subgroups share a threshold, the smallest is the likeliest cause.
     failed.sort(key=lambda pair: len(pair[1].rows) if _is_shared(pair[1]) else 0)
     failures = [
-        _describe_failure(line, bound, wrong, has_subgroups)
+        _describe_failure(line, bound, wrong, n_classes, has_subgroups)
         for line, bound in failed[:_MOST_NAMED]
     ]
     if (rest := len(failed) - _MOST_NAMED) > 0:
@@ -231,7 +231,7 @@ def _is_shared(bound: Bound) -> bool:
 
 
 def _describe_failure(
-    line: Bunch, bound: Bound, wrong: NDArray, has_subgroups: bool
+    line: Bunch, bound: Bound, wrong: NDArray, n_classes: int, has_subgroups: bool
 ) -> str:
     where = f" in subgroup {line.subgroup!r}" if has_subgroups else ""
     needs = "accepted certifying rows"
@@ -239,7 +239,8 @@ def _describe_failure(
     lost = "every row there" if has_subgroups else "every row"
     if line.bound == "max_miss":
         needs = "certifying rows of that class"
-        lost = "every other answer"
+        if not bound.design.classes_gated(n_classes).all():
+            lost = "every other answer"
     elif line.bound == "max_wrong":
         needs = "certifying rows"
     elif line.label is not None:
@@ -252,15 +253,14 @@ def _describe_failure(
     )
 
 
-def describe_strays(y: NDArray, classes: NDArray) -> str:
-    """Name the labels that are no class of the model, if there are any."""
-    known = set(classes.tolist())
-    strays = [label for label in y.tolist() if label not in known]
-    if not strays:
+def describe_strays(strays: NDArray, classes: NDArray) -> str:
+    """Name the labels that are no class of the model, and were not declared."""
+    if not strays.size:
         return ""
+    labels = listing(list(dict.fromkeys(strays.tolist())))
     return (
-        f"{len(strays)} certifying rows have the labels "
-        f"{listing(list(dict.fromkeys(strays)))}, which the model has never had, so "
-        f"they count as errors. Its classes are {listing(classes)}: check that the "
-        "labels are coded alike. "
+        f"{len(strays)} certifying rows have the labels {labels}, which the model has "
+        f"never had, so they count as errors. Its classes are {listing(classes)}: "
+        "check that the labels are coded alike. If those rows are out of scope, name "
+        "their label in max_miss. "
     )

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from skreject._core.costs import cost_matrix_of, cost_of
 from skreject._core.decision import verdict_of
 from skreject._core.inputs import listing
-from skreject._core.parts import spends_directly
+from skreject._core.parts import passes_over_directly, spends_directly
 from skreject._core.scores import are_probabilities, probabilities
 from skreject._gates.cost import as_saving, least_loss
 from skreject._gates.gate import Rating
@@ -41,21 +41,20 @@ class ExpectedLoss(NamedTuple):
         return rating
 
     def _from_probabilities(self, classifier: Any, X: Any) -> Rating:
-        proba = None
-        outlay = None
-        if not self.quick and spends_directly(
-            classifier
-        ):  # One walk down a cascade gives both.
-            inner = verdict_of(classifier, X)
-            proba = inner.scores
-            outlay = inner.outlay
+        inner = None
+        counts_spend = not self.quick and spends_directly(classifier)
+        if counts_spend or passes_over_directly(classifier):
+            inner = verdict_of(classifier, X)  # One walk down a cascade gives it all.
+        proba = None if inner is None else inner.scores
         if proba is None:
             proba = probabilities(classifier, X)
         matrix = cost_matrix_of(self.cost_matrix, X, classifier.classes_)
         # The gate reads the doubt only if its threshold is next to 1.
         with_doubt = not self.quick or callable(self.theta) or self.theta < 2 * NEAR
         rating = least_loss(proba, matrix, with_doubt=with_doubt)
-        rating.outlay = outlay
+        if inner is not None:
+            rating.outlay = inner.outlay
+            rating.vetoed = inner.vetoed
         return rating
 
 

@@ -121,6 +121,7 @@ def describe_settings(policy: Policy, by: Any, classes: NDArray) -> dict[str, An
     # These are lists, since skops cannot store a dict that has the key None.
     bounds = {kind: list(levels.items()) for kind, levels in policy.levels.items()}
     return bounds | {
+        "the labels of max_miss": list(policy.out_of_scope),
         "confidence_level": 1 - policy.delta,
         "same_threshold": policy.same_threshold,
         "by": "a function" if callable(by) else by,

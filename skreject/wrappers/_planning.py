@@ -88,7 +88,7 @@ def plan_labels(
         )
     model = _ready_to_rate(model, X)
     rating, names, by = rate_pool(model, X)
-    policy = model._read_policy(model.classes_)
+    policy = model._read_policy(None)
 
     # Deal the pool into the tuning rows, and the rest, from which labels are drawn.
     rng = np.random.default_rng(draw_seed(random_state))

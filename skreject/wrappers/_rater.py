@@ -13,7 +13,13 @@ from skreject._core.buyers import columns_for_sale
 from skreject._core.decision import transform
 from skreject._core.loss import positions_in
 from skreject._core.params import refuse
-from skreject._core.parts import has_veto, own_veto, reach, refuse_hidden_veto
+from skreject._core.parts import (
+    find_method,
+    has_veto,
+    own_veto,
+    reach,
+    refuse_hidden_veto,
+)
 from skreject._core.precomputed import (
     scores_answers,
     stated_confidence,
@@ -67,8 +73,6 @@ class Rater:
         fit_classifier: Callable[[Any, TrainingSet], Any] = fit_clone,
     ) -> Self:
         """Return a copy that is fitted on these rows of the data, or on all."""
-        veto = _veto.fit_veto(self.veto, data, rows)
-
         # A detector that is fitted here takes all its training rows for ordinary. The
         # rows that any other veto turns away must not reach the classifier.
         allowed = np.flatnonzero(~data.is_vetoed)
@@ -87,6 +91,7 @@ class Rater:
                 partial(fit_classifier, template), training_set
             )
 
+        veto = _veto.fit_veto(self.veto, data, rows, classifier)
         fitted = replace(self, classifier=classifier, confidence=confidence, veto=veto)
         if data.pairwise:
             fitted.kernel_columns = rows
@@ -168,6 +173,22 @@ class Rater:
         if not vetoed.all():
             values[~vetoed] = on_rows(ask, X, ~vetoed)
         return values
+
+    def ask_cascade(self, method: str, X: Any) -> tuple[NDArray, Any]:
+        """Call a method of the cascade inside, on the rows that are not vetoed.
+
+        Return a mask of those rows, and the result, which is None if there are none.
+        """
+        found = find_method(self.classifier, method)
+        assert found is not None
+        transformers, cascade = found
+
+        def ask(X: Any) -> Any:
+            return getattr(cascade, method)(transform(transformers, X))
+
+        vetoed = self.vetoed(X)
+        is_asked = np.ones(count_rows(X), dtype=bool) if vetoed is None else ~vetoed
+        return is_asked, on_rows(ask, X, is_asked) if is_asked.any() else None
 
     def vetoed(self, X: Any, by_own_veto: NDArray | None = None) -> NDArray | None:
         """Return a mask of the rows that are vetoed, or None if none can be.

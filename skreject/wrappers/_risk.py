@@ -36,10 +36,10 @@ from skreject._core.warn import warn
 from skreject._gates.design import Counts, Policy
 from skreject._gates.gate import Rating
 from skreject._gates.planner import count_tuning_rows
-from skreject._gates.policy import Bound, by_policy
+from skreject._gates.policy import Certified, by_policy
 from skreject._gates.rounding import find_ceiling
 from skreject.wrappers._base import Wrapper
-from skreject.wrappers._bounds import read_policy
+from skreject.wrappers._bounds import labels_of, read_policy
 from skreject.wrappers._certificate import (
     confirm,
     describe_failures,
@@ -124,7 +124,8 @@ class RiskThresholdWrapper(Wrapper):
         answers of each *predicted* class, and lists every class. None is no bound.
     max_miss : dict, default=None
         For some *true* classes, the bound on the share of their rows that get another
-        class as the answer. A rejected row is not missed.
+        class as the answer. A rejected row is not missed. For a label in y that a
+        frozen model lacks, such as "out_of_scope", any answer is a miss.
     max_wrong : float, default=None
         The bound on the wrong answers as a share of *all* rows, answered or not. Set
         ``max_risk=None`` if it is to be the only bound.
@@ -459,8 +460,8 @@ class RiskThresholdWrapper(Wrapper):
             policy, self._tuning, certifying, held_out.plan, names_strays=self._frozen
         )
 
-    def _read_policy(self, y: NDArray) -> Policy:
-        if scores_answers(self.estimator):
+    def _read_policy(self, y: NDArray | None) -> Policy:
+        if scores_answers(self.estimator) and y is not None:
             require_right_or_wrong(y)
         return read_policy(self, self.classes_, y)
 
@@ -489,7 +490,8 @@ class RiskThresholdWrapper(Wrapper):
             cut_off, ceiling, self._output_limits = plan._scale()
         ceiling = max(ceiling, find_ceiling(rating.confidence))
         rating.wrong = find_errors(y, self.classes_[rating.code]) & rating.is_rated
-        rating.truth = positions_in(self.classes_, y)
+        labels = labels_of(policy, self.classes_)
+        rating.truth = positions_in(labels, y)
         rating.subgroup = subgroups.among(names)
         self.subgroups_ = None if self._by is None else names
         if callable(self._by):
@@ -516,16 +518,16 @@ class RiskThresholdWrapper(Wrapper):
             accepted,
             coverages,
             names,
-            self.classes_,
+            labels,
             self.confidence_level,
         )
         confirm(self.certificate_, accepted, tested.answered)
         self.certified_ = any(self.certificate_.certified)
 
         # Labels that the model lacks are often a coding mistake, and explain a failure.
-        strays = describe_strays(y, self.classes_)
+        strays = describe_strays(y[rating.truth < 0], self.classes_)
         if not all(self.certificate_.certified):
-            self._warn_of_failures(tested.bounds, rating.wrong, strays)
+            self._warn_of_failures(tested, rating.wrong, strays)
         elif not accepted.any():
             warn(
                 "No threshold that answers any certifying row keeps the bounds, so "
@@ -546,11 +548,9 @@ class RiskThresholdWrapper(Wrapper):
                 "each row by itself: compare with a fixed number, not a median of X."
             )
 
-    def _warn_of_failures(
-        self, bounds: list[Bound], wrong: NDArray, cause: str
-    ) -> None:
+    def _warn_of_failures(self, tested: Certified, wrong: NDArray, cause: str) -> None:
         failures = describe_failures(
-            self.certificate_, bounds, wrong, self._by is not None
+            self.certificate_, tested, wrong, self._by is not None
         )
         which = " for some bounds" if self.certified_ else ""
         more_rows = "Add rows," if self._learns_nothing else "Add rows, raise cv,"

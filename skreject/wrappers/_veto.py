@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 
 from skreject._core.decision import final_estimator
 from skreject._core.inputs import listing
+from skreject._core.loss import positions_in
 from skreject._core.params import refuse
 from skreject._core.rows import about_rows
 from skreject._core.tables import as_array, count_rows, is_missing, take_rows
@@ -33,12 +34,21 @@ def is_learned(veto: Any) -> bool:
     return hasattr(veto, "fit") and not isinstance(veto, FrozenEstimator)
 
 
-def fit_veto(veto: Any, data: TrainingSet, rows: NDArray | None) -> Any:
-    """Return the veto, fitted on those of the rows that have weight if it learns."""
+def fit_veto(
+    veto: Any, data: TrainingSet, rows: NDArray | None, classifier: Any
+) -> Any:
+    """Return the veto, fitted on the ordinary ones among the rows if it learns.
+
+    Those have weight, and are not out of scope for a frozen classifier.
+    """
     if not is_learned(veto):
         return veto
     rows = np.arange(len(data.y)) if rows is None else rows
     rows = rows[data.row_weights[rows] > 0]
+    if data.has_labels and isinstance(classifier, FrozenEstimator):
+        is_in_scope = positions_in(np.asarray(classifier.classes_), data.y[rows]) >= 0
+        # If none is, the labels are miscoded, which the wrapper goes on to say.
+        rows = rows[is_in_scope] if is_in_scope.any() else rows
     return unfitted_copy(veto).fit(take_rows(data.X, rows))
 
 
