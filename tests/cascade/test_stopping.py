@@ -9,12 +9,28 @@ from hypothesis import strategies as st
 
 from skreject._gates.gate import Rating
 from skreject._gates.sample import Sample
-from skreject.cascade.stopping import Offer, cheapest_stages, choose_stages, plan_stops
+from skreject.cascade import stopping
+from skreject.cascade.stopping import Offer, plan_stops
 
 
 def offer(confidence, loss, price):
     confidence = np.array(confidence, dtype=float)
     return Offer(Rating(np.zeros(len(loss), int), confidence), np.array(loss), price)
+
+
+def planner(offers, weight):
+    return lambda kept: plan_stops([offers[stage] for stage in kept], weight)
+
+
+def cheapest_stages(offers, weight):
+    plan_for = planner(offers, weight)
+    kept = stopping.cheapest_stages(plan_for, len(offers), Sample.of(weight, None))
+    return kept, plan_for(kept)
+
+
+def choose_stages(offers, sample):
+    kept, _ = cheapest_stages(offers, sample.weight)
+    return stopping.stages_that_pay(planner(offers, sample.weight), kept, sample)
 
 
 def random_offers(seed, n_stages, n_rows=12):
@@ -33,7 +49,7 @@ def random_offers(seed, n_stages, n_rows=12):
 def backwards(offers, weight):
     """Return each row's total. Of equal thresholds, the one that stops most wins."""
     totals = offers[-1].price + offers[-1].loss
-    for rating, loss, price in offers[-2::-1]:
+    for rating, loss, price, _ in offers[-2::-1]:
         options = [
             price + np.where(rating.confidence >= level, loss, totals)
             for level in [*np.unique(rating.confidence), np.inf]
