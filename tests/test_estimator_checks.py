@@ -39,9 +39,20 @@ ESTIMATORS = [
     ExploratoryLearner(CHOW, candidates=[-1], error_cost=100, budget_ratio=1),
     HiddenClassClassifier(),
     CascadeClassifier([("a", LogisticRegression(C=0.1)), ("b", LogisticRegression())]),
+    CascadeClassifier(
+        [("a", LogisticRegression(C=0.1)), ("b", LogisticRegression())],
+        prices={"b": 1},
+        budget=0.5,
+        blend=True,
+        on_missing="skip",
+    ),
 ]
 
-OTHERS = [NoveltyDetector(), PrecomputedClassifier("logits", classes=[0, 1], columns=0)]
+OTHERS = [
+    NoveltyDetector(),
+    NoveltyDetector(metric="cosine"),
+    PrecomputedClassifier("logits", classes=[0, 1], columns=0),
+]
 
 # The marker is written by one method, whatever the settings.
 ONE_OF_EACH = list({type(e): e for e in reversed(ESTIMATORS)}.values())
@@ -71,6 +82,11 @@ def expected_failures(estimator):
             failures[f"check_estimator{check}"] = reason
         for check in "fit1d", "fit2d_predict1d":
             failures[f"check_{check}"] = "A vector is one column of outputs."
+    if getattr(estimator, "metric", None) == "cosine":
+        reason = "In a plane, most rows are as close as copies, and those are not cut."
+        for check in "fit_predict", "train":
+            failures[f"check_outliers_{check}"] = reason
+        failures["check_dtype_object"] = "A cell that is no number is a ValueError."
     if getattr(estimator, "reject_label", None) is not None:
         reason = "It needs predict to return only classes."
         failures["check_classifiers_train"] = reason

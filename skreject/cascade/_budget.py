@@ -16,6 +16,9 @@ _CEILING = 1.0
 # of the fit. Two fits in three then stay within the budget. A whole one cost up to a
 # point of coverage in `benchmarks/text.py`.
 _RESERVE = 0.5
+# A call must cut the loss of its rows by this share. Money is no part of the totals, so
+# a stage of pure noise would otherwise stay, for what the blend's calibration gains.
+_LEAST_GAIN = 0.02
 
 
 def plan_on_budget(offers: Sequence[Offer], sample: Sample, budget: float) -> Plan:
@@ -39,6 +42,7 @@ def plan_on_budget(offers: Sequence[Offer], sample: Sample, budget: float) -> Pl
     n_passed = (surest < cut).sum(axis=0)
     losses = np.array([offer.loss for offer in offers])
     totals = losses[n_passed, np.arange(len(n_passed))]
+    totals *= (1 + _LEAST_GAIN) ** n_passed
     return Plan([Gate.at(cut, _CEILING)] * len(scores) + [Gate(-np.inf)], totals)
 
 

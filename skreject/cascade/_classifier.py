@@ -391,8 +391,8 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         ----------
         X : array-like of shape (n_samples, n_features)
             The rows, with NaN or None for the outputs that are not known. With
-            ``on_missing="skip"``, mark a call that failed with any unusable value,
-            such as infinity or "failed", and it is not asked for again.
+            ``on_missing="skip"``, put any text that is no output, such as "failed",
+            for a call that failed. It is then not asked for again.
 
         Returns
         -------

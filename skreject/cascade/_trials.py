@@ -77,9 +77,8 @@ class Trials:
 
         def plan_for(kept: list[int]) -> Plan:
             if not self._can_afford(kept, prices, budget):
-                return Plan(
-                    [], np.full(len(self.y), 2 * worst)
-                )  # Worse than any other.
+                worse_than_any = np.full(len(self.y), 2 * worst)
+                return Plan([], worse_than_any)
             offers = []
             for stage, step in zip(kept, self.steps(kept), strict=True):
                 loss = loss_at_any_cost(step.loss, 1 - step.verdict.confidence, worst)

@@ -1,5 +1,6 @@
 """A table of coverage and selective risk, overall and for parts of the data."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,14 @@ _REPEATS_NOTE = (
     "\n\nWeights count as repeats of a row. If they scale up a sample, such as an"
     "\naudit, the intervals are too narrow: report on the sample without weights."
 )
+_POOLED_NOTE = (
+    "\n\nThe classes shown have the most errors or the lowest coverage, some by chance."
+    "\nFor all classes, pass output_dict=True."
+)
+# The text lists up to so many classes. Of more, it shows the worst and pools the rest.
+_MOST_CLASSES = 30
+_N_WITH_MOST_ERRORS = 10
+_N_WITH_LEAST_COVERAGE = 5
 
 
 def rejection_report(
@@ -34,7 +43,8 @@ def rejection_report(
 
     A good overall coverage can hide a class or a group that is mostly rejected. A
     line for a true class says how its rows fare. A line for a predicted class says
-    how often that answer is wrong, and has no coverage.
+    how often that answer is wrong, and has no coverage. Of more than 30 classes, the
+    text shows those with the most errors or the lowest coverage, and pools the others.
 
     **The intervals need independent rows.** Where errors come in clusters, as in one
     patient's visits, they are too narrow. Report on one random row of each cluster.
@@ -101,22 +111,58 @@ def rejection_report(
         pairs = zip(names, sums.tolist(), strict=True)
         return {name: _line(totals, level, whole) for name, totals in pairs}
 
+    def class_lines(
+        names: list[Any], codes: NDArray, rows: Any = ...
+    ) -> dict[Any, Any]:
+        found = lines(names, codes, rows)
+        if output_dict or len(names) <= _MOST_CLASSES:
+            return found
+        worst = _find_worst(list(found.values()))
+        places = np.full(len(names), len(worst))
+        places[worst] = np.arange(len(worst))
+        others = _Others(len(names) - len(worst))
+        return lines([*(names[k] for k in worst), others], places[codes], rows)
+
     codes = encode(outcomes.y_true, outcomes.classes, "List every class in labels.")
     report: dict[str, Any] = lines(["overall"], np.zeros_like(codes))
-    report["classes"] = lines(outcomes.classes.tolist(), codes)
+    report["classes"] = class_lines(outcomes.classes.tolist(), codes)
     answered = outcomes.accept_proba > 0
     answers = outcomes.answers[answered]
     names = list(dict.fromkeys([*outcomes.classes.tolist(), *answers.tolist()]))
     codes = encode(answers, np.array(names, dtype=object), "")
-    report["predicted"] = lines(names, codes, answered)
+    report["predicted"] = class_lines(names, codes, answered)
     for line in report["predicted"].values():  # A rejected row has no prediction.
         line.update(coverage=np.nan, coverage_interval=(np.nan, np.nan))
     if groups is not None:
         report["groups"] = lines(*Subgroups.of(groups, n_rows, "groups"))
     if output_dict:
         return report
-    repeats = whole and weights.max() > 1
-    return _as_text(report, level, digits) + _REPEATS_NOTE * bool(repeats)
+    text = _as_text(report, level, digits)
+    if len(names) > _MOST_CLASSES:
+        text += _POOLED_NOTE
+    if whole and weights.max() > 1:
+        text += _REPEATS_NOTE
+    return text
+
+
+@dataclass(frozen=True)
+class _Others:
+    """The name of the line that pools some classes, which no label can equal."""
+
+    n_classes: int
+
+    def __str__(self) -> str:
+        return f"({self.n_classes} others)"
+
+
+def _find_worst(lines: list[dict[str, Any]]) -> list[int]:
+    """Return the places of the lines with most errors, then of those least covered."""
+    errors = np.array([line["errors"] for line in lines])
+    coverages = np.array([line["coverage"] for line in lines])
+    by_errors = [k for k in np.argsort(-errors, kind="stable") if errors[k] > 0]
+    by_coverage = [k for k in np.argsort(coverages, kind="stable") if coverages[k] < 1]
+    worst = by_errors[:_N_WITH_MOST_ERRORS] + by_coverage[:_N_WITH_LEAST_COVERAGE]
+    return list(dict.fromkeys(worst))
 
 
 def _line(totals: list[float], level: float, whole: bool) -> dict[str, Any]:

@@ -93,3 +93,20 @@ def test_several_columns_give_a_line_for_each_combination(hold):
         (("m", 10), 1, 0),
         ((None, 9), 1, 0),
     ]
+
+
+def test_of_150_classes_the_text_shows_the_worst_and_pools_the_rest():
+    y_true = np.repeat([f"intent{k}" for k in range(150)], 20).astype(object)
+    y_pred = y_true.copy()
+    y_pred[:12] = "intent7"
+    y_pred[100:115] = "reject"
+    y_pred[400::200] = "intent9"  # One error in each of 13 classes.
+    lines = [line.split() for line in rejection_report(y_true, y_pred).split("\n")]
+    assert len(lines) < 30
+    true = {line[2]: line[3:] for line in lines if line[:2] == ["true", "class"]}
+    assert next(iter(true)) == "intent0"
+    assert true["intent5"][:2] == ["20", "0.250"]
+    assert true["(139"][:3] == ["others)", "2780", "1.000"]
+    predicted = [line[1:3] for line in lines if line[:1] == ["predicted"]]
+    assert predicted == [["intent9", "33"], ["intent7", "32"], ["(148", "others)"]]
+    assert len(rejection_report(y_true, y_pred, output_dict=True)["classes"]) == 150
