@@ -12,8 +12,10 @@ questions are made up from templates, which are far easier than real ones.
 import sys
 from functools import partial
 from itertools import product
+from typing import Any
 
 import pandas as pd
+from numpy.typing import NDArray
 from sentence_transformers import SentenceTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -34,7 +36,7 @@ TEMPLATES = {
 }
 
 
-def make_questions():
+def make_questions() -> pd.DataFrame:
     rows = [
         (opening + template.format(account) + closing, intent)
         for intent, templates in TEMPLATES.items()
@@ -44,7 +46,7 @@ def make_questions():
     return pd.DataFrame(rows, columns=["text", "intent"])
 
 
-def sure_and_near(detector, classifier, X):
+def sure_and_near(detector: NoveltyDetector, classifier: Any, X: NDArray) -> NDArray:
     """Return the top probability times the cosine of the nearest training row."""
     return classifier.predict_proba(X).max(axis=1) * (1 + detector.score_samples(X))
 
