@@ -10,6 +10,7 @@ from skreject.metrics import RiskMonitor
 from skreject.novelty import NoveltyDetector
 from skreject.svm import DoubleHingeSVM, KernelRejectionSVM, KernelRejectionSVMCV
 from skreject.wrappers import (
+    AdaptiveThresholdWrapper,
     CoverageThresholdWrapper,
     LabelPlan,
     LearnedConfidence,
@@ -21,6 +22,7 @@ from skreject.wrappers import (
 __version__ = "0.3.0.dev0"
 
 __all__ = [
+    "AdaptiveThresholdWrapper",
     "CachedOracle",
     "CascadeClassifier",
     "CoverageThresholdWrapper",

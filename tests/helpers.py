@@ -12,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 from skreject import (
+    AdaptiveThresholdWrapper,
     CascadeClassifier,
     CoverageThresholdWrapper,
     DoubleHingeSVM,
@@ -70,6 +71,7 @@ def every_rejector():
             random_state=0,
         ),
         HiddenClassClassifier(),
+        AdaptiveThresholdWrapper(LogisticRegression(), max_risk=0.02),
     ]
 
 

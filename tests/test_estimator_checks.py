@@ -9,6 +9,7 @@ from sklearn.utils.estimator_checks import (
 )
 
 from skreject import (
+    AdaptiveThresholdWrapper,
     CascadeClassifier,
     CoverageThresholdWrapper,
     DoubleHingeSVM,
@@ -32,6 +33,7 @@ ESTIMATORS = [
     RejectOptionClassifier(LogisticRegression(), calibration="auto"),
     CoverageThresholdWrapper(LogisticRegression()),
     RiskThresholdWrapper(LogisticRegression()),
+    AdaptiveThresholdWrapper(LogisticRegression()),
     KernelRejectionSVM(),
     KernelRejectionSVMCV(Cs=[3, 30], gammas=["scale"]),
     DoubleHingeSVM(),

@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 #: These are the ones that `__init__` sets.
 _ADDED: dict[str, dict[str, Any]] = {
     "Wrapper": {"veto": None},
-    "CoverageThresholdWrapper": {"by": None},
+    "CoverageThresholdWrapper": {"by": None, "shuffle": True},
     "RiskThresholdWrapper": {
         "max_miss": None,
         "max_wrong": None,
         "by": None,
         "same_threshold": False,
+        "shuffle": True,
     },
     "CascadeClassifier": {"budget": None, "blend": False, "on_missing": "raise"},
     "NoveltyDetector": {"metric": "standardised"},

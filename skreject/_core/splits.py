@@ -14,6 +14,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check
 from skreject._core.inputs import codes_by_appearance, listing
 from skreject._core.params import check_integer, is_integer, refuse
 from skreject._core.training import TrainingSet
+from skreject._core.warn import warn
 
 Split = tuple[NDArray, NDArray]
 # A class in two groups lands in one fold at most every other deal, so ten nearly
@@ -117,6 +118,27 @@ def hold_out(data: TrainingSet, share: float, rng: np.random.Generator) -> Split
     return np.flatnonzero(~held[units]), np.flatnonzero(held[units])
 
 
+def hold_out_last(data: TrainingSet, share: float) -> Split:
+    """Hold out that share of the rows at the end, or the groups that end last."""
+    units = np.arange(len(data.y)) if data.groups is None else data.groups
+    in_order = units[in_order_of_time(data, np.unique(units, return_index=True)[1])]
+    if len(in_order) < 2:
+        what = "1 sample" if data.groups is None else "1 group"
+        raise ValueError(f"Nothing can be held out of {what}. Add rows.")
+    count = min(max(round(share * len(in_order)), 1), len(in_order) - 1)
+    is_held = np.isin(units, in_order[-count:])
+    return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+
+
+def in_order_of_time(data: TrainingSet, rows: NDArray) -> NDArray:
+    """Sort rows by their place in X, or by that of the last row of their group."""
+    if data.groups is None:
+        return np.sort(rows)
+    ends = np.zeros(data.groups.max() + 1, dtype=np.intp)
+    np.maximum.at(ends, data.groups, np.arange(len(data.y)))
+    return rows[np.argsort(ends[data.groups[rows]], kind="stable")]
+
+
 def shuffle_units(data: TrainingSet, rng: np.random.Generator) -> NDArray:
     """Return independent rows in a random order: all, or a random one of each group."""
     rows = rng.permutation(len(data.y))
@@ -124,6 +146,16 @@ def shuffle_units(data: TrainingSet, rng: np.random.Generator) -> NDArray:
         return rows
     # Shuffled again, since a large group tends to show its first row early.
     return rng.permutation(rows[np.unique(data.groups[rows], return_index=True)[1]])
+
+
+def check_training_rows(y: NDArray, rows: NDArray) -> None:
+    """Require two classes among the rows, and warn of any that was wholly held out."""
+    require_classes(y, rows, "the rows left for training", at_least=2)
+    if len(unseen := np.setdiff1d(y, y[rows])):
+        warn(
+            f"Every row of class {listing(unseen)} was held out, so it will never be "
+            "predicted. Add rows of it, or lower cv."
+        )
 
 
 def require_classes(
@@ -135,6 +167,7 @@ def require_classes(
     if (~absent).sum() < (at_least or len(classes)):
         raise ValueError(
             f"Class {listing(classes[absent])} is missing from {where}: it has only "
-            f"{listing(counts[absent])} of the rows, or too few groups. Change cv, add "
-            "rows of that class, or merge it with another."
+            f"{listing(counts[absent])} of the rows, or too few groups, or the rows "
+            "are sorted by class. Change cv, add rows of that class, or merge it with "
+            "another."
         )

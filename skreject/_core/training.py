@@ -56,7 +56,10 @@ class TrainingSet:
         n_rows = count_rows(X)
         y = check_target(y, n_rows)
         weights = check_weights(sample_weight, n_rows)
-        data = cls(X, y, weights, _check_groups(groups, n_rows))
+        codes = None
+        if groups is not None:
+            codes = np.unique(check_groups(groups, n_rows), return_inverse=True)[1]
+        data = cls(X, y, weights, codes)
         if to_split:
             warn_of_few_groups(data.groups)
         return data
@@ -138,15 +141,13 @@ def freeze_outputs(estimator: Any, data: TrainingSet) -> Any:
     return FrozenEstimator(clone(estimator).fit(data.X, y))
 
 
-def _check_groups(groups: Any, n_rows: int) -> NDArray | None:
-    """Return group labels as codes from 0, in their sorted order."""
-    if groups is None:
-        return None
-    groups = as_labels(groups, "groups", n_rows)
+def check_groups(groups: Any, n_rows: int, name: str = "groups") -> NDArray:
+    """Return the name of each row's group, of which none may be missing."""
+    groups = as_labels(groups, name, n_rows)
     missing = np.flatnonzero(find_missing(groups))
     if missing.size:
-        raise ValueError(f"groups is missing in rows {listing(missing)}. Fill it in.")
-    return np.unique(groups, return_inverse=True)[1]
+        raise ValueError(f"{name} is missing in rows {listing(missing)}. Fill it in.")
+    return groups
 
 
 def effective_count(sizes: NDArray) -> float:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
 from skreject._core import params
-from skreject._core.inputs import as_labels, listing
+from skreject._core.inputs import as_labels, codes_by_appearance, listing
 from skreject._core.loss import encode, find_errors, positions_in
 from skreject._core.marker import (
     check_reject_label,
@@ -20,6 +20,7 @@ from skreject._core.marker import (
     resolve_marker,
 )
 from skreject._core.tables import distinct, plain
+from skreject._core.training import check_groups
 from skreject._core.warn import warn
 from skreject.metrics._evidence import Gambler
 from skreject.metrics._outcomes import find_answered, read_classes, refuse_regression
@@ -39,7 +40,7 @@ class RiskMonitor(BaseEstimator):
     batches does not matter, and its own size does not grow.
 
     **The rows must be independent.** Where errors come in clusters, as in one patient's
-    visits, it alarms far too often. Audit one random row of each cluster.
+    visits, it alarms far too often unless you pass `groups` to :meth:`update`.
 
     Parameters
     ----------
@@ -97,6 +98,7 @@ class RiskMonitor(BaseEstimator):
     n_errors_ = 0
     class_evidence_: Mapping[Any, float] = {}
     _gamblers: tuple[tuple[Any, Gambler], ...] = ()
+    _last_group: str | None = None
 
     def __init__(
         self,
@@ -111,7 +113,9 @@ class RiskMonitor(BaseEstimator):
         self.reject_label = reject_label
         self.labels = labels
 
-    def update(self, y_true: ArrayLike, y_pred: ArrayLike) -> Self:
+    def update(
+        self, y_true: ArrayLike, y_pred: ArrayLike, *, groups: ArrayLike | None = None
+    ) -> Self:
         """Take the next audited rows. A call that fails changes nothing.
 
         Parameters
@@ -120,6 +124,10 @@ class RiskMonitor(BaseEstimator):
             The true labels. That of a rejected row may be missing.
         y_pred : array-like of shape (n_samples,)
             The output of `predict`. Rejected rows are skipped.
+        groups : array-like of shape (n_samples,), default=None
+            The day or patient of each row. Errors may then cluster within a group, and
+            the bound is on the mean of the groups' error rates. A group must come whole
+            in one call. Groups are taken in the order of their first rows.
 
         Returns
         -------
@@ -129,14 +137,21 @@ class RiskMonitor(BaseEstimator):
         params.check_parameters(self)
         gamblers = self._check_bounds()
         classes = self._known_classes()
-        answers, wrong = self._read(y_true, y_pred, classes)
+        answered, answers, wrong = self._read(y_true, y_pred, classes)
+        group, last_group = self._read_groups(groups, len(answered))
+        group = group[answered]
+        n_groups = group.max(initial=-1) + 1
+
         owner = positions_in(np.array([k for k, _ in gamblers], dtype=object), answers)
-        total = np.full(len(wrong) + 1, -np.inf)
+        total = np.full(n_groups + 1, -np.inf)
         last = {}
         for place, (label, gambler) in enumerate(gamblers):
             own = (owner == place) | (label is None)
-            wealth = gambler.watch(wrong[own])
-            total = np.logaddexp(total, wealth[np.append(0, own.cumsum())])
+            sizes = np.bincount(group[own], minlength=n_groups)
+            errors = np.bincount(group[own & wrong], minlength=n_groups)
+            has_answers = sizes > 0
+            wealth = gambler.watch(errors[has_answers], sizes[has_answers])
+            total = np.logaddexp(total, wealth[np.append(0, has_answers.cumsum())])
             last[label] = float(np.exp(min(wealth[-1], _MOST_SHOWN)))
         level = np.log(len(gamblers) / (1 - self.confidence_level))
         self.alarm_ = self.alarm_ or bool(total.max() >= level)
@@ -145,7 +160,20 @@ class RiskMonitor(BaseEstimator):
         self.n_answers_ += len(wrong)
         self.n_errors_ += int(wrong.sum())
         self._gamblers = gamblers
+        self._last_group = last_group
         return self
+
+    def _read_groups(self, groups: Any, n_rows: int) -> tuple[NDArray, str | None]:
+        """Return each row's group, counted as they appear, and the last one's name."""
+        if groups is None or not n_rows:
+            return np.arange(n_rows), self._last_group
+        names = check_groups(groups, n_rows)
+        if str(names[0]) == self._last_group:
+            warn(
+                f"The group {names[0]} was in the last update too. It counts as two, "
+                "which makes false alarms likelier. Pass each group whole, in one call."
+            )
+        return codes_by_appearance(names), str(names[-1])
 
     def _check_bounds(self) -> tuple[tuple[Any, Gambler], ...]:
         """Return each bounded class, or None for all, with a copy of its gambler."""
@@ -177,8 +205,8 @@ class RiskMonitor(BaseEstimator):
 
     def _read(
         self, y_true: Any, y_pred: Any, classes: NDArray | None
-    ) -> tuple[NDArray, NDArray]:
-        """Return the answers, and which are wrong. A batch may lack any class."""
+    ) -> tuple[NDArray, NDArray, NDArray]:
+        """Return a mask of the answered rows, their answers, and which are wrong."""
         y_pred = as_labels(y_pred, "y_pred")
         y_true = as_labels(y_true, "y_true", len(y_pred))
         marker = self._marker(y_true, y_pred, classes)
@@ -191,7 +219,7 @@ class RiskMonitor(BaseEstimator):
         y_true = y_true[answered]
         answers = y_pred[answered]
         if not answers.size:
-            return answers, answered[:0]
+            return answered, answers, answered[:0]
         if classes is not None:
             encode(answers, classes, "List it, or pass it as reject_label.")
         refuse_regression(y_true, answers, classes)
@@ -204,7 +232,7 @@ class RiskMonitor(BaseEstimator):
                 f"as errors, since the classes are {listing(classes)}. Check that the "
                 "labels are coded alike."
             )
-        return answers, wrong
+        return answered, answers, wrong
 
     def _marker(self, y_true: NDArray, y_pred: NDArray, classes: NDArray | None) -> Any:
         seen = y_true[~find_missing(y_true)] if classes is None else classes

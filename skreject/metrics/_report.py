@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.stats import beta
 
+from skreject._core.inputs import codes_by_appearance
 from skreject._core.loss import encode
 from skreject._core.params import check_flag, check_integer, check_real
 from skreject._core.report import write_table
 from skreject._core.subgroups import Subgroups
+from skreject._core.training import check_groups
+from skreject._gates.gate import split_rows
+from skreject.metrics._intervals import clopper_pearson, korn_graubard
 from skreject.metrics._outcomes import read_outcomes
 
 _REPEATS_NOTE = (
@@ -32,6 +35,7 @@ def rejection_report(
     y_pred: ArrayLike,
     *,
     groups: Any = None,
+    clusters: ArrayLike | None = None,
     confidence_level: float = 0.95,
     digits: int = 3,
     output_dict: bool = False,
@@ -47,7 +51,7 @@ def rejection_report(
     text shows those with the most errors or the lowest coverage, and pools the others.
 
     **The intervals need independent rows.** Where errors come in clusters, as in one
-    patient's visits, they are too narrow. Report on one random row of each cluster.
+    patient's visits, they are too narrow unless you pass `clusters`.
 
     Parameters
     ----------
@@ -59,6 +63,10 @@ def rejection_report(
         A column to break the figures down by. Missing values form the group None.
         Several columns, in a table or a list, give a line for each combination that
         occurs, named by a tuple.
+    clusters : array-like of shape (n_samples,), default=None
+        The patient or day of each row. The rates stay the same, and their intervals
+        widen as far as the clusters differ (Korn and Graubard, 1998). They are then
+        approximate, and need some 30 clusters. Any `sample_weight` may be used.
     confidence_level : float, default=0.95
         The level of each two-sided exact (Clopper-Pearson) interval.
     digits : int, default=3
@@ -103,13 +111,19 @@ def rejection_report(
     outcomes = read_outcomes(y_true, y_pred, reject_label, labels, sample_weight)
     n_rows = len(outcomes.y_true)
     weights = np.ones(n_rows) if outcomes.weights is None else outcomes.weights
-    counts = weights, outcomes.answered, outcomes.answered * outcomes.loss()
+    counts = np.array([weights, outcomes.answered, outcomes.answered * outcomes.loss()])
     whole = bool((weights % 1 == 0).all())
+    if clusters is not None:
+        clusters = codes_by_appearance(check_groups(clusters, n_rows, "clusters"))
 
     def lines(names: list[Any], codes: NDArray, rows: Any = ...) -> dict[Any, Any]:
-        sums = np.array([np.bincount(codes, c[rows], len(names)) for c in counts]).T
-        pairs = zip(names, sums.tolist(), strict=True)
-        return {name: _line(totals, level, whole) for name, totals in pairs}
+        found = {}
+        places = np.arange(n_rows)[rows]
+        for name, members in zip(names, split_rows(codes, len(names)), strict=True):
+            own = places[members]
+            own_clusters = None if clusters is None else clusters[own]
+            found[name] = _line(counts[:, own], own_clusters, level, whole)
+        return found
 
     def class_lines(
         names: list[Any], codes: NDArray, rows: Any = ...
@@ -140,7 +154,7 @@ def rejection_report(
     text = _as_text(report, level, digits)
     if len(names) > _MOST_CLASSES:
         text += _POOLED_NOTE
-    if whole and weights.max() > 1:
+    if whole and weights.max() > 1 and clusters is None:
         text += _REPEATS_NOTE
     return text
 
@@ -165,24 +179,24 @@ def _find_worst(lines: list[dict[str, Any]]) -> list[int]:
     return list(dict.fromkeys(worst))
 
 
-def _line(totals: list[float], level: float, whole: bool) -> dict[str, Any]:
-    support, accepted, errors = map(int, totals) if whole else totals
-    line: dict[str, Any] = {"support": support, "accepted": accepted, "errors": errors}
-    rates = {"coverage": (accepted, support), "selective_risk": (errors, accepted)}
-    for name, (hits, trials) in rates.items():
-        line[name] = hits / trials if trials else np.nan
-        exact = whole and trials
-        line[f"{name}_interval"] = (
-            _clopper_pearson(hits, trials, level) if exact else (np.nan, np.nan)
-        )
+def _line(
+    counts: NDArray, clusters: NDArray | None, level: float, whole: bool
+) -> dict[str, Any]:
+    """`counts` has each row's weight, as a row, as an answer and as an error."""
+    totals = counts.sum(axis=1).astype(int if whole else float).tolist()
+    line = dict(zip(("support", "accepted", "errors"), totals, strict=True))
+    for name, (trials, hits) in (
+        ("coverage", counts[:2]),
+        ("selective_risk", counts[1:]),
+    ):
+        line[name] = float(hits.sum() / trials.sum()) if trials.any() else np.nan
+        interval = np.nan, np.nan
+        if trials.any() and clusters is not None:
+            interval = korn_graubard(hits, trials, clusters, level)
+        elif trials.any() and whole:
+            interval = clopper_pearson(hits.sum(), trials.sum(), level)
+        line[f"{name}_interval"] = interval
     return line
-
-
-def _clopper_pearson(hits: float, trials: float, level: float) -> tuple[float, float]:
-    tail = (1 - level) / 2
-    low = beta.ppf(tail, hits, trials - hits + 1) if hits else 0.0
-    high = beta.isf(tail, hits + 1, trials - hits) if hits < trials else 1.0
-    return float(low), float(high)
 
 
 def _as_text(report: dict[str, Any], level: float, digits: int) -> str:

@@ -16,7 +16,9 @@ from skreject._core.rejector import all_or_nothing
 from skreject._core.splits import (
     Split,
     check_folds,
+    check_training_rows,
     hold_out,
+    hold_out_last,
     make_folds,
     require_classes,
 )
@@ -77,7 +79,10 @@ class CoverageThresholdWrapper(Wrapper):
         A float holds out that share, and keeps the very model that was
         thresholded. Anything else uses out-of-fold scores and refits on all rows,
         with a warning if the refitted model's scores miss the target. An integer
-        means shuffled, stratified folds.
+        means stratified folds.
+    shuffle : bool, default=True
+        With False, a float `cv` holds out the last rows, or the groups that end last,
+        and the folds of an integer keep the rows of each class in their order.
     per_class : bool, default=False
         Whether to meet the target within each predicted class. With `by`, those of a
         subgroup's classes that have under 30 rows meet it together.
@@ -149,6 +154,7 @@ class CoverageThresholdWrapper(Wrapper):
         "coverage": checks.rule(checks.check_real, 0, 1, ends="(]"),
         "by": check_by,
         "cv": _check_cv,
+        "shuffle": checks.check_flag,
         "per_class": checks.check_flag,
         "tie_break": checks.rule(checks.check_option, _TIE_BREAKS),
         "n_jobs": checks.check_n_jobs,
@@ -163,6 +169,7 @@ class CoverageThresholdWrapper(Wrapper):
         cost: float | Callable[[Any], ArrayLike] = 0.2,
         confidence: Any = "auto",
         cv: Any = 0.25,
+        shuffle: bool = True,
         per_class: bool = False,
         tie_break: str = "hash",
         veto: Any = None,
@@ -176,6 +183,7 @@ class CoverageThresholdWrapper(Wrapper):
         self.cost = cost
         self.confidence = confidence
         self.cv = cv
+        self.shuffle = shuffle
         self.per_class = per_class
         self.tie_break = tie_break
         self.veto = veto
@@ -198,7 +206,12 @@ class CoverageThresholdWrapper(Wrapper):
         if self._uses_folds:
             # Without a seed, the folds are the same in every fit.
             seed = 0 if self.random_state is None else self._seed
-            return None, make_folds(self.cv, data, seed)
+            return None, make_folds(self.cv, data, seed if self.shuffle else None)
+        if not self.shuffle:
+            train, held_out = hold_out_last(data, self.cv)
+            if not self._frozen:
+                check_training_rows(data.y, train)
+            return train, held_out
         train, held_out = hold_out(data, self.cv, np.random.default_rng(self._seed))
         require_classes(data.y, train, "the rows left for training")
         return train, held_out

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core.inputs import check_weights, listing
+from skreject._core.inputs import check_weights
 from skreject._core.loss import find_errors, positions_in
 from skreject._core.marker import find_marker
 from skreject._core.params import (
@@ -22,7 +22,7 @@ from skreject._core.params import (
 )
 from skreject._core.precomputed import require_right_or_wrong, scores_answers
 from skreject._core.rejector import all_or_nothing
-from skreject._core.splits import require_classes, shuffle_units
+from skreject._core.splits import check_training_rows, in_order_of_time, shuffle_units
 from skreject._core.subgroups import (
     Subgroups,
     check_by,
@@ -146,6 +146,9 @@ class RiskThresholdWrapper(Wrapper):
         The share of rows, or of groups, that is held out to certify. With a frozen
         model it applies only if the other rows are needed to learn the confidence or
         the veto.
+    shuffle : bool, default=True
+        With False, the last rows certify, or the groups that end last. For rows in the
+        order of time that is more honest, but no certificate covers later drift.
     veto : outlier detector or callable, default=None
         Rows that it flags are rejected, and never reach the classifier. A detector,
         such as :class:`NoveltyDetector`, is cloned and fitted on the training rows
@@ -222,6 +225,7 @@ class RiskThresholdWrapper(Wrapper):
         "max_wrong": optional(check_real, 0, 1, ends="()"),
         "by": check_by,
         "same_threshold": check_flag,
+        "shuffle": check_flag,
         "confidence_level": rule(check_real, 0, 1, ends="()"),
         "cv": rule(check_real, 0, 1, ends="()", hint=_NO_FOLDS),
     }
@@ -241,6 +245,7 @@ class RiskThresholdWrapper(Wrapper):
         cost: float | Callable[[Any], ArrayLike] = 0.2,
         confidence: Any = "auto",
         cv: float = 0.3,
+        shuffle: bool = True,
         veto: Any = None,
         reject_label: Any = "auto",
         random_state: Any = None,
@@ -255,6 +260,7 @@ class RiskThresholdWrapper(Wrapper):
         self.cost = cost
         self.confidence = confidence
         self.cv = cv
+        self.shuffle = shuffle
         self.veto = veto
         self.reject_label = reject_label
         self.random_state = random_state
@@ -372,6 +378,8 @@ class RiskThresholdWrapper(Wrapper):
                 "rated its pool. Call certify(X, y, plan=plan) on that model instead."
             )
         rows = self._independent_rows(data)
+        if not self.shuffle:
+            rows = in_order_of_time(data, rows)
         subgroups = find_subgroups(settle_by(self.by, data.X), data.X)
         # Each bound on risk in each subgroup is one sequence of tests.
         n_sequences = len(subgroups.names)
@@ -389,9 +397,9 @@ class RiskThresholdWrapper(Wrapper):
         # Each tuning row is one fewer to train on, so neither part may be outweighed.
         smaller_part = min(n_certifying, len(rows) - n_certifying)
         n_tuning = count_tuning_rows(smaller_part, n_sequences)
-        certifying, tuning, rest = np.split(
-            rows, [n_certifying, n_certifying + n_tuning]
-        )
+        last_first = rows if self.shuffle else rows[::-1]
+        ends = [n_certifying, n_certifying + n_tuning]
+        certifying, tuning, rest = np.split(last_first, ends)
         train = self._training_rows(data, rest)
         return train, _HeldOut(tuning, certifying, subgroups, train, unlabelled)
 
@@ -402,12 +410,7 @@ class RiskThresholdWrapper(Wrapper):
         else:
             rows = np.flatnonzero(np.isin(data.groups, data.groups[chosen]))
         if not self._frozen:
-            require_classes(data.y, rows, "the rows left for training", at_least=2)
-            if len(unseen := np.setdiff1d(data.y, data.y[rows])):
-                warn(
-                    f"Every row of class {listing(unseen)} was held out, so it will "
-                    "never be predicted. Add rows of it, or lower cv."
-                )
+            check_training_rows(data.y, rows)
         return rows
 
     def _labelled(
