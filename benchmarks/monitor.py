@@ -10,6 +10,7 @@ from mapie.exchangeability_testing import RiskMonitoring
 from numpy.typing import NDArray
 
 from skreject import RiskMonitor
+from skreject.metrics import rejection_report
 
 BOUND, HORIZON = 0.05, 20_000
 
@@ -42,6 +43,33 @@ def mapie_delay(wrong: NDArray, n_good: int) -> float:
     return np.append(np.flatnonzero(bounds > BOUND), np.inf)[0] + 1 - n_good
 
 
+def days(seed: int, n_days: int, risk: float, evenness: float) -> tuple[NDArray, ...]:
+    """Return truths, answers and days. Each day has its own error rate and size."""
+    rng = np.random.default_rng(seed)
+    day = np.arange(n_days).repeat(rng.integers(5, 36, n_days))
+    rates = rng.beta(evenness * risk, evenness * (1 - risk), n_days)
+    return (rng.random(len(day)) < rates[day]).astype(int), 0 * day, day
+
+
+def by_day(seed: int, evenness: float) -> list[float]:
+    """Return whether there is a false alarm or a miss, and the days to a true alarm."""
+    truth, said, day = days(seed, 1000, BOUND, evenness)
+    found = [RiskMonitor().update(truth, said, groups=g).alarm_ for g in (None, day)]
+    for n_days, is_told in (100, False), (100, True), (30, True):
+        truth, said, day = days(seed, n_days, BOUND, evenness)
+        options = {"clusters": day if is_told else None, "labels": [0, 1]}
+        report: Any = rejection_report(truth, said, output_dict=True, **options)
+        low, high = report["overall"]["selective_risk_interval"]
+        found.append(not low <= BOUND <= high)
+    truth, said, day = days(seed, 300, 3 * BOUND, evenness)
+    monitor = RiskMonitor(labels=[0, 1])
+    for today in range(300):
+        rows = day == today
+        if monitor.update(truth[rows], said[rows], groups=day[rows]).alarm_:
+            break
+    return [*found, today + 1]
+
+
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--runs", type=int, default=1000)
@@ -54,6 +82,12 @@ def main() -> None:
             max_risk,
             f"{np.mean(run(delayed(false_alarm)(s, max_risk) for s in seeds)):.1%}",
         )
+    columns = "false alarms", "with groups", "misses", "with clusters", "on 30 days"
+    show("correlation within a day", *columns, "days to notice 15%", header=True)
+    for evenness in 49, 4, 1:
+        found = np.array(run(delayed(by_day)(s, evenness) for s in seeds))
+        shares = (f"{share:.1%}" for share in found[:, :-1].mean(axis=0))
+        show(f"{1 / (1 + evenness):.2f}", *shares, np.median(found[:, -1]))
     show("median delay", "good answers before", "skreject", "MAPIE", header=True)
     for after, n_good in (0.1, 0), (0.1, 5000), (0.07, 0), (0.07, 5000), (0.25, 5000):
         medians = [

@@ -129,3 +129,12 @@ def test_few_labels(tmp_path):
     assert found["accepted"].mean() == found["model"].coverage_ > 0.4
     assert found["risk"] < 0.05
     assert (tmp_path / "few_labels.png").exists()
+
+
+def test_error_budget(tmp_path):
+    found = run("error_budget.py")
+    answers, errors = found["answers"], found["errors"]
+    assert sum(errors) < 0.055 * sum(answers)
+    assert sum(answers[130:150]) < 0.1 * sum(answers[100:120])
+    assert sum(answers[-50:]) > 0.8 * sum(answers[70:120])
+    assert (tmp_path / "error_budget.png").exists()

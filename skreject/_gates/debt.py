@@ -14,12 +14,16 @@ from numpy.typing import NDArray
 
 from skreject._gates.recent import Recent, passes
 
-#: The share of the bound that is forgiven for an audited row that the debt held back.
+#: The most that is forgiven for an audited row that was rejected, over the bound.
 TRICKLE = 0.2
+# The same for a row that only the debt held back. There are none while a model is bad.
+_RELIEF = 0.5
 # With credit, the aim rises up to this multiple of the bound.
 _HIGHEST_AIM = 1.3
 # The debt holds a model back if that answers under this share of what it else would.
 _HELD_BACK = 0.5
+# A debt below this share of the allowance leaves room to repay, and is not forgiven.
+_BEARABLE = 0.25
 # A batch like the last repays no more than about one part in so many of the debt.
 # Without that, the threshold swings from one large batch to the next.
 _DAMPING = 4
@@ -69,12 +73,15 @@ class Ledger:
 
         A model that answers nothing could never repay.
         """
-        if self.debt <= 0:
+        unbearable = self.debt - _BEARABLE * budget.allowance
+        if unbearable <= 0:
             return self
         free = recent.threshold_for(budget.max_risk)
         in_debt = recent.threshold_for(budget.aim(self.debt, len(score)))
         if recent.weight_from(in_debt) >= _HELD_BACK * recent.weight_from(free):
             return self
         n_held_back = int(np.count_nonzero(passes(score, free) & ~answered))
-        amount = min(TRICKLE * budget.max_risk * n_held_back, self.debt)
+        n_rejected = int(np.count_nonzero(~answered))
+        earned = min(_RELIEF * n_held_back, TRICKLE * n_rejected)
+        amount = min(budget.max_risk * earned, unbearable)
         return replace(self, debt=self.debt - amount, forgiven=self.forgiven + amount)

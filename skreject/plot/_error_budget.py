@@ -145,7 +145,7 @@ class ErrorBudgetDisplay:
         top.set(ylabel="Answered share", ylim=(-0.03, 1.03))
         middle.set(ylabel="Audited risk", ylim=(0, None))
         bottom.set(ylabel="Debt, in errors", xlabel="Audited rows")
-        middle.legend(ncols=3)
+        middle.legend(loc="best")
         bottom.legend()
         return self
 

@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skreject import CoverageThresholdWrapper, RejectOptionClassifier, metrics
 from skreject.plot import (
+    ErrorBudgetDisplay,
     ExplorationDisplay,
     RejectionRegionDisplay,
     RiskCoverageDisplay,
@@ -22,6 +23,7 @@ from skreject.plot import (
 from tests.cascade.test_classifier import cascade, evidence
 from tests.explore import lab, test_money
 from tests.helpers import overlapping, run_python
+from tests.wrappers import test_adaptive
 
 X, y = overlapping()
 X = X[:, :2]
@@ -192,3 +194,22 @@ def test_a_search_that_was_loaded_in_a_new_process(tmp_path):
     assert printed == pytest.approx(
         [-metrics.make_rejection_scorer("aurc")(model, X, y)] * 2
     )
+
+
+def test_an_error_budget_through_time():
+    model = test_adaptive.fitted(max_risk=0.1)
+    with pytest.raises(ValueError, match="no audit yet"):
+        ErrorBudgetDisplay.from_estimator(model)
+    rows = np.full((10, 1), 0.99)
+    for n_answers, n_errors in (10, 2), (0, 0), (5, 4):
+        model.update(rows, np.arange(10) >= n_errors, np.arange(10) < n_answers)
+    display = ErrorBudgetDisplay.from_estimator(model, window=1)
+    share, recent, overall, debt = (line.get_ydata() for line in display.lines_)
+    assert_allclose(display.lines_[0].get_xdata(), [10, 20, 30])
+    assert_allclose(share, [1, 0, 0.5])
+    assert_allclose(recent, [0.2, np.nan, 0.8])
+    assert_allclose(overall, [0.2, 0.2, 0.4])
+    assert_allclose(debt, [1, 1, 4.5])
+    assert display.axes_[2].lines[1].get_ydata() == [30, 30]
+    with pytest.raises(TypeError, match="must be an AdaptiveThresholdWrapper"):
+        ErrorBudgetDisplay.from_estimator(LogisticRegression())
