@@ -114,9 +114,23 @@ def exact_peak(folder: Path | None, cache_size: int) -> float:
     return peak_megabytes()
 
 
+def wide_fit(n_rows: int, cache_size: int) -> tuple[float, float]:
+    X, y = synthetic(n_rows, 128)
+    model = KernelRejectionSVM(cache_size=cache_size).fit(X[:300], y[:300])
+    before = peak_megabytes()
+    return seconds(model.fit, X, y), peak_megabytes() - before
+
+
+def wide_memory(folder: Path | None) -> None:
+    show("rows of 128 columns", "cache_size MB", "s", "added MB", header=True)
+    for n_rows, cache_size in (3000, 2048), (30_000, 2048), (30_000, 500):
+        time_taken, added = in_new_process(wide_fit, n_rows, cache_size)
+        show(n_rows, cache_size, f"{time_taken:.1f}", f"{added:.0f}")
+
+
 def memory(folder: Path | None) -> None:
     show("cache_size MB", "peak of the process on cod_rna, MB", header=True)
-    for cache_size in 1024, 100:
+    for cache_size in 2048, 100:
         show(cache_size, f"{in_new_process(exact_peak, folder, cache_size):.0f}")
 
 
@@ -177,4 +191,4 @@ def start_up(folder: Path | None) -> None:
 
 if __name__ == "__main__":
     KernelRejectionSVM().fit(*synthetic(3500, 20))  # Compiles.
-    run_parts(__doc__, corners, easy_nystroem, memory, nystroem, start_up)
+    run_parts(__doc__, corners, easy_nystroem, memory, wide_memory, nystroem, start_up)

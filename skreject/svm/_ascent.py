@@ -67,11 +67,20 @@ _LATER_RESETS = 1e-3
 _MAX_SWEEPS = 32
 # From nothing, a first step on so many rows spares most others from ever moving.
 _SAMPLE_ROWS = 1024
+# A class with under this share of the rows is in that sample whole.
+_RARE_SHARE = 1 / 16
+# For so many steps, a working set takes in only as many rows as are in use, and so many
+# more. That is if under this share of those have an alpha at its upper bound.
+_EARLY_STEPS = 3
+_EARLY_ROWS = 256
+_OVERLAPPING = 0.7
 # The resting rows in the working set: this share of the others, and this many more.
 _RESERVE_SHARE = 0.05
 _RESERVE_ROWS = 64
-# A row with this much slack and no coef has no loss, whatever the rounding.
-_SAFE_SLACK = 0.02
+# A row without coef has no loss, whatever the rounding, if its slack is so many times
+# the largest error that the other rows show, and at least this much.
+_SAFETY = 10
+_LEAST_SAFE_SLACK = 1e-3
 # Single precision's errors pile up. Below this gap they are removed more often.
 _FINE_GAP = 1e-4
 # The solver gives up once the gap has stood still for as many outer steps as it took to
@@ -103,11 +112,12 @@ def solve(
 
     Without `certify`, the last gap may be one of single precision.
     """
+    space.begin()
     state = _State(problem, space, trend, np.random.default_rng(seed))
     if start is not None:
         state.begin_at(start)
-    elif len(problem.signs) > 2 * _SAMPLE_ROWS:
-        state.advance(state.sample(), n_sweeps=8)
+    elif (sample := state.sample()) is not None:
+        state.advance(sample, n_sweeps=8)
     gap = state.measure_gap()
     reset_gap = _FIRST_RESET
     reserve = _RESERVE_SHARE
@@ -116,7 +126,7 @@ def solve(
 
     for step in range(1, max_iter + 1):
         previous_gap = gap
-        is_active = state.working_set(reserve)
+        is_active = state.working_set(reserve, is_early=step <= _EARLY_STEPS)
         # The misfit falls much as the gap does, which tells when to stop sweeping.
         enough = 0.8 * tol / max(gap, tol)
         state.advance(is_active, _count_sweeps(step, is_active.sum()), enough)
@@ -251,13 +261,32 @@ class _State:
         coast(self.rows, 0.0)  # With nothing of it kept, the mean is alpha's own.
         self.pace["age"] = _RESET_AGE
 
-    def sample(self) -> NDArray:
-        """Return a mask of random rows."""
-        return self.rng.permutation(len(self.all)) < _SAMPLE_ROWS
+    def sample(self) -> NDArray | None:
+        """Return a mask of the rows to begin with, or None if that would not pay."""
+        signs = self.problem.signs
+        is_rare = signs == (1 if signs.sum() < 0 else -1)
+        order = self.rng.permutation(len(signs))
+        if is_rare.sum() < min(_RARE_SHARE * len(signs), _SAMPLE_ROWS / 2):
+            return is_rare | (order < min(_SAMPLE_ROWS / 2, len(signs) / 6))
+        return order < _SAMPLE_ROWS if len(signs) > 2 * _SAMPLE_ROWS else None
 
-    def working_set(self, reserve: float) -> NDArray:
-        """Return a mask of the rows that do not rest, and of the next in line."""
-        size = int((1 + reserve) * (np.count_nonzero(self.slack <= 0) + _RESERVE_ROWS))
+    def working_set(self, reserve: float, *, is_early: bool) -> NDArray:
+        """Return a mask of the rows that do not rest, and of the next in line.
+
+        Unless the classes overlap much, most rows that seem restless would rest once
+        the worst have moved. So an early working set then no more than about doubles.
+        """
+        n_restless = np.count_nonzero(self.slack <= 0)
+        if is_early:
+            total = self.rows["a"] + self.rows["b"]
+            n_used = np.count_nonzero(total)
+            n_losing = np.count_nonzero(total > 0.99 * self.rows["s"])
+            most = int(n_used) + _EARLY_ROWS
+            if n_losing < _OVERLAPPING * n_used and n_restless > most:
+                return (total > 0) | self._least_slack(most)
+        return self._least_slack(int((1 + reserve) * (n_restless + _RESERVE_ROWS)))
+
+    def _least_slack(self, size: int) -> NDArray:
         if size >= len(self.all):
             return np.ones(len(self.all), dtype=bool)
         return ~(self.slack > np.partition(self.slack, size)[size])
@@ -266,15 +295,14 @@ class _State:
         """Recompute, in double precision, every value that the gap depends on."""
         used = np.abs(self.coef) @ np.ones(4) != 0
         support = np.flatnonzero(used)
-        matters = used | (self.slack < _SAFE_SLACK)
-        rows = np.flatnonzero(matters)
         coef = self.coef[support]
-        exact = self.space.apply_exactly(rows, support, coef)
-        error = np.abs(exact - self.values[rows]).max(initial=0)
-        self.values[rows] = exact
-        # An error this large may also have hidden a loss in a row that looked safe.
-        if error * np.abs(self.problem.loss.slopes).sum() > _SAFE_SLACK / 4:
-            rows = np.flatnonzero(~matters)
+        exact = self.space.apply_exactly(support, support, coef)
+        error = np.abs(exact - self.values[support]).max(initial=0)
+        self.values[support] = exact
+        # Errors of that size could hide a loss only in the rows of little slack.
+        doubt = _SAFETY * error * np.abs(self.problem.loss.slopes).sum()
+        rows = np.flatnonzero(~used & ~(self.slack > max(doubt, _LEAST_SAFE_SLACK)))
+        if rows.size:
             self.values[rows] = self.space.apply_exactly(rows, support, coef)
 
     def advance(self, is_active: NDArray, n_sweeps: int, enough: float = 0.0) -> None:

@@ -18,8 +18,9 @@ from skreject._core.warn import warn
 from skreject._gates.gate import Gate, Rating, Verdict
 from skreject.svm import _inputs, _reference
 from skreject.svm._kernels import SCALE_ADVICE, Kernel
-from skreject.svm._margins import class_scores
+from skreject.svm._margins import class_scores, rate_by_margin
 from skreject.svm._problem import Loss
+from skreject.svm._rough import Clearance, values_for_answers
 
 
 class KernelMachine(Rejector):
@@ -149,15 +150,27 @@ class KernelMachine(Rejector):
             return
         warn(message, ConvergenceWarning)
 
-    def _evaluate(self, X: Any) -> NDArray:
-        """Return every h, then every g."""
+    def _read_request(self, X: Any) -> Any:
         self._check_fitted()
-        if not is_plain_request(self, X):
-            X = _inputs.read_rows(self, X, reset=False)
-        return self._functions.finite_values(X, self.n_jobs)
+        if is_plain_request(self, X):
+            return X
+        return _inputs.read_rows(self, X, reset=False)
+
+    def _evaluate(self, X: Any, clearance: Clearance | None = None) -> NDArray:
+        """Return every h, then every g. With `clearance`, only answers are exact."""
+        X = self._read_request(X)
+        if clearance is None:
+            return self._functions.finite_values(X, self.n_jobs)
+        return values_for_answers(self._functions, X, self.n_jobs, clearance)
+
+    def _clearance(self, values: NDArray) -> NDArray:
+        h, *_ = functions = np.hsplit(values, self._n_functions)
+        from_level = np.abs(self._label(*functions)[1] - self._level)
+        return np.asarray(np.minimum(from_level, rate_by_margin(h).confidence))
 
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
-        h, *_ = functions = np.hsplit(self._evaluate(X), self._n_functions)
+        values = self._evaluate(X, self._clearance if quick else None)
+        h, *_ = functions = np.hsplit(values, self._n_functions)
         rating = Rating(*self._label(*functions), scores=class_scores(h))
         return Gate(self._level, tie_proba=0.0).apply(rating)
 

@@ -27,7 +27,7 @@ class Expansion:
     """The functions ``kernel(X, basis) @ coef + intercept``, one a column.
 
     Without a kernel they are ``X @ coef + intercept``. For a precomputed one,
-    `basis` lists columns of X.
+    `basis` lists columns of X. Kernel values have the precision of `coef`.
     """
 
     kernel: Kernel | None
@@ -42,7 +42,7 @@ class Expansion:
     def _operand(self) -> Any:
         """The basis, prepared once. A single row reads a narrow one by columns."""
         assert self.kernel is not None
-        operand = self.kernel.operand(self.basis, np.float64, left=False)
+        operand = self.kernel.operand(self.basis, self.coef.dtype, left=False)
         return np.asfortranarray(operand) if self.kernel.can_fuse(operand) else operand
 
     def finite_values(self, X: Any, n_jobs: int | None) -> NDArray:
@@ -84,7 +84,7 @@ class Expansion:
                 rows = X[batch].astype(np.float64, copy=False)
                 is_sparse = sparse.issparse(self.basis)
                 rows = sparse.csr_array(rows) if is_sparse else as_array(rows)
-                left = self.kernel.operand(rows, np.float64, left=True)
+                left = self.kernel.operand(rows, self.coef.dtype, left=True)
                 out[batch] = kind(self.kernel, left, self._operand).product(
                     range(rows.shape[0]), range(len(self.coef)), self.coef, run
                 )

@@ -52,6 +52,9 @@ class FeatureSpace:
             )
         self._chunk = max(_CHUNK_CELLS * n_rows // max(len(data), n_rows), 1)
 
+    def begin(self) -> None:
+        pass
+
     def sweep(self, rows: NDArray, pace: NDArray, records: NDArray) -> None:
         def once(order: NDArray) -> NDArray:
             moved = self._zero_pairs(1)

@@ -78,6 +78,11 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
     return spare[start : start + size].view(dtype).reshape(shape)
 
 
+def padded(rows: NDArray) -> NDArray:
+    """Repeat the first row until they fill whole lanes."""
+    return np.concatenate([rows, rows[:1].repeat(-len(rows) % MOST_LANES)])
+
+
 def _task_rows(n_columns: int) -> int:
     return MOST_LANES * (_TASK_SIZE // (MOST_LANES * n_columns + 1) + 1)
 

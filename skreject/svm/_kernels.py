@@ -1,7 +1,7 @@
 """Kernel values, a tile at a time. Nothing here needs numba."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,9 +18,11 @@ Rows = NDArray | range
 
 SCALE_ADVICE = "Scaling X, for example with StandardScaler, or a lower C usually helps."
 
-# A tile of this shape stays in a core's own cache between the passes over it.
-_TILE_ROWS = 256
-_TILE_COLUMNS = 256
+# A square tile of this side stays in a core's own cache between the passes over it.
+_TILE_SIDE = 256
+# The side of a tile where symmetry saves half of them, and the tasks that share those.
+_SQUARE = 512
+_MOST_SHARES = 16
 # Kernel values in one task of a thread: enough to pay for handing it over.
 _TASK_SIZE = 2**19
 # Expanding |x - z|^2 loses about eps * gamma * |x|^2 in the exponent.
@@ -92,7 +94,7 @@ class Kernel:
             parts = [X * np.sqrt(self.gamma), ones * self.coef0 if left else ones]
         if sparse.issparse(X):
             return sparse.hstack(parts, format="csr", dtype=dtype)
-        return np.ascontiguousarray(np.hstack(parts), dtype=dtype)
+        return np.ascontiguousarray(np.hstack(parts, dtype=dtype))
 
 
 @dataclass(frozen=True)
@@ -143,18 +145,53 @@ class Pairs:
         self._visit(store, rows, columns, run)
         return out
 
-    def matrix(self, run: Run) -> NDArray:
+    def matrix(self, run: Run, dtype: DTypeLike) -> NDArray:
         """Return the whole kernel matrix of rows that are paired with themselves."""
-        rows = np.arange(self.left.shape[0])
-        K = np.empty((len(rows),) * 2)
+        K = np.empty((self.left.shape[0],) * 2, dtype)
 
-        def task(band: slice) -> None:
-            rest = slice(band.start, None)
-            self.fill(K[band, rest], rows[band], rows[rest], run)
-            K[band.stop :, band] = K[band, band.stop :].T
+        def store(band: slice, part: slice, tile: NDArray) -> None:
+            K[part, band] = tile.T
+            K[band, part] = tile
 
-        run(task, len(rows), _TILE_ROWS)
+        self._visit_half(store, range(len(K)), run)
         return K
+
+    def own_product(self, rows: NDArray, coef: NDArray, run: Run) -> NDArray:
+        """Return ``K[rows, rows] @ coef``, from half of those kernel values."""
+        own = replace(self, left=take(self.left, rows), right=take(self.right, rows))
+        size = self._side
+        # Each band has its own sums, so that their order does not depend on threads.
+        sums = np.zeros((min(len(slices(len(rows), size)), _MOST_SHARES), *coef.shape))
+
+        def add(band: slice, part: slice, tile: NDArray) -> None:
+            out = sums[band.start // size % _MOST_SHARES]
+            out[band] += tile @ coef[part]
+            if part != band:
+                out[part] += tile.T @ coef[band]
+
+        own._visit_half(add, range(len(rows)), run)
+        return np.asarray(sums.sum(axis=0))
+
+    @property
+    def _side(self) -> int:
+        return _SQUARE * (2 if sparse.issparse(self.left) else 1)
+
+    def _visit_half(
+        self, use: Callable[[slice, slice, NDArray], None], rows: range, run: Run
+    ) -> None:
+        """Hand `use` the square tiles on and above the diagonal.
+
+        One thread gets all the bands whose numbers are equal modulo `_MOST_SHARES`.
+        """
+        bands = slices(len(rows), self._side)
+
+        def task(share: slice) -> None:
+            with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+                for k in range(share.start, len(bands), _MOST_SHARES):
+                    for part in bands[k:]:
+                        use(bands[k], part, self.tile(rows[bands[k]], rows[part]))
+
+        run(task, min(len(bands), _MOST_SHARES), 1)
 
     def product(self, rows: Rows, columns: Rows, coef: NDArray, run: Run) -> NDArray:
         """Return ``K[rows, columns] @ coef`` without holding that block."""
@@ -174,10 +211,10 @@ class Pairs:
         run: Run,
     ) -> None:
         """Hand each tile to `use`. No two threads share a band of rows."""
-        area = _TILE_ROWS * _TILE_COLUMNS
-        if sparse.issparse(self.left):  # Slicing these has a high fixed cost.
-            area *= 16
-        width = max(min(len(columns), area // min(max(len(rows), 1), _TILE_ROWS)), 1)
+        # Wide rows take long to pack for a product, and sparse ones to slice.
+        side = _TILE_SIDE if self.left.shape[1] <= _FUSED_COLUMNS + 2 else _SQUARE
+        area = side**2 * (4 if sparse.issparse(self.left) else 1)
+        width = max(min(len(columns), area // min(max(len(rows), 1), side)), 1)
         height = area // width
         bands = max(_TASK_SIZE // (height * max(len(columns), 1)), 1)
 

@@ -64,7 +64,7 @@ def rate_grid(
         shape = gamma or 1.0, machine.degree, machine.coef0
         kernel = Kernel.for_rows(X, machine.kernel, *shape)
         weights = train.row_weights
-        solver = Solver(kernel, X, weights, 1, options, workers, advise)
+        solver = Solver(kernel, X, weights, 1, options, workers, advise, is_shared=True)
         coefs = []
         problems = partial(
             one_vs_rest, codes=train.y, n_classes=len(classes), weights=weights

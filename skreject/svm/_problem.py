@@ -102,6 +102,9 @@ class Space(Protocol):
     #: How many problems may use it side by side.
     at_once: int
 
+    def begin(self) -> None:
+        """Note that this thread begins another problem."""
+
     def sweep(self, rows: NDArray, pace: NDArray, records: NDArray) -> None:
         """Do the sweeps that `pace` asks for, on these rows' `_records`."""
 

@@ -64,7 +64,7 @@ class KernelRejectionSVM(KernelMachine):
         The relative duality gap to stop at.
     max_iter : int, default=10_000
         The limit on outer steps, each of which is up to 32 sweeps.
-    cache_size : float, default=1024
+    cache_size : float, default=2048
         The most memory for stored kernel values, in MB.
     reject_label : str, number or None, default="auto"
         What `predict` returns for a rejected row. "auto" is "reject" for text
@@ -144,7 +144,7 @@ class KernelRejectionSVM(KernelMachine):
         n_components: int | None = None,
         tol: float = 1e-3,
         max_iter: int = 10_000,
-        cache_size: float = 1024,
+        cache_size: float = 2048,
         reject_label: Any = "auto",
         n_jobs: int | None = None,
         verbose: int = 0,

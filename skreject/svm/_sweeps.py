@@ -192,7 +192,7 @@ def sweep_block(
         change[i, 0] = u
         change[i, 1] = w
         if (moves and n_waiting == 3) or i == order[-1]:
-            for j in range(0, K.shape[1], count_lanes(K)):
+            for j in range(0, moved.shape[1], count_lanes(K)):
                 a = load(K, p, j)
                 b = load(K, q, j)
                 c = load(K, r, j)
@@ -218,16 +218,21 @@ def sweep_block(
 def sweep_stored(
     pace: NDArray, rows: NDArray, K: NDArray, scratch: tuple[NDArray, ...], most: int
 ) -> None:
-    """Do at `most` so many of the sweeps that are due, on rows whose block is K.
+    """Do at `most` so many of the sweeps that are due, on rows with `places` in K.
 
     Going back to Python after each would keep threads waiting for one another.
     """
-    members, order, moved, change = scratch
+    places, members, order, visits, moved, by_row, change = scratch
     while most and begin_sweep(pace, rows, order):
         for j in range(moved.shape[1]):
             moved[0, j] = moved[1, j] = 0
-        sweep_block(pace, rows, members, order, K, moved, change)
-        end_sweep(pace, rows, moved)
+        for i in range(len(rows)):
+            visits[i] = places[order[i]]
+        sweep_block(pace, rows, members, visits, K, moved, change)
+        for i in range(len(rows)):
+            by_row[0, i] = moved[0, places[i]]
+            by_row[1, i] = moved[1, places[i]]
+        end_sweep(pace, rows, by_row)
         most -= 1
 
 

@@ -66,8 +66,8 @@ class Options(NamedTuple):
 class Solver:
     """The kernel of some rows, prepared once for any problems on them, from any start.
 
-    `at_once` is the most problems that will be solved side by side. `if_slow` is told
-    the gap of each one that takes long.
+    `at_once` is the most problems that will be solved side by side, and `is_shared`
+    whether there are several in all. `if_slow` is told the gap of one that takes long.
     """
 
     def __init__(
@@ -79,6 +79,8 @@ class Solver:
         options: Options,
         workers: Workers,
         if_slow: Callable[[float], None],
+        *,
+        is_shared: bool,
     ) -> None:
         self._options = options
         self._workers = workers
@@ -100,7 +102,16 @@ class Solver:
         else:
             room = options.cache_bytes
             at_once = min(at_once, AT_ONCE)
-            self.space = GramSpace(kernel, X, offset, room, at_once, workers)
+            self.space = GramSpace(
+                kernel,
+                X,
+                offset,
+                room,
+                at_once,
+                workers,
+                is_shared=is_shared,
+                certify=options.certify,
+            )
         with np.errstate(all="ignore"):  # `solve` names an overflow.
             self._trend = Trend.find(self.space, X.shape[0])
 
@@ -191,7 +202,9 @@ def train(
     bar = gap_bar(count, options.tol, show=options.verbose)
     with threads(options.n_jobs) as workers, bar as report:
         advise = scaling_advice(X, kernel.function)
-        solver = Solver(kernel, X, weights, count, options, workers, advise)
+        solver = Solver(
+            kernel, X, weights, count, options, workers, advise, is_shared=count > 1
+        )
         solutions = solver.solve_all(problems, report=report)
     coef = [each.coef[:, f] for f in range(n_functions) for each in solutions]
     return solutions, *solver.space.expand(np.column_stack(coef)), solver.space.definite

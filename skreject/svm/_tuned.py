@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -13,15 +12,14 @@ from sklearn.utils import Tags
 
 from skreject._core import params
 from skreject._core.bandwidth import resolve_gamma
-from skreject._core.loss import rejection_loss
 from skreject._core.params import optional
 from skreject._core.rejector import Rejector, fit_method
 from skreject._core.splits import Split, check_folds, deal_folds, make_folds
 from skreject._core.training import TrainingSet
 from skreject._core.warn import warn
-from skreject._gates.gate import Gate, Rating, Verdict
-from skreject._gates.margin import by_margin
+from skreject._gates.gate import Gate, Verdict
 from skreject.svm import _inputs
+from skreject.svm._grid import Grid, Trial, climb_gammas, judge
 from skreject.svm._margins import rate_by_margin
 from skreject.svm._rejection import KernelRejectionSVM
 
@@ -30,6 +28,8 @@ from skreject.svm._rejection import KernelRejectionSVM
 _CS = (3, 10, 30, 100, 300)
 _GAMMA_FACTORS = (1 / 16, 1 / 4, 1, 4, 16)
 _THETAS = (0.2, 0.4)
+# With more classes, each of which is a problem of its own, fewer settings are tried.
+_MANY_CLASSES = 30
 
 
 def _check_grid(name: str, values: Any, check: params.Rule) -> None:
@@ -70,9 +70,11 @@ class KernelRejectionSVMCV(Rejector):
         of a row.
     gammas : list of float or str, default=None
         The values of gamma to try, if the kernel has one. None is "scale" times
-        1/16, 1/4, 1, 4 and 16.
+        1/16, 1/4, 1, 4 and 16. With over 30 classes, one of those is first chosen at
+        a single C and theta, and only that one is tried with the others.
     thetas : list of float, default=None
-        The values of theta to try, between 0 and 0.5. None is 0.2 and 0.4.
+        The values of theta to try, between 0 and 0.5. None is 0.2 and 0.4, or with over
+        30 classes only 0.4.
     cv : int, splitter or iterable of splits, default=3
         The folds. An integer gives stratified ones, which are shuffled, or with
         `groups` keep each group together.
@@ -108,7 +110,7 @@ class KernelRejectionSVMCV(Rejector):
     threshold_ : float
         The least margin that is answered.
     cv_results_ : dict of ndarray
-        An entry for each setting, ready for a data frame: ``params``, ``param_C``,
+        An entry for each setting tried, for a data frame: ``params``, ``param_C``,
         ``param_gamma``, ``param_theta``, ``threshold``, ``coverage``,
         ``mean_test_score`` and ``rank_test_score``. The score is one minus the
         out-of-fold risk, in which rows near the threshold count as partly answered.
@@ -231,12 +233,17 @@ class KernelRejectionSVMCV(Rejector):
 
         grid = self._grid(rows, given * (weights > 0), weights)
         folds = self._folds(data, seed)
-        ratings = rate_grid(machine, grid, data, folds, seed)
-        settings = [
-            dict(zip(grid, each, strict=True)) for each in product(*grid.values())
-        ]
         tested = np.concatenate([test for _, test in folds])
-        chosen = self._choose(settings, ratings, data.sample.group[tested])
+
+        def try_out(grid: Grid) -> list[Trial]:
+            ratings = rate_grid(machine, grid, data, folds, seed)
+            return judge(grid, ratings, self.cost, data.sample.group[tested])
+
+        if self.gammas is None and len(self.classes_) > _MANY_CLASSES:
+            trials = climb_gammas(grid, try_out)
+        else:
+            trials = try_out(grid)
+        chosen = self._choose(trials)
         self.C_ = chosen["C"]
         self.gamma_ = chosen["gamma"]
         self.theta_ = chosen["theta"]
@@ -255,7 +262,9 @@ class KernelRejectionSVMCV(Rejector):
             else:
                 gammas = _in_order(map(resolve, self.gammas))
         Cs = np.divide(_CS, weights[weights > 0].mean()) if self.Cs is None else self.Cs
-        thetas = _THETAS if self.thetas is None else self.thetas
+        thetas = self.thetas
+        if thetas is None:
+            thetas = _THETAS[-1:] if len(self.classes_) > _MANY_CLASSES else _THETAS
         return {"gamma": gammas, "theta": _in_order(thetas), "C": _in_order(Cs)}
 
     def _folds(self, data: TrainingSet, seed: int) -> list[Split]:
@@ -273,17 +282,10 @@ class KernelRejectionSVMCV(Rejector):
             )
         return folds
 
-    def _choose(
-        self, settings: list[dict[str, Any]], ratings: Iterable[Rating], groups: NDArray
-    ) -> dict[str, Any]:
+    def _choose(self, trials: list[Trial]) -> dict[str, Any]:
         """Set `cv_results_` and the gate, and return the best setting."""
-        table = []
-        for rating in ratings:
-            gate, chance = by_margin(rating, self.cost, groups)
-            loss = rejection_loss(rating.wrong, chance, self.cost)
-            outcomes = gate.apply(rating).accepted, 1 - loss
-            table.append([gate.threshold, *np.average(outcomes, 1, rating.weight)])
-        threshold, coverage, score = np.transpose(table)
+        settings = [trial.setting for trial in trials]
+        threshold, coverage, score = np.transpose([trial[1:] for trial in trials])
         self.cv_results_ = {
             "params": settings,
             **{f"param_{k}": np.array([s[k] for s in settings]) for k in settings[0]},
@@ -303,8 +305,13 @@ class KernelRejectionSVMCV(Rejector):
         return settings[best]
 
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
-        h = self.decision_function(X)
-        return self._gate.apply(rate_by_margin(h.reshape(len(h), -1)))
+        self._check_fitted()
+        values = self.best_estimator_._evaluate(X, self._clearance if quick else None)
+        return self._gate.apply(rate_by_margin(np.hsplit(values, 2)[0]))
+
+    def _clearance(self, values: NDArray) -> NDArray:
+        margin = rate_by_margin(np.hsplit(values, 2)[0]).confidence
+        return np.asarray(np.minimum(margin, np.abs(margin - self.threshold_)))
 
     def decision_function(self, X: Any) -> NDArray:
         """Return the classifying function h, also for rejected rows.

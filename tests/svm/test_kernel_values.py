@@ -6,14 +6,16 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.metrics.pairwise import rbf_kernel
 
-from skreject import DoubleHingeSVM, KernelRejectionSVM, decide
+from skreject import DoubleHingeSVM, KernelRejectionSVM, KernelRejectionSVMCV, decide
+from skreject.svm._block import Block
 from skreject.svm._fused import FusedPairs
-from skreject.svm._kernels import Kernel
+from skreject.svm._kernels import Kernel, Pairs
 from skreject.svm._stored import StoredPairs
 from skreject.svm._threads import run_serially
-from tests.helpers import overlapping, run_python
+from tests.helpers import name, overlapping, run_python
 
 
 def fused(X, gamma, dtype):
@@ -157,3 +159,94 @@ for n_rows in 1, 255, 20_000:
 def test_one_row_is_checked_as_a_batch_is(row, message):
     with pytest.raises(ValueError, match=message):
         KernelRejectionSVM().fit(*overlapping()).predict(np.array([row]))
+
+
+@pytest.mark.parametrize("n_rows", [1, 511, 1300])
+def test_the_matrix_and_the_product_that_use_symmetry(n_rows, monkeypatch):
+    monkeypatch.setattr("skreject.svm._kernels._SQUARE", 64)
+    rng = np.random.default_rng(0)
+    X, coef = rng.normal(size=(1300, 70)), rng.normal(size=(n_rows, 4))
+    rows, K = rng.permutation(1300)[:n_rows], rbf_kernel(X, gamma=0.01)
+    pairs = Pairs.among(Kernel.for_rows(X, "rbf", 0.01, 3, 0), X, np.float64)
+    assert_allclose(pairs.matrix(run_serially, np.float32), K, rtol=1e-6)
+    found = pairs.own_product(rows, coef, run_serially)
+    assert_allclose(found, K[np.ix_(rows, rows)] @ coef, atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_block_follows_a_changing_working_set_and_fetches_only_new_rows(seed):
+    class Counts(StoredPairs):
+        n_fetched = 0
+
+        def fill(self, out, rows, *rest):
+            self.n_fetched += len(rows)
+            return super().fill(out, rows, *rest)
+
+    rng = np.random.default_rng(seed)
+    K = rbf_kernel(rng.normal(size=(400, 3)))
+    pairs, block = Counts(K), Block(330**2, np.float64, 1.0, run_serially)
+    is_active, n_held = rng.random(400) < 0.1, 0
+    for _ in range(30):
+        is_active ^= rng.random(400) < rng.choice([0, 0.02, 0.1])
+        rows = np.flatnonzero(is_active)
+        places = block.hold(rows, pairs)
+        assert_array_equal(np.sort(places), np.arange(len(rows)))
+        assert_allclose(block.K[np.ix_(places, places)], K[np.ix_(rows, rows)] + 1)
+        n_held += len(rows)
+    assert pairs.n_fetched < 0.4 * n_held
+
+
+def wide(n_rows, n_classes, seed=0):
+    X, y = overlapping(n_rows, n_classes, seed)
+    return np.hstack(
+        [X, 0.2 * np.random.default_rng(seed).normal(size=(n_rows, 96))]
+    ), y
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        KernelRejectionSVM(),
+        DoubleHingeSVM(),
+        KernelRejectionSVMCV(Cs=[10], gammas=["scale"], thetas=[0.2]),
+    ],
+    ids=name,
+)
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("reject_label", [-1, None])
+def test_single_precision_changes_no_answer_on_wide_rows(
+    model, n_classes, reject_label
+):
+    model = (
+        clone(model).set_params(reject_label=reject_label).fit(*wide(600, n_classes))
+    )
+    low, high = (wide(100, n_classes, seed)[0] for seed in (1, 2))
+    for _ in range(28):
+        middle = (low + high) / 2
+        same = (model.predict(middle) == model.predict(low))[:, None]
+        low, high = np.where(same, middle, low), np.where(same, high, middle)
+    rows = np.vstack([low, high, [[1e30] * 100], wide(40_000, n_classes, 3)[0]])
+    assert_array_equal(model.predict(rows)[:255], model.predict(rows[:255]))
+
+
+def test_a_dear_value_is_computed_once_for_all_classes():
+    sizes = []
+
+    def kernel(A, B):
+        sizes.append(len(A) * len(B))
+        return rbf_kernel(A, B)
+
+    KernelRejectionSVM(kernel=kernel).fit(*overlapping(3000, n_classes=6))
+    assert sum(sizes) < 0.8 * 3000**2
+
+
+@pytest.mark.parametrize("cache_size", [20, 100, 140])
+def test_wide_rows_keep_to_the_cache_and_threads_change_nothing(cache_size):
+    X, y = wide(5000, n_classes=2 if cache_size < 140 else 3)
+    model = KernelRejectionSVM(cache_size=cache_size, n_jobs=1).fit(X, y)
+    tracemalloc.start()
+    twin = clone(model).set_params(n_jobs=3).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < cache_size * 2**20 + 12 * X.nbytes
+    assert twin.objective_ == model.objective_

@@ -153,9 +153,19 @@ def test_alpha_is_feasible_and_the_gap_is_true(seed, n_rows, theta, C, C_gate, w
         (4, {"cache_size": 1}),
         (80, {}),
         (80, {"cache_size": 8}),
+        (80, {"cache_size": 37}),
+        (80, {"cache_size": 100}),
         (4, {"gamma": 1e-4, "cache_size": 4}),
     ],
-    ids=["fused", "tiny cache", "whole matrix", "stored rows", "flat"],
+    ids=[
+        "fused",
+        "tiny cache",
+        "whole matrix",
+        "stored rows",
+        "no room for a block",
+        "single precision",
+        "flat",
+    ],
 )
 def test_a_large_fit_reports_its_true_objective(n_columns, settings):
     rows, labels = overlapping(3100)

@@ -251,3 +251,18 @@ with open(sys.argv[1], "rb") as file:
     print(pickle.load(file).score(*overlapping(240)), "numba" in sys.modules)
 """
     assert run_python(code, path).stdout.split() == [str(model.score(X, y)), "False"]
+
+
+def test_with_many_classes_gamma_is_chosen_first_and_about_as_well():
+    rng = np.random.default_rng(0)
+    labels = np.arange(1240) % 31
+    rows = rng.normal(size=(31, 20))[labels] + 1.1 * rng.normal(size=(1240, 20))
+    train, test = (rows[:248], labels[:248]), (rows[248:], labels[248:])
+    model = KernelRejectionSVMCV().fit(*train)
+    tried = model.cv_results_["param_gamma"]
+    assert len(tried) <= 9
+    assert np.sum(tried == model.gamma_) == 5
+    gammas = np.array([1 / 16, 1 / 4, 1, 4]) / (20 * train[0].var())
+    whole = KernelRejectionSVMCV(gammas=gammas).fit(*train)
+    assert len(whole.cv_results_["params"]) == 20
+    assert model.score(*test) > whole.score(*test) - 0.005
