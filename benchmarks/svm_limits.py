@@ -123,7 +123,7 @@ def wide_fit(n_rows: int, cache_size: int) -> tuple[float, float]:
 
 def wide_memory(folder: Path | None) -> None:
     show("rows of 128 columns", "cache_size MB", "s", "added MB", header=True)
-    for n_rows, cache_size in (3000, 2048), (30_000, 2048), (30_000, 500):
+    for n_rows, cache_size in (2500, 2048), (25_000, 2048), (25_000, 500):
         time_taken, added = in_new_process(wide_fit, n_rows, cache_size)
         show(n_rows, cache_size, f"{time_taken:.1f}", f"{added:.0f}")
 

@@ -266,7 +266,8 @@ class _State:
         signs = self.problem.signs
         is_rare = signs == (1 if signs.sum() < 0 else -1)
         order = self.rng.permutation(len(signs))
-        if is_rare.sum() < min(_RARE_SHARE * len(signs), _SAMPLE_ROWS / 2):
+        most_rare = min(_RARE_SHARE * len(signs), _SAMPLE_ROWS / 2)
+        if self.space.is_dear and is_rare.sum() < most_rare:
             return is_rare | (order < min(_SAMPLE_ROWS / 2, len(signs) / 6))
         return order < _SAMPLE_ROWS if len(signs) > 2 * _SAMPLE_ROWS else None
 
@@ -277,7 +278,7 @@ class _State:
         the worst have moved. So an early working set then no more than about doubles.
         """
         n_restless = np.count_nonzero(self.slack <= 0)
-        if is_early:
+        if is_early and self.space.is_dear:
             total = self.rows["a"] + self.rows["b"]
             n_used = np.count_nonzero(total)
             n_losing = np.count_nonzero(total > 0.99 * self.rows["s"])

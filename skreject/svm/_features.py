@@ -24,6 +24,7 @@ class FeatureSpace:
 
     definite = True
     at_once = AT_ONCE
+    is_dear = False
 
     def __init__(self, F: Any, offset: float, run: Run) -> None:
         self._F = F

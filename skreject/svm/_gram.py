@@ -76,6 +76,7 @@ class GramSpace:
         self._rows: RowCache | None = None
         self._cache_bytes = cache_bytes
         self.at_once = at_once
+        self.is_dear = not kernel.can_fuse(X)
         self._make_room(0)
         if kernel.function != "precomputed" and not is_flat:
             self._pairs = self._cheaper_pairs()
@@ -118,6 +119,15 @@ class GramSpace:
         self._make_room(4 * len(self._all) ** 2)
         self._pairs = StoredPairs(self._pairs.matrix(self._run, np.float32))
 
+    def _rethink_store(self, size: int, width: int) -> None:
+        """Give up the stored rows for something better, if a working set is large."""
+        if self._fits and size > _MOST_ACTIVE * len(self._all):
+            self._store_all()
+        elif self._cells < size * width <= self._cache_bytes / 4:
+            # Each sweep reads the block, and only each outer step the rows.
+            self._rows = None
+            self._make_room(0)
+
     def _make_room(self, stored_bytes: float) -> None:
         """Share what the store leaves of the cache among the blocks."""
         n_rows = len(self._all)
@@ -157,8 +167,8 @@ class GramSpace:
     def sweep(self, rows: NDArray, pace: NDArray, records: NDArray) -> None:
         size = len(rows)
         width = len(padded(rows))
-        if self._rows and self._fits and size > _MOST_ACTIVE * len(self._all):
-            self._store_all()
+        if self._rows:
+            self._rethink_store(size, width)
         is_brief = size > _SMALL_BLOCK and pace["n_sweeps"][0] < _MANY_SWEEPS
         is_fused = isinstance(self._pairs, FusedPairs)
         if size * width > self._cells or (is_brief and is_fused):

@@ -101,6 +101,8 @@ class Space(Protocol):
     typical_value: float
     #: How many problems may use it side by side.
     at_once: int
+    #: Whether fetching a row of K is slow enough for small working sets to pay.
+    is_dear: bool
 
     def begin(self) -> None:
         """Note that this thread begins another problem."""
