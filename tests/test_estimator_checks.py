@@ -40,6 +40,7 @@ ESTIMATORS = [
     ExploratoryLearner(candidates=[-1]),
     ExploratoryLearner(CHOW, candidates=[-1], error_cost=100, budget_ratio=1),
     HiddenClassClassifier(),
+    HiddenClassClassifier(scaling="auto"),
     CascadeClassifier([("a", LogisticRegression(C=0.1)), ("b", LogisticRegression())]),
     CascadeClassifier(
         [("a", LogisticRegression(C=0.1)), ("b", LogisticRegression())],

@@ -23,6 +23,7 @@ _ADDED: dict[str, dict[str, Any]] = {
     },
     "CascadeClassifier": {"budget": None, "blend": False, "on_missing": "raise"},
     "NoveltyDetector": {"metric": "standardised"},
+    "HiddenClassClassifier": {"scaling": None},
     "ExploratoryLearner": {
         "fees": None,
         "error_cost": None,
@@ -51,6 +52,7 @@ _ADDED_BY_FIT: dict[str, dict[str, Any]] = {
     "ExploratoryLearner": {"cost_matrix_": None, "_stop_fields": None, "_kinds": None},
     "CascadeClassifier": {"_commonest": 0},
     "NoveltyDetector": {"_directions": None},
+    "HiddenClassClassifier": {"_scale": None},
     "BlockScaler": {"_means": None},
 }
 

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from skreject._core.tables import append_columns, take_columns
 from skreject._core.training import TrainingSet
 from skreject._gates.gate import Gate, Verdict
-from skreject._gates.saving import by_saving
 from skreject.explore._by_accuracy import ByAccuracy
 from skreject.explore._latent import guess_columns
 from skreject.explore._search import Batch, Draft, Search
+from skreject.hidden.trials import ignores_from, teach, warn_if_unfounded
 
 # These are rules of thumb, whose effect `benchmarks/hidden_class.py` measures.
 
@@ -61,6 +61,8 @@ class LatentSearch(Search):
             data = self._with_guesses(batch, candidates, rows, is_bought)
         self._rows[*candidates,] = rows
         layer, trial = self.maker.tune(data, batch.blocks)
+        if candidates and ignores_from(layer["latent"], sum(batch.blocks[:-1])):
+            return None  # Whatever it gains, it does not owe to the purchase.
         trial = self.evaluator.mark([(batch.rows, trial.take(is_bought))], self.data.y)
         return _FittedDraft(layer, data, trial)
 
@@ -76,8 +78,17 @@ class LatentSearch(Search):
         weights = data.row_weights * np.where(is_bought, 1.0, _BORROWED_WEIGHT)
         return replace(data, weights=weights)
 
+    def teach_first(self, layer: Any, hidden: NDArray) -> Verdict:
+        """Refit the first layer on what later ones know, and return its new trial."""
+        rows = self._rows[()]
+        X, _ = self.source.inputs([], rows)
+        data = self.data.subset_with(layer["scale"].transform(X), rows)
+        trial = teach(layer["latent"], data, hidden[rows])
+        return self.evaluator.mark([(rows, trial)], self.data.y)
+
     def findings(self, layers: list[Any], n_rows: int) -> dict[str, Any]:
         last = layers[-1][-1]
+        warn_if_unfounded(last)
         proba = np.full(n_rows, np.nan)
         proba[self.source.row_numbers] = self.hidden_proba(layers)
         return {
@@ -112,27 +123,18 @@ class ByLikelihood(ByAccuracy):
         return Gate(max(1 - 2 * (1 - accuracy), 0.0))
 
     def _add_layers(self, most: int, budget: Fraction) -> None:
-        """Add layers. Then narrow the first gate, if they show it to be too wide.
+        """Add layers. Then refit the first on who they show to be hidden, and gate it.
 
-        The first layer takes some hidden rows for label noise, and is too sure of them.
+        Alone, it takes some hidden rows for label noise, and is too sure of them.
         """
         super()._add_layers(most, budget)
         if self.gate is None or self._accuracy is None or len(self._trials) < 2:
             return
         hidden = self._search.hidden_proba(self.layers)
-        first, second = self._trials[:2]
-        # Rows go on where that lowers their chance of error by more than is allowed.
-        gain = self._wrong(first, hidden) - self._wrong(second, hidden)
-        saving = 2 * (1 - self._accuracy) - gain
-        rows = np.isfinite(second.confidence)
-        weight = self._search.sample.weight
-        narrow = by_saving(first.take(rows), saving[rows], weight[rows])
+        self._first = self._search.teach_first(self.layers[0], hidden)
+        self._first.wrong = hidden + (1 - hidden) * (self._first.code != self._codes)
+        narrow = super()._first_gate(self._accuracy)
         self.gate = max(self.gate, narrow, key=lambda gate: gate.threshold)
-
-    def _wrong(self, trial: Verdict, hidden: NDArray) -> NDArray:
-        """Return each row's chance of an error. Rejecting a hidden row is right."""
-        mislabels = hidden + (1 - hidden) * (trial.code != self._codes)
-        return np.where(trial.accepted, mislabels, 1 - hidden)
 
     def _log_likelihood(self, trial: Verdict, rows: NDArray) -> NDArray:
         return np.log(np.asarray(trial.scores)[rows, self._codes[rows]].clip(min=1e-12))

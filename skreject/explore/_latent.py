@@ -16,8 +16,7 @@ from skreject._core.warn import warn
 from skreject._gates.gate import Verdict
 from skreject.explore._default import BlockScaler
 from skreject.explore._trial import Evaluator
-from skreject.hidden import HiddenClassClassifier
-from skreject.hidden.trials import fit_and_try, try_quickly
+from skreject.hidden.trials import LayerClassifier, fit_and_try, try_quickly
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class LatentLayer:
 
     def untuned(self, data: TrainingSet, blocks: list[int]) -> Any:
         # The learner's own cost may be above 1, and a layer's decides nothing.
-        model = HiddenClassClassifier(random_state=self.evaluator.seed)
+        model = LayerClassifier(scaling="auto", random_state=self.evaluator.seed)
         return Pipeline([("scale", BlockScaler(blocks)), ("latent", model)])
 
 

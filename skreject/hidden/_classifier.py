@@ -14,14 +14,19 @@ from skreject._core.blas import one_blas_thread
 from skreject._core.rejector import Rejector, fit_method
 from skreject._core.tables import without_duplicates
 from skreject._core.training import TrainingSet, warn_of_few_groups
+from skreject._core.warn import warn
 from skreject._gates.gate import Gate, Rating, Verdict
+from skreject.hidden._columns import Standard
 from skreject.hidden._mixture import Mixture
 from skreject.hidden._ridge import EXACT_ROWS, expand
-from skreject.hidden._study import Study
+from skreject.hidden._scaling import View, choose, rescaled, try_scales
+from skreject.hidden._study import Setting, Study
 
 # So many standard errors of evidence count as having found a class. A normal
 # variable exceeds that 0.6% of the time.
 _FOUND = 2.5
+# Without a find, rejecting more than this share of the rows is worth a warning.
+_FEW_ROWS = 0.05
 
 
 def _check_setting(name: str, value: Any) -> None:
@@ -40,13 +45,27 @@ def decide_from_states(states: NDArray, emission: NDArray) -> Verdict:
     return Gate(0.0).apply(Rating(proba.argmax(axis=1), confidence, scores=proba))
 
 
+def warn_if_unfounded(model: "HiddenClassClassifier") -> None:
+    """Warn if a fitted model rejects many rows for a class that it has not found."""
+    rejects = model.reject_label_ is not None and model._rejected_share > _FEW_ROWS
+    if rejects and not model.found_:
+        warn(
+            f"No hidden class was found (evidence_={model.evidence_:.1f}, and it takes "
+            f"{_FOUND}), yet predict rejects about {model._rejected_share:.0%} of the "
+            "rows as hidden. They may be plain overlap or label noise. Use "
+            "RejectOptionClassifier to reject doubtful rows, or look again with more "
+            "rows or other columns."
+        )
+
+
 class HiddenClassClassifier(Rejector):
     """Model a class that hides under the known labels, and reject its rows.
 
     A row belongs to a known class and shows its label, or to the hidden class and shows
     a label drawn from `label_mix_`. This learns where each lies, from the labels alone,
     and says whether they support a hidden class at all. A class that hides under a
-    single label cannot be seen. It uses an RBF kernel, so scale the columns first.
+    single label cannot be seen. It uses an RBF kernel, so scale the columns first, or
+    set ``scaling="auto"``.
 
     Parameters
     ----------
@@ -55,6 +74,9 @@ class HiddenClassClassifier(Rejector):
         makes held-out labels likeliest.
     alpha : float or "auto", default="auto"
         The ridge penalty, chosen in the same way. More gives smoother classes.
+    scaling : {None, "auto"}, default=None
+        None takes X as it is. "auto" is for skewed or useless columns. It standardises,
+        or if that makes held-out labels likelier, ranks and weighs the columns.
     cost : float, default=0.3
         What a rejection costs in `score`, an error costing 1. It changes no decision.
     reject_label : str, number or None, default="auto"
@@ -114,6 +136,7 @@ class HiddenClassClassifier(Rejector):
     _parameter_rules = Rejector._parameter_rules | {
         "gamma": _check_setting,
         "alpha": _check_setting,
+        "scaling": params.optional(params.check_option, ("auto",)),
     }
 
     def __init__(
@@ -121,12 +144,14 @@ class HiddenClassClassifier(Rejector):
         *,
         gamma: float | str = "auto",
         alpha: float | str = "auto",
+        scaling: str | None = None,
         cost: float = 0.3,
         reject_label: Any = "auto",
         random_state: Any = None,
     ) -> None:
         self.gamma = gamma
         self.alpha = alpha
+        self.scaling = scaling
         self.cost = cost
         self.reject_label = reject_label
         self.random_state = random_state
@@ -144,7 +169,7 @@ class HiddenClassClassifier(Rejector):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Finite numbers, on like scales.
+            Finite numbers, on like scales unless `scaling` is "auto".
         y : array-like of shape (n_samples,)
             The known labels.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -162,7 +187,17 @@ class HiddenClassClassifier(Rejector):
         data = TrainingSet.read(X, y, sample_weight, groups, to_split=False)
         self._fit(data)  # It refuses a single group, which then needs no warning.
         warn_of_few_groups(data.groups)
+        self._warn_if_unfounded()
         return self
+
+    def _warn_if_unfounded(self) -> None:
+        warn_if_unfounded(self)
+
+    def _views(self, data: TrainingSet, seed: int) -> list[View]:
+        """Return the scales to choose from."""
+        if self.scaling is None:
+            return [View.of(None, data, seed)]
+        return try_scales(Standard.fit(data.X, data.row_weights), data, seed)
 
     def _fit(self, whole: TrainingSet) -> Mixture:
         seed = params.draw_seed(0 if self.random_state is None else self.random_state)
@@ -177,27 +212,37 @@ class HiddenClassClassifier(Rejector):
         self._set_classes(classes, also_avoid=np.unique(y))
         # On small matrices, the threads of NumPy and of SciPy only hinder each other.
         with one_blas_thread() if len(data.y) <= EXACT_ROWS else nullcontext():
-            mixture = self._learn(Study(data, seed))
+            mixture = self._learn(self._views(data, seed))
         self.hidden_proba_ = np.empty(len(y))
         self.hidden_proba_[counts] = mixture.posterior[-1]
         if not counts.all():
             self.hidden_proba_[~counts] = self._given_labels(X[~counts], y[~counts])
         return mixture
 
-    def _learn(self, study: Study) -> Mixture:
-        (self.gamma_, self.alpha_), mixture = study.fit(self.gamma, self.alpha)
-        self._centre = study.centre
-        self._basis = study.space.basis
-        self._intercept = np.average(mixture.targets, 1, study.sample.weight)
-        targets = mixture.targets - self._intercept[:, None]
-        self._coef = study.space.coefficients(self.gamma_, self.alpha_, targets)
-        self._sharpness = mixture.sharpness
+    def _learn(self, views: list[View]) -> Mixture:
+        self._scale, study = choose(views)
+        setting, mixture = study.fit(self.gamma, self.alpha)
+        self._set_regression(study, setting, mixture.targets, mixture.sharpness)
         self._emission = mixture.emission
         self.label_mix_ = mixture.emission[-1].copy()
         self.hidden_share_ = study.sample.mean(mixture.posterior[-1])
-        self.evidence_ = study.evidence(mixture)
+        self.evidence_ = study.evidence(mixture, choose(views, View.rivals_fits).study)
         self.found_ = self.evidence_ > _FOUND
+        held_out = decide_from_states(mixture.prior.T, mixture.emission)
+        self._rejected_share = study.sample.mean(1.0 - held_out.chance)
         return mixture
+
+    def _set_regression(
+        self, study: Study, setting: Setting, targets: NDArray, sharpness: float
+    ) -> None:
+        self.gamma_, self.alpha_ = setting
+        self._centre = study.centre
+        self._basis = study.space.basis
+        self._intercept = np.average(targets, 1, study.sample.weight)
+        self._coef = study.space.coefficients(
+            *setting, targets - self._intercept[:, None]
+        )
+        self._sharpness = sharpness
 
     def _read(self, X: Any, *, reset: bool) -> Any:
         options = {"accept_sparse": "csr", "dtype": np.float64}
@@ -206,6 +251,7 @@ class HiddenClassClassifier(Rejector):
 
     def _states(self, X: Any) -> NDArray:
         """Return each row's probabilities of the known classes, then the hidden one."""
+        X = rescaled(self._scale, X)
         sums = expand(X, self._basis, self.gamma_, self._coef, self._centre)
         return softmax(self._sharpness * (sums + self._intercept), axis=1)
 

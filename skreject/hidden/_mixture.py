@@ -85,6 +85,21 @@ def _noisy_labels(n_classes: int, noise: float) -> NDArray:
     return (1 - noise) * np.eye(n_classes) + noise / n_classes
 
 
+class Lesson(NamedTuple):
+    """A regression on states that are known, and its forecast for each row left out."""
+
+    sharpness: float
+    prior: NDArray
+    log_likelihood: NDArray
+
+    @classmethod
+    def of(cls, states: NDArray, left_out: NDArray, sample: Sample) -> "Lesson":
+        priors = softmax(_SHARPNESSES[:, None, None] * left_out, axis=1)
+        fits = (states * np.log(priors.clip(min=1e-12))).sum(axis=1)
+        best = np.argmax(fits @ sample.weight)
+        return cls(float(_SHARPNESSES[best]), priors[best], fits[best])
+
+
 class Smoothed:
     """The labels as one regression sees them, which every model starts from."""
 

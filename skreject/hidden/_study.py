@@ -10,7 +10,7 @@ from scipy.special import ndtri, stdtr
 
 from skreject._core.training import TrainingSet, effective_count
 from skreject._gates.sample import Sample
-from skreject.hidden._mixture import Labels, Mixture, Smoothed
+from skreject.hidden._mixture import Labels, Lesson, Mixture, Smoothed
 from skreject.hidden._ridge import EXACT_ROWS, Exact, Landmarks, leave_out
 
 #: A gamma and an alpha.
@@ -52,6 +52,7 @@ class Study:
         #: At each setting tried, the log-likelihoods of the better model of the two
         #: that have no hidden class.
         self._rivals: dict[Setting, NDArray] = {}
+        self._first: tuple[Smoothed, Mixture] | None = None
 
     def _smooth(self, setting: Setting) -> Smoothed:
         try:
@@ -73,28 +74,58 @@ class Study:
 
     def glance(self) -> Mixture:
         """Fit the model with a hidden class, at the setting where a search begins."""
-        return self._smooth(self._start).with_hidden_class()
+        if self._first is None:
+            smoothed = self._smooth(self._start)
+            self._first = smoothed, smoothed.with_hidden_class()
+        return self._first[1]
+
+    def glance_at_rivals(self) -> NDArray:
+        """Return the better rival's log-likelihoods at that setting."""
+        self._try_rivals(self._start, self._first[0] if self._first else None)
+        return self._rivals[self._start]
 
     def fit(self, gamma: float | str, alpha: float | str) -> tuple[Setting, Mixture]:
         """Fit the model with a hidden class, choosing the settings left "auto"."""
         fits: dict[Setting, Mixture] = {}
 
         def merit(setting: Setting) -> float:
-            smoothed = self._smooth(setting)
+            if setting == self._start and self._first:
+                smoothed, fits[setting] = self._first
+            else:
+                smoothed = self._smooth(setting)
+                fits[setting] = smoothed.with_hidden_class()
             # The rivals cost little while this is at hand.
             self._try_rivals(setting, smoothed)
-            fits[setting] = smoothed.with_hidden_class()
             return self.sample.mean(fits[setting].log_likelihood)
 
         best = _climb(merit, self._ladders(gamma, alpha), self._start)
         return best, fits[best]
 
-    def evidence(self, mixture: Mixture) -> float:
-        """Return a fit's lead over its best rival, in standard errors."""
+    def learn(self, states: NDArray) -> tuple[Setting, Lesson]:
+        """Fit the regression to each row's known probabilities of the states."""
+        lessons: dict[Setting, Lesson] = {}
+
+        def merit(setting: Setting) -> float:
+            predict = leave_out(self.space.ridge(*setting), self.sample)
+            lessons[setting] = Lesson.of(states, predict(states), self.sample)
+            return self.sample.mean(lessons[setting].log_likelihood)
+
+        best = _climb(merit, self._ladders("auto", "auto"), self._start)
+        return best, lessons[best]
+
+    def evidence(self, mixture: Mixture, suits_rivals: "Study") -> float:
+        """Return a fit's lead over its best rival, in standard errors.
+
+        The rivals may use this study's scale, or that of the one that suits them.
+        """
+        rivals = [study._best_rival() for study in dict.fromkeys([self, suits_rivals])]
+        gain = mixture.log_likelihood - max(rivals, key=self.sample.mean)
+        return _as_z_score(gain, self.sample)
+
+    def _best_rival(self) -> NDArray:
         start = max(self._rivals, key=self._try_rivals)
         _climb(self._try_rivals, self._ladders("auto", "auto"), start)
-        gain = mixture.log_likelihood - max(self._rivals.values(), key=self.sample.mean)
-        return _as_z_score(gain, self.sample)
+        return max(self._rivals.values(), key=self.sample.mean)
 
     def _ladders(self, gamma: float | str, alpha: float | str) -> list[list[float]]:
         gammas = (self.space.unit * _GAMMAS).tolist()

@@ -5,11 +5,49 @@ The model holds out every label anyway, so a learner needs no further folds roun
 
 from dataclasses import replace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from skreject._core.blas import one_blas_thread
-from skreject._core.training import TrainingSet
+from skreject._core.training import TrainingSet, effective_count
 from skreject._gates.gate import Verdict
-from skreject.hidden._classifier import HiddenClassClassifier, decide_from_states
-from skreject.hidden._study import Study
+from skreject.hidden._classifier import (
+    HiddenClassClassifier,
+    decide_from_states,
+    warn_if_unfounded,
+)
+from skreject.hidden._columns import Ranked
+from skreject.hidden._scaling import View, choose, try_scales
+
+__all__ = [
+    "LayerClassifier",
+    "fit_and_try",
+    "ignores_from",
+    "teach",
+    "try_quickly",
+    "warn_if_unfounded",
+]
+
+
+# Columns that are chosen on fewer rows for each would flatter their layer, and a
+# learner compares its layers with one another.
+_LEAST_ROWS_A_COLUMN = 5
+
+
+def _layer_views(data: TrainingSet, seed: int) -> list[View]:
+    if effective_count(data.row_weights) < _LEAST_ROWS_A_COLUMN * data.X.shape[1]:
+        return [View.of(None, data, seed)]
+    return try_scales(None, data, seed)
+
+
+class LayerClassifier(HiddenClassClassifier):
+    """A latent layer, whose learner standardises the columns and gives any warning."""
+
+    def _views(self, data: TrainingSet, seed: int) -> list[View]:
+        return _layer_views(data, seed) if self.scaling else super()._views(data, seed)
+
+    def _warn_if_unfounded(self) -> None:
+        pass
 
 
 def fit_and_try(model: HiddenClassClassifier, data: TrainingSet) -> Verdict:
@@ -18,8 +56,28 @@ def fit_and_try(model: HiddenClassClassifier, data: TrainingSet) -> Verdict:
     return decide_from_states(mixture.prior.T, mixture.emission)
 
 
+def ignores_from(model: HiddenClassClassifier, column: int) -> bool:
+    """Tell whether a fitted model has dropped this column and all after it."""
+    return isinstance(model._scale, Ranked) and model._scale.columns.max() < column
+
+
+def teach(model: HiddenClassClassifier, data: TrainingSet, hidden: NDArray) -> Verdict:
+    """Refit a fitted model, given each row's chance of being hidden, and try it.
+
+    Labels show only those hidden rows that they contradict, so this tells it more.
+    """
+    data = replace(data, X=model._read(data.X, reset=False))
+    known = (data.y == model.classes_[:, None]) * (1 - hidden)
+    states = np.vstack([known, hidden])
+    with one_blas_thread():
+        study = View.of(model._scale, data, model.random_state).study
+        setting, lesson = study.learn(states)
+        model._set_regression(study, setting, states, lesson.sharpness)
+    return decide_from_states(lesson.prior.T, model._emission)
+
+
 def try_quickly(data: TrainingSet, seed: int) -> Verdict:
     """Try a model that is neither tuned nor kept."""
     with one_blas_thread():
-        mixture = Study(data, seed).glance()
+        mixture = choose(_layer_views(data, seed)).study.glance()
     return decide_from_states(mixture.prior.T, mixture.emission)
