@@ -9,6 +9,7 @@ from scipy import sparse
 from skreject import ExploratoryLearner
 from skreject.datasets import make_hidden_class
 from skreject.explore._latent import guess_columns
+from tests.helpers import overlapping
 
 DATA = make_hidden_class(4600, random_state=0)
 # Two observed columns, a candidate that hardly shows the class, and one that does.
@@ -58,13 +59,33 @@ def test_a_useless_candidate_gets_no_layer():
     assert_array_equal(model.predict(rows), model.layers_[0].predict(rows[:, :2]))
 
 
-def test_the_second_layer_narrows_a_first_gate_that_lets_in_hidden_rows():
-    model = learner().fit(X, y)
-    is_right = model.layers_[0].predict(X_NEW[:, :2]) == TRUTH_NEW
-    unaided = model.layers_[0].score_samples(X_NEW[:, :2]) >= 0.9
-    answered = model.trace(X_NEW).layer == 0
-    assert answered.mean() > 0.25
-    assert is_right[answered].mean() > is_right[unaided].mean() + 0.01
+def test_the_first_layer_is_as_accurate_as_asked_with_hidden_rows_as_errors():
+    accuracies = []
+    for seed in range(5):
+        data = make_hidden_class(4600, random_state=seed)
+        old, new = np.split(data.data[:, [0, 1, 2, 10]], [600])
+        model = learner().fit(old, data.target[:600])
+        answered = model.trace(new).layer == 0
+        assert answered.mean() > 0.1
+        accuracies.append(
+            (model.predict(new) == data.true_target[600:])[answered].mean()
+        )
+    assert min(accuracies) > 0.93
+    assert np.mean(accuracies) > 0.95
+
+
+def test_it_buys_a_skewed_test_beside_useless_columns():
+    noise = np.random.default_rng(0).normal(size=(600, 10))
+    rows = np.c_[np.exp(X), noise]
+    model = learner().fit(rows, y)
+    assert (model.selected_, model.found_) == ([3], True)
+
+
+def test_it_warns_once_if_it_rejects_rows_without_a_find():
+    rows, labels = overlapping(400)
+    with pytest.warns(UserWarning, match="No hidden class was found") as caught:
+        learner(candidates=[2], selection="train").fit(rows[:, :3], labels)
+    assert len(caught) == 1
 
 
 def test_borrowed_rows_are_neither_bought_nor_read():
