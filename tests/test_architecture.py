@@ -22,6 +22,7 @@ RANK = {
     "hidden": 3,
     "explore": 4,
     "plot": 5,
+    "serve": 5,
 }
 SHARED = "_core", "_gates"
 MODULES = sorted(ROOT.glob("skreject/*/*.py"))

@@ -74,6 +74,16 @@ def is_rejector(model: Any) -> bool:
     return isinstance(final_estimator(model), Rejector)
 
 
+def require_rejector(model: Any) -> None:
+    """Refuse a model whose predictions do not come from a rejector."""
+    if not is_rejector(model):
+        raise TypeError(
+            f"{type(final_estimator(model)).__name__} is not a rejector. The rejector "
+            "must be outermost, with only a Pipeline, a search object or a "
+            "FrozenEstimator round it: put calibration and ensembles inside it."
+        )
+
+
 def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
     """Return the rejector inside a model, and X as it reaches that rejector.
 
@@ -108,12 +118,7 @@ def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
     >>> rejector.theta_, reduced.shape
     (0.2, (150, 2))
     """
-    if not is_rejector(model):
-        raise TypeError(
-            f"{type(final_estimator(model)).__name__} is not a rejector. The rejector "
-            "must be outermost, with only a Pipeline, a search object or a "
-            "FrozenEstimator round it: put calibration and ensembles inside it."
-        )
+    require_rejector(model)
     return descend(model, X)
 
 

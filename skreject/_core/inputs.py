@@ -10,6 +10,7 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
+from skreject._core.form import read_form
 from skreject._core.params import is_integer, refuse
 from skreject._core.tables import (
     as_array,
@@ -172,7 +173,8 @@ def find_columns(name: str, columns: Any, X: Any) -> list[int]:
 
 
 def record_columns(estimator: Any, X: Any) -> None:
-    """Set `feature_names_in_` and `feature_types_in_`, if X has names."""
+    """Note the form of X, and if it has names, those and `feature_types_in_`."""
+    estimator._input_form = read_form(X)
     if names := column_names(X):
         estimator.feature_names_in_ = np.array(names, dtype=object)
         if len(set(names)) == len(names):

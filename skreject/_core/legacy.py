@@ -36,7 +36,7 @@ _ADDED: dict[str, dict[str, Any]] = {
 }
 #: The same for those that `fit` sets.
 _ADDED_BY_FIT: dict[str, dict[str, Any]] = {
-    "Rejector": {"_gate_fields": {}},
+    "Rejector": {"_gate_fields": {}, "_input_form": {}},
     # Without safe leads, the classifier's `predict` is asked for every label.
     "Wrapper": {"veto_": None, "_shares": None, "_safe_leads": None},
     "LearnedConfidence": {"_safe_leads": None},

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Bunch, Tags, get_tags
 
 from skreject._core.costs import cost_matrix_of, cost_of
+from skreject._core.form import describe_columns
 from skreject._core.inputs import check_weights
 from skreject._core.legacy import Upgradable
 from skreject._core.loss import answer_loss, check_truth, rejection_loss
@@ -87,6 +88,8 @@ class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
     threshold_: Any
     #: The rest of a fitted gate, beside `threshold_`.
     _gate_fields: Mapping[str, Any]
+    #: From `read_form`. It is empty in a model from before version 0.3.
+    _input_form: dict[str, Any]
 
     def _check_combinations(self) -> None:
         """Apply any rules that depend on several parameters, before the table's."""
@@ -140,6 +143,45 @@ class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "classes_" in vars(self)
+
+    def describe_input(self) -> Bunch:
+        """Return the form that X had in `fit`, so that you can build more like it.
+
+        Returns
+        -------
+        form : Bunch
+            "container" is "pandas", "polars" or "pyarrow" for a frame with names, and
+            else "array", "sparse", "series" or "list". It is None for a model from
+            before version 0.3.
+
+            For a frame, "columns" has a dict for each name. Its "type" is "number",
+            "integer", "boolean", "text", "category", "date", "datetime", "duration" or
+            "other", or None if that was not recorded. It also has any "categories",
+            "unit" and time "zone". "for_sale" lists the further columns that a learner
+            takes in place of an oracle's answers.
+
+            For anything else, "columns" is None. "row_shape" is the shape of one row,
+            which is () for a text, and "cell_type" is the type of its cells.
+        """
+        self._check_fitted()
+        form = self._input_form
+        columns = None
+        if hasattr(self, "feature_names_in_") and "row_shape" not in form:
+            types = vars(self).get("feature_types_in_")
+            names = self.feature_names_in_.tolist()
+            columns = describe_columns(names, types, form.get("times", {}))
+        width = vars(self).get("n_features_in_")
+        return Bunch(
+            container=form.get("container"),
+            columns=columns,
+            for_sale=[n for n in self._columns_for_sale() if n not in (columns or ())],
+            row_shape=tuple(form.get("row_shape", () if width is None else (width,))),
+            cell_type=form.get("cell_type", "other"),
+        )
+
+    def _columns_for_sale(self) -> list[str]:
+        """Return the columns that a request may add to those of `fit`."""
+        return []
 
     def predict(self, X: Any) -> NDArray:
         """Predict a class for each row, or `reject_label_` for a rejected row.

@@ -197,6 +197,66 @@ def column_types(X: Any) -> list[Any]:
     return types
 
 
+def library_of(X: Any) -> str:
+    """Name a frame's library, such as "pandas", "polars" or "pyarrow"."""
+    return str(nw.from_native(X).implementation.value)
+
+
+def time_types(X: Any) -> dict[str, dict[str, Any]]:
+    """Return the columns whose dtype is one of times, with any unit and zone."""
+    times: dict[str, dict[str, Any]] = {}
+    for name, dtype in nw.from_native(X).schema.items():
+        if isinstance(dtype, nw.Datetime):
+            unit = dtype.time_unit
+            times[name] = {"type": "datetime", "unit": unit, "zone": dtype.time_zone}
+        elif isinstance(dtype, nw.Duration):
+            times[name] = {"type": "duration", "unit": dtype.time_unit}
+        elif isinstance(dtype, nw.Date):
+            times[name] = {"type": "date"}
+    return times
+
+
+def first_objects(X: Any) -> dict[str, Any]:
+    """Return the first value of each column that holds Python objects, or None."""
+    frame = nw.from_native(X)
+    names = [name for name, dtype in frame.schema.items() if dtype == nw.Object]
+    return {
+        name: next((cell for cell in frame[name] if not is_missing(cell)), None)
+        for name in names
+    }
+
+
+def new_frame(
+    library: Any, cells: dict[str, list[Any]], columns: dict[str, dict[str, Any]]
+) -> Any:
+    """Build a polars or Arrow frame, whose columns are as `describe_input` has them."""
+    series = {}
+    for name, column in columns.items():
+        dtype = _dtype_of(column)
+        series[name] = nw.new_series(name, cells[name], dtype, backend=library)
+        if column["type"] == "category" and series[name].dtype == nw.String:
+            series[name] = series[name].cast(nw.Categorical)
+    return nw.from_dict(series).to_native()
+
+
+def _dtype_of(column: dict[str, Any]) -> Any:
+    if column["type"] == "datetime":
+        return nw.Datetime(column["unit"], column["zone"])
+    if column["type"] == "duration":
+        return nw.Duration(column["unit"])
+    if column["type"] == "category":
+        is_text = all(isinstance(each, str) for each in column["categories"])
+        return nw.String if is_text else None
+    plain_types = {
+        "number": nw.Float64,
+        "integer": nw.Int64,
+        "boolean": nw.Boolean,
+        "text": nw.String,
+        "date": nw.Date,
+    }
+    return plain_types.get(column["type"])
+
+
 def _categories(column: Any) -> list[Any]:
     if column.dtype == nw.Enum:
         return list(map(plain, column.dtype.categories))

@@ -462,6 +462,29 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         """
         return self._route(X, may_buy=False).next_purchases()
 
+    def awaited_features(self, X: Any) -> NDArray:
+        """Return the candidate that each row needs and `predict` could not get.
+
+        Without an oracle this is :meth:`required_features`. With a lab that answers
+        later, it leaves out the results that the store has. An oracle that answers at
+        once leaves nothing to wait for. This buys nothing.
+
+        Parameters
+        ----------
+        X : {array-like, frame, sparse matrix} of shape (n_samples, n_features)
+            The rows, with NaN in the candidates' cells that are not known.
+
+        Returns
+        -------
+        names : ndarray of object of shape (n_samples,)
+            A candidate's name, or None for a row that `predict` can decide now.
+        """
+        route = self._route(X)
+        can_order = self.oracle is not None and self._layout.positions is None
+        if can_order and not self._waits_for_answers():
+            return np.full(route.source.n_rows, None)
+        return route.next_purchases()
+
     def trace(self, X: Any) -> Bunch:
         """Return the layer that decides each row, and what predicting it costs.
 

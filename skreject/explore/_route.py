@@ -84,7 +84,7 @@ class Route:
             (verdict, stops) = self._ask(depth, rows)
             candidate = self.selected[depth]
             lacks = ~stops
-            lacks[lacks] = ~self.source.is_at_hand(candidate, rows[lacks])
+            lacks[lacks] = self.source.is_awaited(candidate, rows[lacks])
             names[rows[lacks]] = self.source.layout.names[candidate]
             return verdict, stops | lacks
 

@@ -135,6 +135,23 @@ class Source:
             return np.zeros(len(rows), dtype=bool)
         return ~has_gaps(cells)
 
+    def is_awaited(self, candidate: int, rows: NDArray) -> NDArray:
+        """Mark the rows whose result neither X nor a store without a function holds."""
+        lacks = ~self.is_at_hand(candidate, rows)
+        if not (isinstance(self._oracle, CachedOracle) and lacks.any()):
+            return lacks
+        keys = list(dict.fromkeys(self.keys[rows[lacks]].tolist()))
+        try:
+            self._oracle._fetch([self._write_order(candidate, keys)])
+        except PurchaseError as sheet:
+            if not sheet.orders:
+                raise
+            (ordered,) = sheet.orders.values()
+            ids = set(map(one_spelling, ordered.tolist()))
+            is_ordered = [one_spelling(id_) in ids for id_ in self._ids[rows].tolist()]
+            return lacks & is_ordered
+        return np.zeros_like(lacks)
+
     def is_free(self, candidate: int) -> NDArray:
         """Mark the rows that need not order a candidate from the oracle."""
         if self._oracle is None or self._extra is None:

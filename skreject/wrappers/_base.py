@@ -13,7 +13,7 @@ from sklearn.utils import Tags, get_tags, metadata_routing
 from sklearn.utils.metaestimators import available_if
 
 from skreject._core import inputs, training
-from skreject._core.buyers import buyers_in, buying_once, seed_for
+from skreject._core.buyers import buyers_in, buying_once, columns_for_sale, seed_for
 from skreject._core.costs import or_function
 from skreject._core.diagnosis import warn_of_a_bad_ranking
 from skreject._core.loss import positions_in
@@ -295,6 +295,9 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
             subgroup = self._look_up_subgroups(X, rating.is_rated)
             gate = gate.followed_by(self._gate_for_unseen())
         return gate.apply(replace(rating, subgroup=subgroup), partial(self._coins, X))
+
+    def _columns_for_sale(self) -> list[str]:
+        return sorted(columns_for_sale(self.estimator_))
 
     def _gate_in_force(self) -> Gate:
         return self._gate

@@ -65,6 +65,22 @@ class CascadeMethods:
         """
         return self._required("required_features", X)
 
+    @available_if(lambda self: self._wraps("awaited_features"))
+    def awaited_features(self, X: Any) -> NDArray:
+        """Return the candidate that each row needs and `predict` could not get.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            As for :meth:`ExploratoryLearner.awaited_features`.
+
+        Returns
+        -------
+        names : ndarray of object of shape (n_samples,)
+            A candidate's name, or None for a row that can be decided now or is vetoed.
+        """
+        return self._required("awaited_features", X)
+
     @available_if(lambda self: self._wraps("trace"))
     def trace(self, X: Any) -> Bunch:
         """Return the stage or layer that decides each row, and what the row spends.
