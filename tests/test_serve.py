@@ -174,6 +174,8 @@ def test_text_categories_and_nulls(is_outermost):
         model = RejectOptionClassifier(make_pipeline(encoders(), LogisticRegression()))
     with served(model.fit(MIXED, y)) as post:
         assert_replies_as_the_model(post, model, MIXED)
+    # A Pipeline's encoders keep no record of types that the server may read.
+    with served(model, example=None if is_outermost else {"ward": "icu"}) as post:
         status, reply = post([records(MIXED)[0] | {"ward": 3}])
         assert (status, reply["detail"][0]["loc"][-1]) == (422, "ward")
 
@@ -243,12 +245,14 @@ def test_what_cannot_be_served_is_refused_at_start_up():
         lambda X: X[["note"]].apply(lambda c: c.str.count("c"))
     )
     own_code = make_pipeline(initial, CHOW).fit(MIXED[["note"]], y)
-    for model, message in [
-        (LogisticRegression().fit(FRAME, y), "not a rejector"),
-        (RejectOptionClassifier(LogisticRegression()).fit(X, y), "no column names"),
-        (own_code, "--example"),
+    for model, example, message in [
+        (LogisticRegression().fit(FRAME, y), None, "not a rejector"),
+        (RejectOptionClassifier(LogisticRegression()), None, "not fitted"),
+        (own_code, {"note": 3}, "failed on the example"),
+        (own_code, ["fine"], "must be a frame, or a dict"),
     ]:
         with pytest.raises(SystemExit, match=message):
-            make_app(model)
-    with served(own_code, example={"note": "fine"}) as post:
-        assert post([{"note": "chest pain"}])[0] == 200
+            make_app(model, example)
+    for example in None, {"note": "fine"}:
+        with served(own_code, example=example) as post:
+            assert post([{"note": "chest pain"}])[0] == 200
