@@ -26,6 +26,7 @@ from skreject import (
 )
 from tests.explore.lab import learner
 from tests.helpers import is_noisy, name, overlapping, run_python
+from tests.serve.client import served
 from tests.stored.make import NEW_RECORDS, X_NEW, answers, fit_models
 
 VERSIONS = sorted(Path(__file__).parent.glob("stored/*/models.pkl"))
@@ -120,6 +121,17 @@ def test_what_earlier_versions_stored_still_opens(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert oracle("panel", ["7", 7]).tolist() == [[0.1, 3.0], [1.5, -2.0]]
     assert oracle.spent == 5
+
+
+@pytest.mark.parametrize("path", VERSIONS, ids=lambda path: path.parent.name)
+@pytest.mark.usefixtures("_old_pickles")
+def test_what_earlier_versions_stored_can_be_served(path):
+    X, stored, _ = pickle.loads(path.read_bytes())
+    for key in "per class", "svm in a search", "learner":
+        model, expected = stored[key]
+        with served(model) as post:
+            reply = post(X.tolist())[1]
+        assert [each["accepted"] for each in reply] == expected["accepted"].tolist()
 
 
 @pytest.mark.usefixtures("_old_pickles")
