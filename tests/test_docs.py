@@ -8,7 +8,7 @@ import pytest
 from tests.helpers import ROOT
 
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +23,7 @@ def run(example):
 @pytest.mark.parametrize(
     "page",
     [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))],
-    ids=lambda p: p.name,
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
 )
 def test_code_blocks(page):
     namespace = {"__name__": "manual"}
@@ -31,7 +31,9 @@ def test_code_blocks(page):
         exec(compile(block, page.name, "exec"), namespace)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix()
+)
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert not [target for target in targets if not (page.parent / target).exists()]

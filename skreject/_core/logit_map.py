@@ -1,6 +1,7 @@
 """The maths of ``calibration="auto"``: five nested maps, and the choice among them.
 
-A logit is a class's log-probability or margin. `docs/calibration.md` has the idea.
+A logit is a class's log-probability or margin. `docs/methods/calibration.md` has the
+idea.
 """
 
 from dataclasses import dataclass, replace

@@ -2,7 +2,7 @@
 
 The promise rests on three facts alone. The aim is 0 at the allowance, the credit is at
 most one allowance, and a row is forgiven `TRICKLE` times the bound at most. All else
-only decides how many rows are answered. `docs/production.md` has the proof, and
+only decides how many rows are answered. `docs/methods/time.md` has the proof, and
 `benchmarks/streams.py` the simulated streams on which the constants were chosen.
 """
 

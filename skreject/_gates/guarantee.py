@@ -5,8 +5,8 @@ are tested in a fixed sequence, from the strictest to the most lenient. The fami
 error rate, delta, is a budget that enters the sequence at a few starts. A candidate
 that passes its test hands on all that it holds, and one that fails loses it.
 
-`docs/guarantees.md` has the proofs. They need the candidates and the starts to be fixed
-without the certifying rows, which is the work of `planner.py`.
+`docs/methods/guarantee.md` has the proofs. They need the candidates and the starts to
+be fixed without the certifying rows, which is the work of `planner.py`.
 """
 
 import math

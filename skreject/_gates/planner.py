@@ -1,8 +1,8 @@
 """Designing the tests of a policy: their candidates, and where delta should go.
 
 The planner sees the policy, the tuning rows and the `Counts` of the certifying rows,
-and nothing else. So whatever it does, the proofs in `docs/guarantees.md` hold, as long
-as the budgets sum to delta. It aims for the most answered rows in a forecast.
+and nothing else. So whatever it does, the proofs in `docs/methods/guarantee.md` hold,
+as long as the budgets sum to delta. It aims for the most answered rows in a forecast.
 """
 
 import heapq

@@ -3,7 +3,8 @@
 Each test has its part of delta, the family-wise error rate, from `planner.py`. A bound
 on misses or on wrong answers is an order statistic, and sets a *floor* under some
 thresholds. A bound on risk is a fixed sequence of tests, and takes the most lenient
-candidate that passed and is not below a floor. `docs/guarantees.md` has the proofs.
+candidate that passed and is not below a floor. `docs/methods/guarantee.md` has the
+proofs.
 
 All scores and thresholds here are stretched, until they go into the gate.
 """

@@ -3,7 +3,7 @@
 It is the wealth of a gambler who starts with 1. She splits it among several higher
 rates, and among all the answers at which the rise might begin. While the bound holds no
 bet is favourable, so by Ville's inequality she ever reaches w with a chance of at most
-1 / w. `docs/production.md` has the formula.
+1 / w. `docs/methods/time.md` has the formula.
 """
 
 from dataclasses import dataclass, field

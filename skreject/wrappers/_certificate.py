@@ -145,7 +145,10 @@ def _share(part: int, whole: int) -> float:
 
 
 def _record(rating: Rating) -> dict[str, str]:
-    """Return when and from what a certificate is made. `policies.md` has the format."""
+    """Return when and from what a certificate is made.
+
+    `docs/methods/guarantee.md` has the format of the digest.
+    """
     versions = [
         f"{name} {import_module(module).__version__}"
         for name, module in _LIBRARIES.items()
