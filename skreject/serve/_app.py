@@ -134,6 +134,8 @@ async def _name_the_fields(_: Request, error: RequestValidationError) -> Respons
         place = problem["loc"][:4]
         place = [p[:_LONGEST_NAME] if isinstance(p, str) else p for p in place]
         detail.append({"loc": place, "msg": problem["msg"][:_LONGEST_MESSAGE]})
+    if isinstance(error.body, bytes) and error.body:  # It was not read as JSON.
+        detail[0]["msg"] = "Send JSON, with the header Content-Type: application/json."
     # Unlike pydantic, this can write the lone surrogates that a request may hold.
     body = json.dumps({"detail": detail})
     return Response(body, 422, media_type="application/json")

@@ -144,6 +144,12 @@ def test_only_a_number_is_taken_for_one(post, column, value):
     assert post([value])[0] == post(value)[0] == 422
 
 
+def test_a_form_is_told_to_be_json(post):
+    status, reply = post([ROW], headers={"Content-Type": "text/plain"})
+    assert status == 422
+    assert "Content-Type: application/json" in reply["detail"][0]["msg"]
+
+
 def test_the_limit_on_rows(post):
     assert post([ROW] * 10_000)[0] == 200
     assert post([ROW] * 10_001)[0] == 422
