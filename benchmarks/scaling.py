@@ -45,6 +45,16 @@ GROWTH: dict[str, tuple[Any, int]] = {
         ),
         100_000,
     ),
+    "RiskThresholdWrapper, from a plan for 300 labels": (
+        sk.RiskThresholdWrapper(
+            sk.PrecomputedClassifier("score", columns=0), max_risk=0.3
+        ),
+        100_000,
+    ),
+    "AdaptiveThresholdWrapper, with an update": (
+        sk.AdaptiveThresholdWrapper(LogisticRegression(), max_risk=0.3),
+        100_000,
+    ),
     "PrecomputedClassifier, calibrated": (
         sk.RejectOptionClassifier(
             sk.PrecomputedClassifier("logits", columns=0), calibration="auto"
@@ -52,9 +62,19 @@ GROWTH: dict[str, tuple[Any, int]] = {
         100_000,
     ),
     "NoveltyDetector": (sk.NoveltyDetector(), 100_000),
+    "NoveltyDetector, cosine": (sk.NoveltyDetector(metric="cosine"), 10_000),
     "RiskMonitor": (sk.RiskMonitor(), 100_000),
     "CascadeClassifier": (
         sk.CascadeClassifier([("a", GaussianNB()), ("b", LogisticRegression())]),
+        20_000,
+    ),
+    "CascadeClassifier, budget and blend": (
+        sk.CascadeClassifier(
+            [("a", GaussianNB()), ("b", LogisticRegression())],
+            prices={"b": 1},
+            budget=0.35,
+            blend=True,
+        ),
         20_000,
     ),
     "LearnedConfidence": (
@@ -80,6 +100,10 @@ GROWTH: dict[str, tuple[Any, int]] = {
     ),
     "ExploratoryLearner, default": (sk.ExploratoryLearner(candidates=CANDIDATES), 500),
     "HiddenClassClassifier": (sk.HiddenClassClassifier(), 10_000),
+    "HiddenClassClassifier, scaling='auto'": (
+        sk.HiddenClassClassifier(scaling="auto"),
+        3000,
+    ),
 }
 LIMITS: dict[str, tuple[Any, int]] = {
     "solver='cvxopt'": (sk.KernelRejectionSVM(solver="cvxopt"), 1_000_000),
@@ -93,6 +117,19 @@ LIMITS: dict[str, tuple[Any, int]] = {
         10_000,
     ),
 }
+
+
+def use(model: Any, X: np.ndarray, y: np.ndarray) -> None:
+    """Do what a user would do with these rows."""
+    if isinstance(model, sk.RiskMonitor):
+        model.update(y, X[:, 0] > 0)
+    elif isinstance(model, sk.AdaptiveThresholdWrapper):
+        model.fit(X, y).update(X, y, sk.decide(model, X).accepted)
+    elif getattr(getattr(model, "estimator", None), "kind", None) == "score":
+        plan = sk.plan_labels(model, X, 300, random_state=0)
+        model.fit(X[plan.rows], y[plan.rows], plan=plan).predict(X)
+    else:
+        model.fit(X, y).predict(X)
 
 
 def measure(model: Any, n_rows: int) -> tuple[float, float, str]:
@@ -109,10 +146,7 @@ def measure(model: Any, n_rows: int) -> tuple[float, float, str]:
         reset.write("5")
     before, start, outcome = peak_megabytes(), time.perf_counter(), "fits"
     try:
-        if isinstance(model, sk.RiskMonitor):
-            model.update(y, X[:, 0] > 0)
-        else:
-            model.fit(X, y).predict(X)
+        use(model, X, y)
     except ValueError:
         outcome = "refused"
     return time.perf_counter() - start, peak_megabytes() - before, outcome

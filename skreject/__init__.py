@@ -19,7 +19,7 @@ from skreject.wrappers import (
     plan_labels,
 )
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AdaptiveThresholdWrapper",

@@ -146,8 +146,23 @@ def test_a_false_certificate_of_version_0_2_warns_until_it_is_renewed():
 
 
 @pytest.mark.usefixtures("_old_pickles")
-def test_a_monitor_and_a_detector_of_version_0_2():
-    path = Path(__file__).parent / "stored/0.2/others.pkl"
+def test_a_plan_and_an_error_budget_of_version_0_3_can_be_continued():
+    folder = Path(__file__).parent / "stored/0.3"
+    model, pool, is_right, plan = pickle.loads((folder / "plan.pkl").read_bytes())
+    assert model.fit(pool[plan.rows], is_right[plan.rows], plan=plan).certified_
+
+    X, stored, _ = pickle.loads((folder / "models.pkl").read_bytes())
+    budget, _ = stored["error budget"]
+    debt = budget.debt_
+    wrong = budget.classes_[::-1][budget.predict_proba(X[:3]).argmax(axis=1)]
+    budget.update(X[:3], wrong, [True] * 3)
+    assert budget.debt_ == pytest.approx(debt + 3 * (1 - budget.max_risk))
+
+
+@pytest.mark.parametrize("version", ["0.2", "0.3"])
+@pytest.mark.usefixtures("_old_pickles")
+def test_a_stored_monitor_and_detector(version):
+    path = Path(__file__).parent / "stored" / version / "others.pkl"
     monitor, detector, scores = pickle.loads(path.read_bytes())
     assert_allclose(detector.score_samples(NEW_RECORDS), scores)
     whole = clone(monitor).update(["icu"] * 4, ["home", "icu", "reject", "home"])

@@ -77,8 +77,49 @@ def fit_models():
         "costs by row": sk.RejectOptionClassifier(
             bayes, cost=noise_costs, calibration="auto"
         ),
+        "one threshold": sk.RiskThresholdWrapper(
+            bayes,
+            max_risk=None,
+            max_wrong=0.3,
+            by=is_noisy,
+            same_threshold=True,
+            shuffle=False,
+            cv=0.6,
+            random_state=0,
+        ),
+        "error budget": sk.AdaptiveThresholdWrapper(bayes, max_risk=0.02),
+        "blend on a budget": sk.CascadeClassifier(
+            [
+                ("cheap", sk.PrecomputedClassifier("logits", columns=0)),
+                ("api", sk.PrecomputedClassifier("logits", columns=3)),
+            ],
+            prices={"api": 1},
+            budget=0.5,
+            blend=True,
+            on_missing="skip",
+        ),
+        "cosine veto": sk.RejectOptionClassifier(
+            bayes, veto=sk.NoveltyDetector(metric="cosine", contamination=0.1)
+        ),
+        "scaled hidden class": sk.HiddenClassClassifier(scaling="auto"),
     }
-    return {name: model.fit(X, labels) for name, model in models.items()}
+    for model in models.values():
+        model.fit(X, labels)
+    audit_budget(models["error budget"])
+    return models
+
+
+def audit_budget(model):
+    """Leave an error budget with a debt and a history."""
+    X, y = overlapping(200, seed=2)
+    return model.update(X, model.classes_[y], sk.decide(model, X).accepted)
+
+
+def make_plan():
+    """Return a model, a pool, whether each answer is right, and a plan for them."""
+    pool = np.linspace(0.5, 1, 400)
+    model = sk.RiskThresholdWrapper(sk.PrecomputedClassifier("score"), max_risk=0.2)
+    return model, pool, pool > 0.7, sk.plan_labels(model, pool, 60, random_state=0)
 
 
 def answers(model, X):
@@ -103,6 +144,7 @@ if __name__ == "__main__":
     detector = sk.NoveltyDetector().fit(RECORDS)
     others = monitor, detector, detector.score_samples(NEW_RECORDS)
     (folder / "others.pkl").write_bytes(pickle.dumps(others, protocol=5))
+    (folder / "plan.pkl").write_bytes(pickle.dumps(make_plan(), protocol=5))
     (folder / "models.pkl").write_bytes(
         pickle.dumps((X_NEW, stored, oracle), protocol=5)
     )
