@@ -6,6 +6,7 @@ parameters in the table `_parameter_rules`.
 
 import math
 from collections.abc import Callable, Collection, Mapping
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -116,10 +117,19 @@ def check_n_jobs(name: str, value: Any) -> None:
         raise refuse(name, "None or an integer other than 0", value)
 
 
+def _draw(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+# Seeding a RandomState is slow beside a small fit, and all folds have the same seed.
+_draw_for_integer = lru_cache(maxsize=128)(_draw)
+
+
 def draw_seed(random_state: Any) -> int:
     """Draw the one seed that a fit derives all its randomness from."""
+    draw = _draw_for_integer if is_integer(random_state) else _draw
     try:
-        return int(check_random_state(random_state).randint(2**31 - 1))
+        return draw(random_state)
     except ValueError:
         expected = "None, an integer in [0, 2**32) or a RandomState"
         raise refuse("random_state", expected, random_state) from None

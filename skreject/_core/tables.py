@@ -61,7 +61,12 @@ def is_missing(value: Any) -> bool:
 
 def headers(X: Any) -> list[Any]:
     """Return a frame's column labels. Anything else has none."""
-    if isinstance(X, np.ndarray) or not nw.dependencies.is_into_dataframe(X):
+    # This is asked very often, and narwhals takes long to tell what it was given.
+    if X is None or isinstance(X, np.ndarray | list):
+        return []
+    if nw.dependencies.is_pandas_dataframe(X):
+        return X.columns.tolist()
+    if not nw.dependencies.is_into_dataframe(X):
         return []
     try:
         return nw.from_native(X).columns
@@ -292,6 +297,8 @@ def count_rows(X: Any) -> int:
 
 def take_rows(X: Any, rows: NDArray) -> Any:
     """Select rows by position, keeping the kind of container."""
+    if type(X) is np.ndarray:  # scikit-learn's checks take longer than the copy.
+        return X[rows]
     if sparse.issparse(X):
         return X.tocsr()[rows]
     if nw.dependencies.is_pyarrow_table(X) and "_view" in str(X.schema.types):
@@ -321,6 +328,8 @@ def take_metadata(values: dict[str, Any], rows: NDArray, n_rows: int) -> dict[st
 
 def take_columns(X: Any, columns: Any) -> Any:
     """Select columns by position, keeping the kind of container unless it is a list."""
+    if type(X) is np.ndarray and X.ndim == 2 and not isinstance(columns, tuple):
+        return X[:, columns]
     return _safe_indexing(X if hasattr(X, "shape") else np.asarray(X), columns, axis=1)
 
 

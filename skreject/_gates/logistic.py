@@ -75,6 +75,9 @@ def minimise(objective: Objective, x: NDArray, positive: slice) -> NDArray:
 def _newton_step(gradient: NDArray, hessian: NDArray, least: NDArray) -> NDArray:
     """Minimise the quadratic model within the bounds, as a least-squares problem."""
     ridge = 1e-10 * (1 + hessian.trace()) * np.eye(len(gradient))
+    free_step = np.linalg.solve(hessian + ridge, -gradient)
+    if (free_step >= least).all():
+        return free_step
     root = np.linalg.cholesky(hessian + ridge)
     target = -solve_triangular(root, gradient, lower=True)
     return np.asarray(lsq_linear(root.T, target, (least, np.inf), method="bvls").x)

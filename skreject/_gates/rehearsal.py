@@ -64,7 +64,7 @@ class Rehearsal(NamedTuple):
             n_counted = n_answered
             if design.kind != "max_risk":
                 n_counted = rng.binomial(size, counted)[:, None]
-            own = _binomial_cdf(n_errors, n_counted, design.level)
+            own = _p_values(n_errors, n_counted, design.level)
             p_values = np.maximum(p_values, own)
             answered += n_answered
         return cls(bands, p_values.T.copy(), answered.T.copy())
@@ -153,13 +153,17 @@ def _draw_counts(
     return np.asarray((n_rows * shares).round().astype(np.intp))
 
 
-def _binomial_cdf(n_errors: NDArray, n_rows: NDArray, level: float) -> NDArray:
-    """Most pairs of counts come up in many worlds, and each is worked out once."""
+def _p_values(n_errors: NDArray, n_rows: NDArray, level: float) -> NDArray:
+    """Return the binomial CDF, or 1 for so many errors that it is above one half."""
+    n_rows = np.broadcast_to(n_rows, n_errors.shape)
+    is_hopeful = n_errors < level * n_rows
+    # Most pairs of counts come up in many worlds, and each is worked out once.
     base = n_rows.max() + 1
-    pairs = np.minimum(n_errors, n_rows) * base + n_rows
+    pairs = n_errors[is_hopeful] * base + n_rows[is_hopeful]
     distinct, which = np.unique(pairs, return_inverse=True)
-    values = np.asarray(bdtr(*np.divmod(distinct, base), level))
-    return values[which].reshape(pairs.shape)
+    p_values = np.ones(n_errors.shape)
+    p_values[is_hopeful] = bdtr(*np.divmod(distinct, base), level)[which]
+    return p_values
 
 
 def _as_misses(
