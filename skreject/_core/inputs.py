@@ -59,6 +59,13 @@ def as_labels(values: Any, name: str, n_rows: int | None = None) -> NDArray:
     return labels
 
 
+def _are_plain_labels(y: NDArray, n_rows: int) -> bool:
+    """Tell whether scikit-learn's checks would pass, which every fold would repeat."""
+    is_vector = y.shape == (n_rows,) and y.dtype.kind in "biuU"
+    # With more classes, they warn that y may be the target of a regression.
+    return is_vector and 0 < len(np.unique(y)) <= n_rows // 2
+
+
 def check_target(y: Any, n_rows: int) -> NDArray:
     """Return the class labels given to `fit` as a vector."""
     if y is None:
@@ -66,6 +73,8 @@ def check_target(y: Any, n_rows: int) -> NDArray:
             "This estimator requires y to be passed, but the target y is None."
         )
     y = _label_array(y)
+    if _are_plain_labels(y, n_rows):
+        return np.ascontiguousarray(y)
     if y.ndim == 2 and y.shape[1] > 1:
         raise ValueError(f"y should be a 1d array, got shape {y.shape}. {_ONE_LABEL}")
     if y.dtype.kind == "O":
@@ -73,7 +82,8 @@ def check_target(y: Any, n_rows: int) -> NDArray:
         if missing:
             raise ValueError(
                 f"y has no label (NaN or None) in rows {listing(missing)}. "
-                "Drop those rows or label them."
+                "Label them, or drop them. For a guarantee, dropping the hard rows "
+                "would void it, so count those as errors."
             )
         others = list(dict.fromkeys(v for v in y.flat if not isinstance(v, str)))
         if others and any(isinstance(label, str) for label in y.flat):
@@ -203,6 +213,8 @@ def check_columns(estimator: Any, X: Any) -> bool:
         moved = [a for a, b in zip_longest(given, expected) if a != b]
         message += "Feature names must be in the same order as they were in fit.\n"
         message += f"Out of place: {listing(moved)}. "
+    elif set(expected) - set(given):
+        message += "Add the missing columns. A test that is yet to be done holds NaN. "
     raise ValueError(message + "Pass X[list(model.feature_names_in_)].")
 
 

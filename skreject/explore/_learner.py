@@ -44,12 +44,13 @@ def _check_oracle(name: str, oracle: Any) -> None:
 
 
 class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
-    """A cascade that buys features on a budget, to expose a hidden class.
+    """A cascade that buys features, such as lab tests, for the rows that need them.
 
-    After Zhao, Zhang and Zhou (2021). A class that nobody knows of may hide under
-    the known labels, because the observed columns cannot show it. The first layer
-    answers the rows that those columns settle. The budget goes to find the
-    candidate feature that best settles the others, and the next layer buys it for
+    After Zhao, Zhang and Zhou (2021), it can expose a class that nobody knows of, which
+    hides under the known labels because the observed columns cannot show it.
+
+    The first layer answers the rows that those columns settle. The budget goes to find
+    the candidate feature that best settles the others, and the next layer buys it for
     them alone. What the last layer rejects is the suspected hidden class, along
     with rows of known classes that stay ambiguous.
 

@@ -11,6 +11,7 @@ from skreject._core import tables
 from skreject._core.inputs import listing
 from skreject._core.rows import about_rows
 from skreject._core.tables import Kind, one_spelling, take_columns, take_rows
+from skreject._core.warn import warn
 from skreject.explore._answers import (
     align_columns,
     ask,
@@ -41,9 +42,12 @@ _MISSING = (
 )
 _NEVER_ORDERED = "For old records in which it was never ordered, use an oracle."
 _UNUSABLE = (
-    "is text or infinite there, or a number among text. A column's results must be all "
-    "finite numbers or all text. " + ON_MISSING_HINT
+    "has failed there: the result is infinite, or is text in a column of numbers, or a "
+    "number in a column of text. " + ON_MISSING_HINT
 )
+# A request in which more of the needed results are empty than failures would explain.
+_MOST_EMPTY = 0.5
+_LEAST_TO_TELL = 5
 
 
 class Source:
@@ -228,6 +232,8 @@ class Source:
         cells = self.cells(candidate, rows)
         results = blank_failures(cells, self.kinds[candidate])
         failed = is_empty(results)
+        if self.is_fitted and self._oracle is None and self.on_missing == "pass":
+            self._warn_if_never_ordered(candidate, cells)
         if self.on_missing != "raise" or not failed.any():
             return results
         if self._oracle is not None:
@@ -243,6 +249,17 @@ class Source:
             rows[failed.any(axis=1)],
             f"{_MISSING} {_NEVER_ORDERED} {ON_MISSING_HINT}",
         )
+
+    def _warn_if_never_ordered(self, candidate: int, cells: NDArray) -> None:
+        is_blank = np.asarray(is_empty(cells).all(axis=1))
+        if is_blank.sum() >= _LEAST_TO_TELL and is_blank.mean() > _MOST_EMPTY:
+            warn(
+                f"Of the {len(is_blank)} rows that need candidate "
+                f"{self.layout.names[candidate]!r}, {is_blank.sum()} have no result. "
+                "With on_missing='pass' they count as failed, and may be answered, "
+                "which no guarantee covers. If the test is yet to be ordered, fill in "
+                "what required_features names first. If it did fail, write infinity."
+            )
 
     def _lacking(self, candidate: int, rows: NDArray, problem: str) -> PurchaseError:
         need = f" need candidate {self.layout.names[candidate]!r}, which {problem}"

@@ -71,6 +71,8 @@ def check_prices(prices: Any) -> dict[Any, float]:
     """Return a price a row for each name given."""
     if prices is None:
         return {}
+    if hasattr(prices, "loc") and prices.ndim == 1 and prices.index.is_unique:
+        prices = prices.to_dict()
     if not isinstance(prices, Mapping):
         raise refuse("prices", "None or a dict from candidate to price", prices)
     return {plain(k): check_positive(f"prices[{k!r}]", v) for k, v in prices.items()}

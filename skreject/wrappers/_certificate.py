@@ -49,14 +49,17 @@ class Certificate(Bunch):
         if not has_subgroups:
             table = [row[1:] for row in table]
         n_titles = 2 if has_subgroups else 1
-        text = (
-            f"{write_table([table], n_titles)}\n\nThe bounds hold "
-            f"together with a probability of {self['confidence_level'][0]:g}."
-        )
+        level = self["confidence_level"][0]
+        outcome = f"The bounds hold together with a probability of {level:g}."
+        if not any(self["certified"]):
+            outcome = "Nothing was certified."
+        if not all(self["certified"]):
+            outcome += " The answers that could break a failed bound are rejected."
+        text = f"{write_table([table], n_titles)}\n\n{outcome}"
         if self["date"][0] is None:  # Version 0.2 kept no record.
             return text
         return (
-            f"{text}\nCertified on {self['date'][0]}, with {self['versions'][0]}.\n"
+            f"{text}\nTested on {self['date'][0]}, with {self['versions'][0]}.\n"
             f"Digest of the certifying rows: {self['digest'][0]}"
         )
 

@@ -307,8 +307,7 @@ class RiskThresholdWrapper(Wrapper):
             The fitted estimator.
         """
         _refuse_weights(params.pop("sample_weight", None), count_rows(X))
-        if plan is not None:
-            check_plan(plan, X, groups, unlabelled)
+        check_plan(plan, X, groups, unlabelled)
         # `_fit` splits the rows, fits the classifier, and calls `_fit_gate`.
         split = partial(self._split, unlabelled=unlabelled, plan=plan)
         return self._fit(X, y, None, groups, params, split)
@@ -345,8 +344,7 @@ class RiskThresholdWrapper(Wrapper):
             a new `certificate_`. The classifier and the veto are unchanged.
         """
         check_parameters(self)
-        if plan is not None:
-            check_plan(plan, X, groups, unlabelled)
+        check_plan(plan, X, groups, unlabelled)
         _, own_X = self._open_request(X)
         data = TrainingSet.read(X, y, None, groups)
         subgroups = find_subgroups(settle_by(self.by, own_X), own_X)

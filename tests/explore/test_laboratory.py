@@ -17,7 +17,13 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from skreject import CachedOracle, PurchaseError, RejectOptionClassifier, decide
+from skreject import (
+    CachedOracle,
+    ExploratoryLearner,
+    PurchaseError,
+    RejectOptionClassifier,
+    decide,
+)
 from tests.explore.test_money import PRICES, learner, patients
 from tests.helpers import assert_same_decision
 
@@ -244,3 +250,19 @@ def test_add_never_changes_a_result(tmp_path):
 def test_bad_fees_are_named(fees, message):
     with pytest.raises((ValueError, TypeError), match=message):
         buyer(Lab(), fees=fees).fit(VISITS, y)
+
+
+def test_tests_that_were_not_ordered_do_not_silently_pass_for_failures():
+    complete = TABLE[["seen", "strong"]]
+    model = ExploratoryLearner(
+        RejectOptionClassifier(IMPUTING, cost=0.1),
+        candidates=["strong"],
+        prices=pd.Series({"strong": 3}),
+        budget_ratio=1,
+        on_missing="pass",
+    ).fit(complete, y)
+    assert model.budget_ == 3 * len(y)
+    model.predict(complete.assign(strong=np.inf))
+    model.predict(complete.assign(strong=complete.strong.mask(FAILS)))
+    with pytest.warns(UserWarning, match="required_features names first"):
+        model.predict(complete.assign(strong=np.nan))

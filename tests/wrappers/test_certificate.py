@@ -244,3 +244,11 @@ def test_bounds_that_are_kept_by_answering_nothing_warn():
     model = RiskThresholdWrapper(tree, max_risk=None, max_miss={0: 0.02, 1: 0.02})
     with pytest.warns(UserWarning, match="next to every row will be rejected"):
         assert model.fit(*overlapping(2000)).coverage_ == 0
+
+
+def test_a_failed_test_does_not_read_as_a_certificate():
+    model = RiskThresholdWrapper(GaussianNB(), max_risk=0.001, random_state=0)
+    with pytest.warns(UserWarning, match="No threshold could be certified"):
+        text = repr(model.fit(*overlapping()).certificate_)
+    assert "Nothing was certified" in text
+    assert "hold together" not in text
