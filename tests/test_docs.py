@@ -41,7 +41,7 @@ def test_links_lead_to_files(page):
 
 def test_quickstart(capsys):
     run("quickstart.py")
-    lines = capsys.readouterr().out.splitlines()[1:]
+    lines = capsys.readouterr().out.splitlines()[1:-3]
     never, *rejecting = (float(line[20:].split()[2]) for line in lines)
     assert len(rejecting) == 4
     assert min(rejecting) < never

@@ -83,3 +83,8 @@ for name, (y_pred, settings) in results.items():
         f"  {selective_risk(y_test, y_pred):14.3f}"
         f"  {rejection_risk(y_test, y_pred, cost=COST):5.3f}  {settings}"
     )
+print(
+    "The coverage is the share of rows that are answered, and the selective risk is the"
+    f"\nshare of answers that are wrong. R_c is the mean loss of a row, at a cost of 1"
+    f"\nfor an error and {COST} for a rejection."
+)

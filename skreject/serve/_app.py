@@ -14,7 +14,7 @@ from skreject._core.tables import plain
 from skreject.serve._answers import Answer, Rows, answer
 from skreject.serve._declared import declared_form
 from skreject.serve._frames import CellError, closed_object
-from skreject.serve._trials import DateGuard, try_out
+from skreject.serve._trials import LOG, DateGuard, try_out
 
 # A request is held in memory, at some ten times its size.
 _MOST_ROWS = 10_000
@@ -67,6 +67,8 @@ def make_app(model: Any, example: Any = None) -> FastAPI:
         form = try_out(model, declared_form(model, example), example)
     except (TypeError, ValueError) as error:
         raise ValueError(f"This model cannot be served. {error}") from error
+    if not getattr(final_estimator(model), "certified_", True):
+        LOG.warning("No bound of this model was certified, so it may reject every row.")
     description = _describe(final_estimator(model), form)
     date_guard = DateGuard(model, form)
     size = Field(min_length=1, max_length=_MOST_ROWS, fail_fast=True)

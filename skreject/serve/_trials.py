@@ -22,7 +22,7 @@ from skreject.serve._cells import ISO_DATES, Column, read_time
 from skreject.serve._declared import column_like
 from skreject.serve._frames import CellError, FrameRows
 
-_LOG = logging.getLogger("skreject.serve")
+LOG = logging.getLogger("skreject.serve")
 # Each column takes two trials of some milliseconds, so this many take a few seconds.
 _MOST_TRIED_COLUMNS = 200
 _WORD = "word"
@@ -94,7 +94,7 @@ def _try_frame(model: Any, form: FrameRows, example: Any) -> None:
 
 def _try_row(model: Any, form: FrameRows, example: dict[str, Any]) -> FrameRows:
     if unknown := [n for n in example if n not in [*form.columns, *form.for_sale]]:
-        _LOG.warning("The model has no columns %s of the example.", listing(unknown))
+        LOG.warning("The model has no columns %s of the example.", listing(unknown))
     is_complete = form.columns.keys() <= example.keys()
     if not (is_complete or transformers_of(model)):
         return form
@@ -212,7 +212,7 @@ def _undeclared(form: FrameRows) -> list[str]:
 def _report_open_columns(form: FrameRows) -> None:
     others = [name for name, column in form.columns.items() if column.type == "other"]
     if names := _undeclared(form) + others:
-        _LOG.warning(
+        LOG.warning(
             "The model does not say what the columns %s hold, so they take any number "
             "or text. To have them checked, or if one holds dates, give a valid row "
             "with --example.",
