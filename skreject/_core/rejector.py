@@ -156,12 +156,15 @@ class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
 
             For a frame, "columns" has a dict for each name. Its "type" is "number",
             "integer", "boolean", "text", "category", "date", "datetime", "duration" or
-            "other", or None if that was not recorded. It also has any "categories",
-            "unit" and time "zone". "for_sale" lists the further columns that a learner
-            takes in place of an oracle's answers.
+            "other", or None if that was not recorded. Where they apply, it also has
+            "categories", "categories_dtype", "ordered", a time's "unit" and "zone",
+            "nullable" for pandas' integers and booleans, and "gaps_are_none" if missing
+            values were None and not NaN. "for_sale" lists the further columns that a
+            learner takes in place of an oracle's answers.
 
             For anything else, "columns" is None. "row_shape" is the shape of one row,
-            which is () for a text, and "cell_type" is the type of its cells.
+            which is () for a text, and "cell_type" is the type of its cells. That is
+            "frame" for a frame without names whose columns are not all numeric.
         """
         self._check_fitted()
         form = self._input_form
@@ -169,7 +172,7 @@ class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
         if hasattr(self, "feature_names_in_") and "row_shape" not in form:
             types = vars(self).get("feature_types_in_")
             names = self.feature_names_in_.tolist()
-            columns = describe_columns(names, types, form.get("times", {}))
+            columns = describe_columns(names, types, form.get("details", {}))
         width = vars(self).get("n_features_in_")
         return Bunch(
             container=form.get("container"),

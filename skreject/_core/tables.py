@@ -207,28 +207,51 @@ def library_of(X: Any) -> str:
     return str(nw.from_native(X).implementation.value)
 
 
-def time_types(X: Any) -> dict[str, dict[str, Any]]:
-    """Return the columns whose dtype is one of times, with any unit and zone."""
-    times: dict[str, dict[str, Any]] = {}
-    for name, dtype in nw.from_native(X).schema.items():
-        if isinstance(dtype, nw.Datetime):
-            unit = dtype.time_unit
-            times[name] = {"type": "datetime", "unit": unit, "zone": dtype.time_zone}
-        elif isinstance(dtype, nw.Duration):
-            times[name] = {"type": "duration", "unit": dtype.time_unit}
-        elif isinstance(dtype, nw.Date):
-            times[name] = {"type": "date"}
-    return times
+def has_only_numbers(X: Any) -> bool:
+    """Tell whether all columns of a frame are numeric or boolean."""
+    if nw.dependencies.is_pandas_dataframe(X):  # Its headers may repeat.
+        return all(dtype.kind in "biuf" for dtype in X.dtypes)
+    return all(dtype.is_numeric() for dtype in nw.from_native(X).schema.values())
 
 
-def first_objects(X: Any) -> dict[str, Any]:
-    """Return the first value of each column that holds Python objects, or None."""
+def column_details(X: Any) -> dict[str, dict[str, Any]]:
+    """Return what `column_types` leaves out, for the columns that have any of it."""
     frame = nw.from_native(X)
-    names = [name for name, dtype in frame.schema.items() if dtype == nw.Object]
-    return {
-        name: next((cell for cell in frame[name] if not is_missing(cell)), None)
-        for name in names
-    }
+    details = {name: _dtype_details(dtype) for name, dtype in frame.schema.items()}
+    if frame.implementation.is_pandas():
+        for name, dtype in X.dtypes.items():
+            if not isinstance(dtype, np.dtype) or dtype.kind == "O":
+                details[name] |= _pandas_details(X[name])
+    return {name: found for name, found in details.items() if found}
+
+
+def _dtype_details(dtype: Any) -> dict[str, Any]:
+    if isinstance(dtype, nw.Datetime):
+        return {"type": "datetime", "unit": dtype.time_unit, "zone": dtype.time_zone}
+    if isinstance(dtype, nw.Duration):
+        return {"type": "duration", "unit": dtype.time_unit}
+    if isinstance(dtype, nw.Date):
+        return {"type": "date"}
+    return {"ordered": True} if isinstance(dtype, nw.Enum) else {}
+
+
+def _pandas_details(column: Any) -> dict[str, Any]:
+    dtype = column.dtype
+    if dtype.kind in "biu":
+        return {"nullable": True}
+    if dtype.name == "category" and dtype.categories.dtype.kind in "iuf":
+        return {"categories_dtype": str(dtype.categories.dtype)}
+    if dtype.name != "object" or column.empty:
+        return {}
+    is_gap = column.isna().to_numpy()
+    first = column.iloc[is_gap.argmin()]
+    if isinstance(first, datetime):
+        zone = first.tzinfo and str(first.tzinfo)
+        return {"type": "datetime", "unit": "us", "zone": zone}
+    if isinstance(first, date):
+        return {"type": "date"}
+    # An encoder takes None and NaN for two categories.
+    return {"gaps_are_none": True} if column.iloc[is_gap.argmax()] is None else {}
 
 
 def new_frame(
@@ -237,11 +260,28 @@ def new_frame(
     """Build a polars or Arrow frame, whose columns are as `describe_input` has them."""
     series = {}
     for name, column in columns.items():
-        dtype = _dtype_of(column)
-        series[name] = nw.new_series(name, cells[name], dtype, backend=library)
-        if column["type"] == "category" and series[name].dtype == nw.String:
-            series[name] = series[name].cast(nw.Categorical)
+        if column["type"] == "category":
+            series[name] = _new_categorical(library, name, cells[name], column)
+        else:
+            dtype = _dtype_of(column)
+            series[name] = nw.new_series(name, cells[name], dtype, backend=library)
     return nw.from_dict(series).to_native()
+
+
+def _new_categorical(
+    library: Any, name: str, cells: list[Any], column: dict[str, Any]
+) -> Any:
+    # The known categories come first, so that each gets the code that it had.
+    known = column["categories"]
+    values = [*known, *cells]
+    is_text = all(isinstance(value, str | None) for value in values)
+    dtype: Any = nw.String if is_text else None
+    series = nw.new_series(name, values, dtype, backend=library)
+    if is_text and column["ordered"] and library == "polars":
+        series = series.cast(nw.Enum(v for v in dict.fromkeys(values) if v is not None))
+    elif is_text:
+        series = series.cast(nw.Categorical)
+    return series[len(known) :]
 
 
 def _dtype_of(column: dict[str, Any]) -> Any:
@@ -249,9 +289,6 @@ def _dtype_of(column: dict[str, Any]) -> Any:
         return nw.Datetime(column["unit"], column["zone"])
     if column["type"] == "duration":
         return nw.Duration(column["unit"])
-    if column["type"] == "category":
-        is_text = all(isinstance(each, str) for each in column["categories"])
-        return nw.String if is_text else None
     plain_types = {
         "number": nw.Float64,
         "integer": nw.Int64,

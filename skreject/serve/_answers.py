@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._core.decision import decide, unwrap
-from skreject._core.rows import on_rows
+from skreject._core.rows import counted_as, on_rows
 from skreject._core.tables import count_rows
 from skreject.serve._arrays import ArrayRows
 from skreject.serve._frames import FrameRows
@@ -29,9 +29,9 @@ class Answer:
 def through_steps(model: Any, form: Rows, rows: list[Any]) -> tuple[Any, Any]:
     """Return the rejector, and the first reading of the rows that reaches it."""
     errors = []
-    for X in form.readings(rows):
+    for build in form.readings(rows):
         try:
-            return unwrap(model, X)
+            return unwrap(model, build())
         except Exception as error:
             errors.append(error)
     raise errors[0]
@@ -39,6 +39,21 @@ def through_steps(model: Any, form: Rows, rows: list[Any]) -> tuple[Any, Any]:
 
 def answer(model: Any, form: Rows, rows: list[Any]) -> list[Answer]:
     """Decide the rows that can be decided, and say what the others need first."""
+    is_apart = np.zeros(len(rows), dtype=bool)
+    if isinstance(form, FrameRows):
+        form.refuse_mixed_columns(rows)
+        # A null turns a column of integers into floats, which may be read otherwise.
+        is_apart[:] = form.inexact_rows(rows)
+    answers: dict[int, Answer] = {}
+    for numbers in np.flatnonzero(~is_apart), np.flatnonzero(is_apart):
+        if numbers.size:
+            with counted_as(numbers):
+                found = _answer_together(model, form, [rows[k] for k in numbers])
+            answers.update(zip(numbers.tolist(), found, strict=True))
+    return [answers[number] for number in range(len(rows))]
+
+
+def _answer_together(model: Any, form: Rows, rows: list[Any]) -> list[Answer]:
     rejector, X = through_steps(model, form, rows)
     orders = _orders(rejector, X)
     answers = [Answer(order_next=order) for order in orders]

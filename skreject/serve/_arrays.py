@@ -1,7 +1,8 @@
 """Requests for a model whose rows have no names: arrays, and lists of texts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from pydantic import BeforeValidator, Field, JsonValue
 from scipy import sparse
 
 from skreject.serve._cells import Column, annotation_of
-from skreject.serve._frames import as_array, fit_to_cells
+from skreject.serve._columns import build_vector
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,16 @@ class ArrayRows:
             "row_shape": self.row_shape,
         }
 
-    def readings(self, rows: list[Any]) -> Iterator[Any]:
-        """Yield X in each container that the model may take."""
+    def readings(self, rows: list[Any]) -> Iterator[Callable[[], Any]]:
+        """Yield a way to build X for each container that the model may take."""
         if self._holds_objects:
             values = np.fromiter(rows, dtype=object)
         else:
             cells = rows
             for _ in self.row_shape:
                 cells = [cell for part in cells for cell in part]
-            column, cells = fit_to_cells(Column(self.cell_type), cells, self.failure)
-            values = as_array(column, cells).reshape(len(rows), *self.row_shape)
+            values = build_vector(Column(self.cell_type), cells, self.failure)
+            values = values.reshape(len(rows), *self.row_shape)
         builders: dict[str, Any] = {
             "array": np.asarray,
             "list": np.ndarray.tolist,
@@ -69,7 +70,7 @@ class ArrayRows:
             "sparse": sparse.csr_matrix,
         }
         for container in self.containers:
-            yield builders[container](values)
+            yield partial(builders[container], values)
 
 
 def _out_of_a_list_of_one(row: Any) -> Any:

@@ -6,7 +6,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, TypeAdapter
+import pandas as pd
+from pydantic import AfterValidator, Field
 
 #: What a request puts in place of a test's result or a stage's output that failed.
 FAILED = "failed"
@@ -20,52 +21,60 @@ _PLAIN_CELLS: dict[str, Any] = {
     "integer": _Whole | _Number,
     "boolean": bool | _Number,
     "text": str,
-    "other": _Scalar,
+    "other": _Scalar | Annotated[list[_Number], Field(fail_fast=True)],
     "undeclared": _Scalar,
 }
 # Python also reads dates without hyphens, and would take some epoch times for those.
 _STARTS_WITH_A_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_DURATION = TypeAdapter(timedelta)
+# Months and years have no fixed length. pandas writes an hour less as P-1DT23H.
+_DURATION = re.compile(r"-?P(-?\d+[WD])?(T(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?")
 
 
 @dataclass(frozen=True)
 class Column:
-    """A type from `describe_input`, or one of two that only a server needs.
+    """A column as `describe_input` has it, or one of the type "undeclared".
 
-    An "undeclared" column goes to a Pipeline's steps, which keep no record of types.
-    "date text" is for steps that parse dates themselves.
+    Such a column goes to a Pipeline's steps, which keep no record of types.
     """
 
     type: str
     categories: list[Any] | None = None
+    categories_dtype: str | None = None
+    ordered: bool = False
     unit: str | None = None
     zone: str | None = None
+    nullable: bool = False
+    gaps_are_none: bool = False
     #: Whether a numeric column may have held True and False, which no trial shows.
     takes_flags: bool = False
     #: Of an undeclared column, the one of the same name that the steps hand on.
     after_steps: "Column | None" = None
 
+    @property
+    def is_numeric(self) -> bool:
+        if self.type == "category":
+            return not any(isinstance(each, str) for each in self.categories or [""])
+        return self.type in ("number", "integer", "boolean")
+
 
 def annotation_of(column: Column, *, may_fail: bool) -> Any:
     """Return the type against which pydantic checks a cell. Null is always allowed."""
-    if column.type in ("number", "integer"):
-        cell = _PLAIN_CELLS[column.type]
-        if column.takes_flags:
-            cell |= bool
-        if may_fail:
-            cell |= Literal["failed"]
-        return cell | None
-    if column.type in _PLAIN_CELLS:
-        return _PLAIN_CELLS[column.type] | None
-    if column.type == "category":
-        return _category_like(column.categories or [""]) | None
-    read: Any = {
+    readers: dict[str, Any] = {
         "datetime": partial(_read_datetime, column.zone),
         "date": _read_date,
         "duration": _read_duration,
-        "date text": _check_date_text,
-    }[column.type]
-    return Annotated[str, AfterValidator(read)] | None
+    }
+    if column.type in readers:
+        return Annotated[str, AfterValidator(readers[column.type])] | None
+    if column.type == "category":
+        cell = _category_like(column.categories or [""])
+    else:
+        cell = _PLAIN_CELLS[column.type]
+    if column.takes_flags:
+        cell |= bool
+    if may_fail and column.is_numeric:
+        cell |= Literal["failed"]
+    return cell | None
 
 
 def _category_like(categories: list[Any]) -> Any:
@@ -109,12 +118,9 @@ def _read_date(text: str) -> date:
 
 
 def _read_duration(text: str) -> timedelta:
-    # Months and years have no fixed length.
-    if not re.fullmatch(r"-?P[\d.WD]*(T[\d.HMS]+)?", text):
+    if not _DURATION.fullmatch(text):
         raise ValueError("write a duration in ISO 8601, in days or less, as in P1DT2H")
-    return _DURATION.validate_python(text)
-
-
-def _check_date_text(text: str) -> str:
-    read_time(text)
-    return text
+    try:
+        return pd.Timedelta(text)
+    except OverflowError as error:
+        raise ValueError(str(error)) from error

@@ -1,6 +1,7 @@
 """The form of a request, as far as the model and the user's example declare it."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,11 @@ from sklearn.utils import Bunch
 
 from skreject._core import tables
 from skreject._core.decision import final_estimator, transformers_of
-from skreject._core.form import describe_columns, find_times
+from skreject._core.form import describe_columns
 from skreject.serve._answers import Rows
 from skreject.serve._arrays import ArrayRows
 from skreject.serve._cells import FAILED, Column
-from skreject.serve._frames import FrameRows
+from skreject.serve._frames import FrameRows, type_of
 
 _LIBRARIES = "pandas", "polars", "pyarrow"
 
@@ -58,6 +59,11 @@ def _as_recorded(seen: Bunch, failure: Any) -> Rows:
     if seen.columns is not None:
         library = seen.container if seen.container in _LIBRARIES else "pandas"
         return FrameRows(_read_columns(seen.columns), [library], failure, seen.for_sale)
+    if seen.cell_type == "frame":
+        raise ValueError(
+            "It was fitted on a frame that has categories or text, but whose columns "
+            "have no text names. Fit it on X.rename(columns=str)."
+        )
     if seen.container is not None:
         return ArrayRows(seen.row_shape, seen.cell_type, [seen.container], failure)
     # A model from before version 0.3 knows at most its width.
@@ -70,8 +76,8 @@ def _frames_before_steps(names: list[str], seen: Bunch, failure: Any) -> FrameRo
     later = _read_columns(seen.columns or {})
     columns = {n: Column("undeclared", after_steps=later.get(n)) for n in names}
     libraries = ["pandas"]
-    if seen.container in ("polars", "pyarrow"):
-        libraries.append(seen.container)
+    # Steps that hand on an array do not show what they took.
+    libraries += [name for name in _LIBRARIES[1:] if find_spec(name)]
     return FrameRows(columns, libraries, failure)
 
 
@@ -80,7 +86,8 @@ def _with_types_of(example: Any, form: FrameRows) -> FrameRows:
     columns = dict(form.columns)
     if names := tables.column_names(example):
         types = tables.column_types(example)
-        shown = _read_columns(describe_columns(names, types, find_times(example)))
+        details = tables.column_details(example)
+        shown = _read_columns(describe_columns(names, types, details))
         for name in columns.keys() & shown.keys():
             if columns[name].type in ("undeclared", "other"):
                 columns[name] = shown[name]
@@ -98,14 +105,9 @@ def _with_types_of(example: Any, form: FrameRows) -> FrameRows:
 
 def column_like(value: Any, undeclared: Column) -> Column:
     """Return the type of a column in which this value is valid."""
-    later = undeclared.after_steps or Column("number")
-    if later.type == "category":
+    if undeclared.after_steps and undeclared.after_steps.type == "category":
         return undeclared  # Only a request can show whether the steps take categories.
-    if isinstance(value, str):
-        return Column("text")
-    if isinstance(value, bool | np.bool_):
-        return Column("boolean")
-    return Column("integer" if later.type == "integer" else "number")
+    return type_of(tables.plain(value))
 
 
 def _with_shape_of(example: Any, form: ArrayRows) -> ArrayRows:

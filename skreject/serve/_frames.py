@@ -1,17 +1,19 @@
 """Requests for a model that was fitted on a frame, in which a row is an object."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice, product
 from typing import Annotated, Any, NotRequired
 
-import numpy as np
-import pandas as pd
 from pydantic import BeforeValidator, ConfigDict, with_config
 from typing_extensions import TypedDict
 
-from skreject._core.tables import new_frame
 from skreject.serve._cells import FAILED, Column, annotation_of
+from skreject.serve._columns import EXACT_TYPES, Cells, build_frame
 
+# It allows for five columns that are wholly null, each a number or a text.
+_MOST_MIXTURES = 30
 # An object with this many fields too many is refused without naming each.
 _MOST_UNKNOWN_FIELDS = 20
 
@@ -57,7 +59,7 @@ class FrameRows:
             name: annotation_of(column, may_fail=may_fail)
             for name, column in self.columns.items()
         }
-        result: Any = annotation_of(Column("other"), may_fail=False)
+        result: Any = annotation_of(Column("undeclared"), may_fail=False)
         optional = dict.fromkeys(self.for_sale, NotRequired[result])
         return closed_object("Row", fields | optional)
 
@@ -70,113 +72,78 @@ class FrameRows:
             "row_shape": None,
         }
 
-    def readings(self, rows: list[dict[str, Any]]) -> Iterator[Any]:
-        """Yield X. For undeclared columns, go on to the other ways to build it."""
+    @property
+    def undeclared(self) -> list[str]:
+        return [n for n, column in self.columns.items() if column.type == "undeclared"]
+
+    @property
+    def _blanks(self) -> tuple[Any, ...]:
+        return (None,) if self.failure is None else (None, FAILED)
+
+    def refuse_mixed_columns(self, rows: list[dict[str, Any]]) -> None:
+        """Raise if an undeclared column has both text and numbers."""
+        for name in self.undeclared:
+            are_text = set()
+            for number, row in enumerate(rows):
+                if row[name] not in self._blanks:
+                    are_text.add(isinstance(row[name], str))
+                if len(are_text) > 1:
+                    message = "this row and an earlier one mix text and numbers"
+                    raise CellError(message, number, name)
+
+    def inexact_rows(self, rows: list[dict[str, Any]]) -> list[bool]:
+        """Mark the rows that would turn the others' integers or flags into floats."""
+        is_inexact = [False] * len(rows)
+        exact_types = tuple(EXACT_TYPES.values())
+        for name, column in self.columns.items():
+            if column.type == "undeclared" or column.type in EXACT_TYPES:
+                are_exact = [isinstance(row[name], exact_types) for row in rows]
+                if any(are_exact):
+                    pairs = zip(is_inexact, are_exact, strict=True)
+                    is_inexact = [before or not is_exact for before, is_exact in pairs]
+        return is_inexact
+
+    def readings(self, rows: list[dict[str, Any]]) -> Iterator[Callable[[], Any]]:
+        """Yield the ways to build X. With undeclared columns there may be several."""
         columns = dict(self.columns)
         for name in self.for_sale:
             if any(name in row for row in rows):
                 columns[name] = Column("other")
         cells = {name: [row.get(name) for row in rows] for name in columns}
 
-        likely = dict(columns)
-        unlikely = dict(columns)
-        for name, column in columns.items():
-            if column.type == "undeclared":
-                likely[name], unlikely[name] = self._types_of(name, cells[name])
+        choices = [self._possible_types(columns[n], cells[n]) for n in columns]
         for library in self.libraries:
-            yield self._build(library, likely, cells)
-            if unlikely != likely:
-                yield self._build(library, unlikely, cells)
+            for chosen in _combinations(choices):
+                types = dict(zip(columns, chosen, strict=True))
+                yield partial(build_frame, library, types, cells, self.failure)
 
-    def _types_of(self, name: str, cells: list[Any]) -> tuple[Column, Column]:
-        """Return two types that an undeclared column may have, the likelier first."""
-        later = self.columns[name].after_steps or Column("number")
-        blanks = (None,) if self.failure is None else (None, FAILED)
-        given = [(row, cell) for row, cell in enumerate(cells) if cell not in blanks]
-        for row, cell in given:
-            if isinstance(cell, str) != isinstance(given[0][1], str):
-                message = f"row {given[0][0]} and this one mix text and numbers"
-                raise CellError(message, row, name)
-
-        if not given:
-            plain = Column("text" if later.type == "text" else "number")
-        elif isinstance(given[0][1], str):
-            plain = Column("text")
-        elif isinstance(given[0][1], bool):
-            plain = Column("boolean")
+    def _possible_types(self, column: Column, cells: Cells) -> list[Column]:
+        """Return the types in which the steps may take a column, the likelier first."""
+        if column.type != "undeclared":
+            return [column]
+        given = [cell for cell in cells if cell not in self._blanks]
+        later = column.after_steps or Column("number")
+        if given:
+            types = [type_of(given[0])]
+        elif later.type == "text":
+            types = [Column("text"), Column("number")]
         else:
-            plain = Column("integer" if later.type == "integer" else "number")
-        if later.type == "category":
-            return later, plain
-        return plain, plain if given else Column("text")
-
-    def _build(
-        self, library: str, columns: dict[str, Column], cells: dict[str, list[Any]]
-    ) -> Any:
-        columns = dict(columns)
-        cells = dict(cells)
-        for name, column in columns.items():
-            columns[name], cells[name] = fit_to_cells(column, cells[name], self.failure)
-        if library == "pandas":
-            series = {name: _for_pandas(columns[name], cells[name]) for name in columns}
-            return pd.DataFrame(series, copy=False)
-        for name, column in columns.items():
-            columns[name], cells[name] = _of_one_type(column, cells[name])
-        return new_frame(
-            library, cells, {name: vars(columns[name]) for name in columns}
-        )
+            types = [Column("number"), Column("text")]
+        return [later, *types] if later.type == "category" else types
 
 
-def fit_to_cells(column: Column, cells: list[Any], failure: Any) -> tuple[Column, list]:
-    """Mark any failures, and widen a numeric type to one that holds all the cells."""
-    if column.type == "date text":
-        return Column("text"), cells
-    if column.type not in ("number", "integer", "boolean"):
-        return column, cells
-    if FAILED in cells:
-        cells = [failure if cell == FAILED else cell for cell in cells]
-        if failure == FAILED:
-            return Column("other"), cells
-    exact = {"integer": int, "boolean": bool}.get(column.type)
-    if exact and all(type(cell) is exact for cell in cells):
-        return column, cells
-    return Column("number"), cells
+def type_of(value: Any) -> Column:
+    """Return the type of a column that holds this value."""
+    types = {str: "text", bool: "boolean", int: "integer"}
+    return Column(types.get(type(value), "number"))
 
 
-def as_array(column: Column, cells: list[Any]) -> np.ndarray:
-    """Return plain cells in the dtype of their type, with NaN for a gap."""
-    if column.type in ("text", "other"):
-        return np.array([np.nan if cell is None else cell for cell in cells], object)
-    dtypes = {"number": np.float64, "integer": np.int64, "boolean": bool}
-    return np.array(cells, dtype=dtypes[column.type])
-
-
-def _for_pandas(column: Column, cells: list[Any]) -> Any:
-    if column.type == "category":
-        # An unseen category stays one, for a veto to see.
-        given = [cell for cell in cells if cell is not None]
-        categories = dict.fromkeys([*(column.categories or ()), *given])
-        return pd.Categorical(cells, list(categories))
-    if column.type == "datetime":
-        # Times with a zone are in UTC by now, and NumPy takes none that says so.
-        clock = [None if cell is None else cell.replace(tzinfo=None) for cell in cells]
-        times = pd.DatetimeIndex(np.array(clock, dtype="datetime64[us]"))
-        if column.zone is not None:
-            times = times.tz_localize("UTC").tz_convert(column.zone)
-        return times.as_unit(column.unit)
-    if column.type == "duration":
-        return pd.to_timedelta(cells).as_unit(column.unit)
-    if column.type == "date":
-        return pd.Series(cells, dtype=object)
-    values = as_array(column, cells)
-    return pd.Series(values, dtype=object) if values.dtype == object else values
-
-
-def _of_one_type(column: Column, cells: list[Any]) -> tuple[Column, list[Any]]:
-    """Only pandas mixes types in a column. Elsewhere, numbers among text are text."""
-    if column.type == "other" and any(isinstance(cell, str) for cell in cells):
-        return Column("text"), [None if cell is None else str(cell) for cell in cells]
-    if column.type in ("number", "other"):
-        numbers = [None if cell is None else float(cell) for cell in cells]
-        return replace(column, type="number"), numbers
-    return column, cells
+def _combinations(choices: list[list[Column]]) -> Iterator[Sequence[Column]]:
+    """Yield all the first choices, then all the last, and then mixtures of them."""
+    firsts = tuple(types[0] for types in choices)
+    lasts = tuple(types[-1] for types in choices)
+    yield firsts
+    if lasts != firsts:
+        yield lasts
+        mixtures = (each for each in product(*choices) if each not in (firsts, lasts))
+        yield from islice(mixtures, _MOST_MIXTURES)

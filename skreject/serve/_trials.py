@@ -7,6 +7,7 @@ import logging
 import warnings
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import joblib
@@ -26,7 +27,10 @@ LOG = logging.getLogger("skreject.serve")
 # Each column takes two trials of some milliseconds, so this many take a few seconds.
 _MOST_TRIED_COLUMNS = 200
 _WORD = "word"
-_DAY = "2024-01-31"
+# Its hour, weekday, month and year all differ from those at the start of 1970.
+_TIME = "2024-07-14T09:30:00"
+_EPOCH_SECONDS = 1_720_949_400
+_AS_NANOSECONDS = "1970-01-01T00:00:01.720949400"
 
 
 def try_out(model: Any, form: Rows, example: Any) -> Rows:
@@ -104,13 +108,14 @@ def _try_row(model: Any, form: FrameRows, example: dict[str, Any]) -> FrameRows:
     }
 
     errors = []
-    for attempt in form, _with_dates(form, example):
+    for library, typed in product(form.libraries, [form, _with_dates(form, example)]):
+        attempt = replace(typed, libraries=[library])
         try:
             _run(model, attempt, row, to_the_end=is_complete)
         except Exception as error:
             errors.append(error)
             continue
-        if attempt is not form:
+        if typed is not form:
             _require_any_unit(model, form, attempt, row, to_the_end=is_complete)
         checked = TypeAdapter(attempt.row_type()).validate_python(row)
         return _ask_about_columns(model, attempt, checked)
@@ -146,7 +151,7 @@ def _require_any_unit(
         times = {name: replace(dated.columns[name], unit=unit) for name in names}
         attempt = replace(dated, columns=dated.columns | times)
         outcome = _run(model, attempt, row, to_the_end=to_the_end)
-        outcomes.add(joblib.hash(_without_units(outcome)))
+        outcomes.add(_digest(outcome))
     if len(outcomes) > 1:
         raise ValueError(
             f"Its answer depends on the unit of the times in {listing(names)}, which a "
@@ -155,66 +160,73 @@ def _require_any_unit(
         )
 
 
-def _without_units(X: Any) -> Any:
-    return X.to_json(date_format="iso") if isinstance(X, pd.DataFrame) else X
+def _digest(X: Any) -> str:
+    """Hash what the steps or the model give, whatever the unit of any times in it."""
+    if isinstance(X, pd.DataFrame):
+        X = X.to_json(date_format="iso")
+    return str(joblib.hash(X))
 
 
 def _ask_about_columns(model: Any, form: FrameRows, row: dict[str, Any]) -> FrameRows:
-    """Declare the columns in which the steps take no words. They take this row."""
-    names = _undeclared(form)
-    if not transformers_of(model) or len(names) > _MOST_TRIED_COLUMNS:
-        return form
+    """Declare as numeric the columns where the steps take no text. They take `row`."""
     columns = dict(form.columns)
-    for name in names:
-        if _steps_take(model, form, row | {name: _WORD}):
-            continue
-        if _steps_take(model, form, row | {name: _DAY}):
-            # Such a step would take a number too, for nanoseconds since 1970.
-            columns[name] = Column("date text")
-        elif (numeric := column_like(1, columns[name])).type != "undeclared":
+    for name in _columns_to_try(model, form):
+        texts = row | {name: _WORD}, row | {name: _TIME}
+        if not any(_steps_take(model, form, each) for each in texts):
+            numeric = column_like(1, columns[name])
             columns[name] = replace(numeric, takes_flags=True)
     return replace(form, columns=columns)
+
+
+def _columns_to_try(model: Any, form: FrameRows) -> list[str]:
+    is_feasible = transformers_of(model) and len(form.undeclared) <= _MOST_TRIED_COLUMNS
+    return form.undeclared if is_feasible else []
 
 
 class DateGuard:
     """Keeps numbers out of the undeclared columns in which a step parses dates.
 
-    Finding those takes a row that the steps accept. If no made-up row was one, as with
-    an encoder that knows its categories, the first such row of a request serves.
+    pandas would read a number there as nanoseconds since 1970. Finding those columns
+    takes a row that the steps accept, so it waits for the first request that has one.
+    What it finds is a fact about the model, and is kept. It does not try a model that
+    has over `_MOST_TRIED_COLUMNS` undeclared columns.
     """
 
     def __init__(self, model: Any, form: Rows) -> None:
         self._model = model
         self._form = form
-        self._dates: list[str] | None = None
+        self._names = (
+            _columns_to_try(model, form) if isinstance(form, FrameRows) else []
+        )
+        self._dates: list[str] | None = None if self._names else []
 
     def check(self, rows: list[Any]) -> None:
         """Raise if a row has a number where the steps expect a date."""
-        for name in self._find_dates(rows[0]):
+        if self._dates is None and _steps_take(self._model, self._form, rows[0]):
+            self._dates = [n for n in self._names if self._misreads(rows[0], n)]
+        for name in self._dates or ():
             for number, row in enumerate(rows):
                 if not isinstance(row[name], str | None):
                     raise CellError(ISO_DATES, number, name)
 
-    def _find_dates(self, row: Any) -> list[str]:
-        form = self._form
-        if not (isinstance(form, FrameRows) and _undeclared(form)):
-            return []
-        if self._dates is None and _steps_take(self._model, form, row):
-            columns = _ask_about_columns(self._model, form, row).columns
-            self._dates = [n for n in columns if columns[n].type == "date text"]
-        return self._dates or []
-
-
-def _undeclared(form: FrameRows) -> list[str]:
-    return [n for n, column in form.columns.items() if column.type == "undeclared"]
+    def _misreads(self, row: dict[str, Any], name: str) -> bool:
+        outcomes = []
+        for cell in _TIME, _EPOCH_SECONDS, _AS_NANOSECONDS:
+            try:
+                _, X = through_steps(self._model, self._form, [row | {name: cell}])
+            except Exception:
+                return False
+            outcomes.append(_digest(X))
+        meant, found, misread = outcomes
+        return found == misread != meant
 
 
 def _report_open_columns(form: FrameRows) -> None:
     others = [name for name, column in form.columns.items() if column.type == "other"]
-    if names := _undeclared(form) + others:
+    if names := form.undeclared + others:
         LOG.warning(
             "The model does not say what the columns %s hold, so they take any number "
-            "or text. To have them checked, or if one holds dates, give a valid row "
-            "with --example.",
+            "or text, as it is. If they held dates or anything else in fit, the "
+            "answers may be wrong. Give a valid row with --example.",
             listing(names),
         )

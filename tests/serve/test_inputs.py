@@ -1,5 +1,7 @@
 """For each kind of X, the server answers as `decide` does."""
 
+from collections import deque
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,6 +12,7 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -155,11 +158,13 @@ def test_times_keep_their_unit_and_zone(unit, zone):
 def test_an_example_in_json_declares_a_date_unless_its_unit_matters():
     frame = pd.DataFrame({"seen": TIMES, "age": X[:, 0]})
     example = {"seen": "2024-01-31T09:30:00"}
-    model = make_pipeline(FunctionTransformer(hour), CHOW).fit(frame, y)
+    model = make_pipeline(FunctionTransformer(hour), clone(CHOW)).fit(frame, y)
     with served(model, example=example) as post:
         assert_replies_as_the_model(post, model, frame)
         assert post([{"seen": 1_706_693_400, "age": 1}])[0] == 422
-    model = make_pipeline(FunctionTransformer(hour_and_ticks), CHOW).fit(frame, y)
+    model = make_pipeline(FunctionTransformer(hour_and_ticks), clone(CHOW)).fit(
+        frame, y
+    )
     with pytest.raises(ValueError, match="depends on the unit of the times in 'seen'"):
         make_app(model, example)
 
@@ -169,7 +174,7 @@ def test_a_step_that_parses_dates_gets_no_epoch_seconds(ward):
     frame = pd.DataFrame({"seen": TIMES, "ward": np.where(X[:, 1] > 0, "icu", "day")})
     parse = FunctionTransformer(lambda seen: pd.to_datetime(seen).dt.hour.to_frame())
     steps = make_column_transformer((parse, "seen"), (ward, ["ward"]))
-    model = make_pipeline(steps, CHOW).fit(frame, y)
+    model = make_pipeline(steps, clone(CHOW)).fit(frame, y)
     with served(model) as post:
         status, reply = post([{"seen": 1_706_693_400, "ward": "icu"}])
         assert (status, reply["detail"][0]["loc"][-1]) == (422, "seen")
@@ -242,3 +247,124 @@ def test_steps_that_take_only_polars():
     )
     with served(model.fit(table, y)) as post:
         assert_same_replies(post(records(FRAME)), decide(model, table))
+
+
+@pytest.mark.parametrize(
+    "container", [pd.Index, lambda texts: pd.Series(texts).array, deque, tuple]
+)
+def test_noting_the_form_of_x_fails_no_fit(container):
+    model, _ = both_ways(CountVectorizer())
+    with served(model.fit(container(TEXTS), y)) as post:
+        assert_same_replies(post(TEXTS), decide(model, TEXTS))
+
+
+CODES = (X[:, 3] + 10).round().astype(int).clip(9, 13)
+GRADES = np.array(["e", "d", "c", "b", "a"])[CODES - 9]
+
+
+def with_gaps(values):
+    """Return a list in which None is the surest sign of a class."""
+    return [
+        None if code == 13 else value
+        for code, value in zip(CODES, values.tolist(), strict=True)
+    ]
+
+
+def encoded(read=lambda X: X):
+    encoder = make_pipeline(
+        FunctionTransformer(read), OneHotEncoder(handle_unknown="ignore")
+    )
+    return make_column_transformer((encoder, ["code"]), remainder="passthrough")
+
+
+@pytest.mark.parametrize(
+    ("column", "read"),
+    [
+        (pd.Series(with_gaps(GRADES), dtype=object), lambda X: X),
+        (pd.Series(with_gaps(CODES > 10), dtype=object), lambda X: X),
+        (pd.array(with_gaps(CODES), dtype="Int64"), lambda X: X.astype(str)),
+        (pd.Categorical(GRADES, list("edcba"), ordered=True), lambda X: X > "d"),
+        (
+            pd.Categorical(CODES.astype(np.int32)),
+            lambda X: X.assign(
+                code=X.code.astype(str) + X.code.cat.categories.dtype.name
+            ),
+        ),
+        (pd.Series(list(np.eye(5)[CODES - 9])), lambda X: np.stack(X.code)),
+        (
+            pd.Series(TIMES, dtype=object),
+            lambda X: pd.to_datetime(X.code).dt.hour.to_frame(),
+        ),
+        (
+            pd.to_timedelta(HOURS - 12, "h"),
+            lambda X: X.code.dt.total_seconds().to_frame(),
+        ),
+    ],
+    ids=["None", "flags", "Int64", "ordered", "int32", "lists", "objects", "negative"],
+)
+def test_details_of_a_pandas_dtype_are_kept(column, read):
+    frame = pd.DataFrame({"age": X[:, 0], "code": column})
+    inside, before = both_ways(encoded(read))
+    for model, example in (inside, None), (before, frame):
+        with served(model.fit(frame, y), example=example) as post:
+            assert_replies_as_the_model(post, model, frame)
+
+
+@pytest.mark.parametrize("offset", [0, 2**60])
+def test_integers_stay_integers_beside_a_null(offset):
+    frame = pd.DataFrame({"age": X[:, 0], "code": CODES + offset})
+    rows = frame.to_dict("records")
+    for model in both_ways(encoded(lambda X: X.astype(str))):
+        with served(model.fit(frame, y)) as post:
+            expected = assert_same_replies(post(rows), decide(model, frame))
+            assert post([rows[0] | {"code": None}, *rows])[1][1:] == expected
+
+
+def test_a_row_of_nulls_reaches_steps_for_numbers_and_for_text():
+    logarithm = make_pipeline(FunctionTransformer(np.arcsinh), SimpleImputer())
+    steps = make_column_transformer((logarithm, ["age"]), (OneHotEncoder(), ["ward"]))
+    frame = MIXED[["age", "ward"]].copy()
+    frame.iloc[0] = np.nan
+    model = make_pipeline(steps, clone(CHOW)).fit(frame, y)
+    with served(model) as post:
+        assert_replies_as_the_model(post, model, frame)
+
+
+def test_categories_keep_their_codes_in_arrow_and_polars():
+    grades = pl.Series(with_gaps(GRADES), dtype=pl.Enum(list("edcba")))
+    enums = pl.DataFrame({"code": grades})
+    dictionaries = pa.table({"code": pa.array(with_gaps(GRADES)).dictionary_encode()})
+    for table, read in (
+        (enums, lambda X: X["code"].to_physical().fill_null(9)),
+        (dictionaries, lambda X: X["code"].combine_chunks().indices.fill_null(9)),
+    ):
+        step = FunctionTransformer(lambda X, read=read: np.eye(10)[np.asarray(read(X))])
+        model, _ = both_ways(step)
+        expected = decide(model.fit(table, y), table)
+        rows = [{"code": grade} for grade in with_gaps(GRADES)]
+        with served(model) as post:
+            assert_same_replies(post(rows), expected)
+            for row in np.unique(CODES, return_index=True)[1]:
+                (alone,) = post([rows[row]])[1]
+                assert alone["confidence"] == pytest.approx(expected.confidence[row])
+
+
+def test_epoch_seconds_are_taken_only_by_a_step_that_expects_them():
+    def hours(**options):
+        return FunctionTransformer(
+            lambda X: pd.to_datetime(X.seen, **options).dt.hour.fillna(0).to_frame()
+        )
+
+    frame = pd.DataFrame({"seen": TIMES.as_unit("s").astype("int64")})
+    model = make_pipeline(hours(unit="s"), clone(CHOW)).fit(frame, y)
+    with served(model) as post:
+        assert_replies_as_the_model(post, model, frame)
+    lenient = make_pipeline(hours(errors="coerce"), clone(CHOW))
+    with served(lenient.fit(pd.DataFrame({"seen": TIMES}), y)) as post:
+        assert post(records(frame))[0] == 422
+
+
+def test_categories_without_column_names_are_not_served_as_numbers():
+    frame = pd.DataFrame({0: X[:, 0], 1: pd.Categorical(CODES)})
+    with pytest.raises(ValueError, match=r"rename\(columns=str\)"):
+        make_app(clone(CHOW).fit(frame, y))

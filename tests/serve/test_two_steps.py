@@ -188,3 +188,15 @@ def test_a_learner_on_an_array():
         status, reply = post([[0.75, -0.5, 0, cell] for cell in (None, 4, "failed")])
     assert orders((status, reply)) == [3, None, None]
     assert [each["reason"] for each in reply] == ["uncertain", "", "veto"]
+
+
+def test_a_test_with_a_yes_or_no_result_can_fail():
+    frame = FRAME.assign(model_config=X[:, 3] > 1)
+    model = ExploratoryLearner(
+        CHOW, candidates=["model_config"], budget_ratio=1, on_missing="reject"
+    )
+    with served(model.fit(frame, y)) as post:
+        reply = post([DOUBTFUL | {"model_config": cell} for cell in (True, "failed")])[
+            1
+        ]
+    assert [each["reason"] == "veto" for each in reply] == [False, True]
