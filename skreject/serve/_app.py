@@ -14,7 +14,8 @@ from skreject._core.tables import plain
 from skreject.serve._answers import Answer, Rows, answer
 from skreject.serve._declared import declared_form
 from skreject.serve._frames import CellError, closed_object
-from skreject.serve._trials import LOG, DateGuard, try_out
+from skreject.serve._quirks import Quirks
+from skreject.serve._trials import LOG, try_out
 
 # A request is held in memory, at some ten times its size.
 _MOST_ROWS = 10_000
@@ -70,7 +71,7 @@ def make_app(model: Any, example: Any = None) -> FastAPI:
     if not getattr(final_estimator(model), "certified_", True):
         LOG.warning("No bound of this model was certified, so it may reject every row.")
     description = _describe(final_estimator(model), form)
-    date_guard = DateGuard(model, form)
+    quirks = Quirks(model, form)
     size = Field(min_length=1, max_length=_MOST_ROWS, fail_fast=True)
     rows: Any = Annotated[list[form.row_type()], size]  # type: ignore[misc]
     batch: Any = Annotated[closed_object("Batch", {"rows": rows}), Body()]
@@ -83,8 +84,8 @@ def make_app(model: Any, example: Any = None) -> FastAPI:
     def predict(request: batch) -> Response:
         """Decide each row, or say what it needs first."""
         try:
-            date_guard.check(request["rows"])
-            return _reply(answer(model, form, request["rows"]))
+            given = request["rows"]
+            return _reply(answer(model, quirks.form_for(given), given))
         # The model's own code may refuse a value with any kind of error.
         except Exception as error:
             place = error.place if isinstance(error, CellError) else []

@@ -46,6 +46,8 @@ def _settle(column: Column, cells: Cells, failure: Any) -> tuple[Column, Cells]:
         if failure == FAILED or column.type == "category":
             return Column("other"), cells
         cells = [failure if cell == FAILED else cell for cell in cells]
+    if column.gaps_are_none and None in cells:
+        return replace(column, type="other"), cells
     if column.type not in EXACT_TYPES:
         return column, cells
     kinds = {type(cell) for cell in cells if not (cell is None and column.nullable)}

@@ -119,16 +119,22 @@ class FrameRows:
 
     def _possible_types(self, column: Column, cells: Cells) -> list[Column]:
         """Return the types in which the steps may take a column, the likelier first."""
-        if column.type != "undeclared":
-            return [column]
         given = [cell for cell in cells if cell not in self._blanks]
         later = column.after_steps or Column("number")
-        if given:
+        are_flags = bool(given) and isinstance(given[0], bool)
+        if column.gaps_are_none and None in cells and column.type == "undeclared":
+            types = [Column("other", gaps_are_none=True)]
+        elif column.type != "undeclared":
+            types = [Column("boolean") if column.takes_flags and are_flags else column]
+        elif given:
             types = [type_of(given[0])]
         elif later.type == "text":
             types = [Column("text"), Column("number")]
         else:
             types = [Column("number"), Column("text")]
+
+        if types[0].type == "boolean" and None in cells:
+            types.append(Column("other"))  # pandas holds flags with gaps as objects.
         return [later, *types] if later.type == "category" else types
 
 

@@ -19,18 +19,16 @@ from skreject._core.decision import decide, transformers_of, unwrap
 from skreject._core.inputs import listing
 from skreject.serve._answers import Rows, through_steps
 from skreject.serve._arrays import ArrayRows
-from skreject.serve._cells import ISO_DATES, Column, read_time
+from skreject.serve._cells import Column, read_time
 from skreject.serve._declared import column_like
-from skreject.serve._frames import CellError, FrameRows
+from skreject.serve._frames import FrameRows
 
 LOG = logging.getLogger("skreject.serve")
 # Each column takes two trials of some milliseconds, so this many take a few seconds.
-_MOST_TRIED_COLUMNS = 200
-_WORD = "word"
+MOST_TRIED_COLUMNS = 200
+WORD = "word"
 # Its hour, weekday, month and year all differ from those at the start of 1970.
-_TIME = "2024-07-14T09:30:00"
-_EPOCH_SECONDS = 1_720_949_400
-_AS_NANOSECONDS = "1970-01-01T00:00:01.720949400"
+TIME = "2024-07-14T09:30:00"
 
 
 def try_out(model: Any, form: Rows, example: Any) -> Rows:
@@ -63,7 +61,7 @@ def _run(model: Any, form: Rows, row: Any, *, to_the_end: bool) -> Any:
     return _outcome(rejector, X) if to_the_end else X
 
 
-def _steps_take(model: Any, form: Rows, row: Any) -> bool:
+def steps_take(model: Any, form: Rows, row: Any) -> bool:
     try:
         through_steps(model, form, [row])
     except Exception:
@@ -80,7 +78,7 @@ def _try_arrays(model: Any, form: ArrayRows, example: Any) -> ArrayRows:
             raise _failed(error) from error
         return form
     is_open = transformers_of(model) and not form.row_shape
-    if is_open and _steps_take(model, form, _WORD):
+    if is_open and steps_take(model, form, WORD):
         return replace(form, cell_type="text")
     return form
 
@@ -151,7 +149,7 @@ def _require_any_unit(
         times = {name: replace(dated.columns[name], unit=unit) for name in names}
         attempt = replace(dated, columns=dated.columns | times)
         outcome = _run(model, attempt, row, to_the_end=to_the_end)
-        outcomes.add(_digest(outcome))
+        outcomes.add(digest(outcome))
     if len(outcomes) > 1:
         raise ValueError(
             f"Its answer depends on the unit of the times in {listing(names)}, which a "
@@ -160,7 +158,7 @@ def _require_any_unit(
         )
 
 
-def _digest(X: Any) -> str:
+def digest(X: Any) -> str:
     """Hash what the steps or the model give, whatever the unit of any times in it."""
     if isinstance(X, pd.DataFrame):
         X = X.to_json(date_format="iso")
@@ -169,56 +167,15 @@ def _digest(X: Any) -> str:
 
 def _ask_about_columns(model: Any, form: FrameRows, row: dict[str, Any]) -> FrameRows:
     """Declare as numeric the columns where the steps take no text. They take `row`."""
+    if not transformers_of(model) or len(form.undeclared) > MOST_TRIED_COLUMNS:
+        return form
     columns = dict(form.columns)
-    for name in _columns_to_try(model, form):
-        texts = row | {name: _WORD}, row | {name: _TIME}
-        if not any(_steps_take(model, form, each) for each in texts):
+    for name in form.undeclared:
+        texts = row | {name: WORD}, row | {name: TIME}
+        if not any(steps_take(model, form, each) for each in texts):
             numeric = column_like(1, columns[name])
             columns[name] = replace(numeric, takes_flags=True)
     return replace(form, columns=columns)
-
-
-def _columns_to_try(model: Any, form: FrameRows) -> list[str]:
-    is_feasible = transformers_of(model) and len(form.undeclared) <= _MOST_TRIED_COLUMNS
-    return form.undeclared if is_feasible else []
-
-
-class DateGuard:
-    """Keeps numbers out of the undeclared columns in which a step parses dates.
-
-    pandas would read a number there as nanoseconds since 1970. Finding those columns
-    takes a row that the steps accept, so it waits for the first request that has one.
-    What it finds is a fact about the model, and is kept. It does not try a model that
-    has over `_MOST_TRIED_COLUMNS` undeclared columns.
-    """
-
-    def __init__(self, model: Any, form: Rows) -> None:
-        self._model = model
-        self._form = form
-        self._names = (
-            _columns_to_try(model, form) if isinstance(form, FrameRows) else []
-        )
-        self._dates: list[str] | None = None if self._names else []
-
-    def check(self, rows: list[Any]) -> None:
-        """Raise if a row has a number where the steps expect a date."""
-        if self._dates is None and _steps_take(self._model, self._form, rows[0]):
-            self._dates = [n for n in self._names if self._misreads(rows[0], n)]
-        for name in self._dates or ():
-            for number, row in enumerate(rows):
-                if not isinstance(row[name], str | None):
-                    raise CellError(ISO_DATES, number, name)
-
-    def _misreads(self, row: dict[str, Any], name: str) -> bool:
-        outcomes = []
-        for cell in _TIME, _EPOCH_SECONDS, _AS_NANOSECONDS:
-            try:
-                _, X = through_steps(self._model, self._form, [row | {name: cell}])
-            except Exception:
-                return False
-            outcomes.append(_digest(X))
-        meant, found, misread = outcomes
-        return found == misread != meant
 
 
 def _report_open_columns(form: FrameRows) -> None:

@@ -362,9 +362,29 @@ def test_epoch_seconds_are_taken_only_by_a_step_that_expects_them():
     lenient = make_pipeline(hours(errors="coerce"), clone(CHOW))
     with served(lenient.fit(pd.DataFrame({"seen": TIMES}), y)) as post:
         assert post(records(frame))[0] == 422
+        assert_replies_as_the_model(post, lenient, frame * 10**9)
 
 
 def test_categories_without_column_names_are_not_served_as_numbers():
     frame = pd.DataFrame({0: X[:, 0], 1: pd.Categorical(CODES)})
     with pytest.raises(ValueError, match=r"rename\(columns=str\)"):
         make_app(clone(CHOW).fit(frame, y))
+
+
+@pytest.mark.parametrize("values", [GRADES, CODES > 10], ids=["text", "flags"])
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_null_is_the_gap_that_an_encoder_before_the_rejector_knows(values, gap):
+    cells = [gap if cell is None else cell for cell in with_gaps(values)]
+    frame = pd.DataFrame({"age": X[:, 0], "code": pd.Series(cells, dtype=object)})
+    model = both_ways(encoded())[1].fit(frame, y)
+    for example in None, {"code": values[0]}:
+        with served(model, example=example) as post:
+            assert_replies_as_the_model(post, model, frame)
+
+
+def test_flags_stay_flags_before_a_step_that_would_take_numbers():
+    frame = FRAME.assign(model_config=X[:, 3] > 1)
+    negate = FunctionTransformer(lambda X: X.assign(model_config=~X.model_config))
+    model = both_ways(negate)[1].fit(frame, y)
+    with served(model) as post:
+        assert_replies_as_the_model(post, model, frame)
