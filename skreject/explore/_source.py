@@ -46,7 +46,7 @@ _UNUSABLE = (
     "number in a column of text. " + ON_MISSING_HINT
 )
 # A request in which more of the needed results are empty than failures would explain.
-_MOST_EMPTY = 0.5
+_MOST_EMPTY = 0.9
 _LEAST_TO_TELL = 5
 
 
