@@ -27,6 +27,8 @@ def declared_form(model: Any, example: Any) -> Rows:
         form = _as_recorded(seen, failure)
     elif hasattr(model, "feature_names_in_"):
         form = _frames_before_steps(list(model.feature_names_in_), seen, failure)
+    elif names := tables.column_names(example):
+        form = _frames_before_steps(names, seen, failure)
     elif hasattr(model, "n_features_in_"):
         form = ArrayRows((model.n_features_in_,), "number", ["array"], failure)
     else:

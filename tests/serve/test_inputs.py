@@ -249,6 +249,15 @@ def test_steps_that_take_only_polars():
         assert_same_replies(post(records(FRAME)), decide(model, table))
 
 
+def test_an_example_names_the_columns_that_the_first_step_did_not_record():
+    model = make_pipeline(FunctionTransformer(lambda X: X[["age"]]), CHOW).fit(FRAME, y)
+    del model[0].feature_names_in_
+    with served(model, example=FRAME.head()) as post:
+        reply = post(records(FRAME[FRAME.columns[::-1]]))
+    model.fit(FRAME, y)
+    assert_same_replies(reply, decide(model, FRAME))
+
+
 @pytest.mark.parametrize(
     "container", [pd.Index, lambda texts: pd.Series(texts).array, deque, tuple]
 )
