@@ -244,8 +244,10 @@ def test_steps_that_take_only_polars():
     table = pl.from_pandas(FRAME)
     model = make_pipeline(
         FunctionTransformer(lambda X: X.select("age", "model_config")), CHOW
-    )
-    with served(model.fit(table, y)) as post:
+    ).fit(table, y)
+    # scikit-learn 1.8 does not see the names in a frame of polars 2.
+    example = None if hasattr(model, "feature_names_in_") else table.head()
+    with served(model, example=example) as post:
         assert_same_replies(post(records(FRAME)), decide(model, table))
 
 
