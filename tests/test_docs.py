@@ -6,6 +6,7 @@ import runpy
 import pytest
 
 from tests.helpers import ROOT
+from tests.stored.names import names_pickled_by, names_stored
 
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
@@ -16,8 +17,15 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def assert_a_stored_file_covers(namespace):
+    """Only a name that some stored file holds is safe from being moved unnoticed."""
+    assert names_pickled_by(namespace.values()) - names_stored() == set()
+
+
 def run(example):
-    return runpy.run_path(str(ROOT / "docs/examples" / example))
+    namespace = runpy.run_path(str(ROOT / "docs/examples" / example))
+    assert_a_stored_file_covers(namespace)
+    return namespace
 
 
 @pytest.mark.parametrize(
@@ -29,6 +37,7 @@ def test_code_blocks(page):
     namespace = {"__name__": "manual"}
     for block in BLOCK.findall(page.read_text("utf-8")):
         exec(compile(block, page.name, "exec"), namespace)
+        assert_a_stored_file_covers(namespace)
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ from tests.explore.lab import learner
 from tests.helpers import is_noisy, name, overlapping, run_python
 from tests.serve.client import served
 from tests.stored.make import NEW_RECORDS, X_NEW, answers, fit_models
+from tests.stored.make_more import NEW_DATED, scores
 
 VERSIONS = sorted(Path(__file__).parent.glob("stored/*/models.pkl"))
 RELOAD = """
@@ -167,6 +168,35 @@ def test_a_stored_monitor_and_detector(version):
     assert_allclose(detector.score_samples(NEW_RECORDS), scores)
     whole = clone(monitor).update(["icu"] * 4, ["home", "icu", "reject", "home"])
     assert monitor.update(["icu"], ["home"]).evidence_ == pytest.approx(whole.evidence_)
+
+
+@pytest.mark.usefixtures("_old_pickles")
+def test_the_rarer_models_of_version_0_3():
+    more = pickle.loads((Path(__file__).parent / "stored/0.3/more.pkl").read_bytes())
+    for model, expected in more["models"].values():
+        assert_same_answers(answers(model, X_NEW), expected)
+    search, _ = more["models"]["search with our scorer"]
+    assert scores(search) == pytest.approx(more["scores"])
+    detector, expected = more["detector"]
+    assert_allclose(detector.score_samples(NEW_DATED), expected)
+    _, expected = more["models"]["guarantee on a score"]
+    decision = vars(more["decision"]) | {"predicted": expected["predicted"]}
+    assert_same_answers(decision, expected)
+
+
+def load_skops(path):
+    return skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+
+
+@pytest.mark.parametrize(
+    ("file", "load"), [("models.joblib", joblib.load), ("models.skops", load_skops)]
+)
+@pytest.mark.usefixtures("_old_pickles")
+def test_the_joblib_and_skops_files_of_version_0_3(file, load):
+    stored = load(Path(__file__).parent / "stored/0.3" / file)
+    assert len(stored) == 28
+    for model, expected in stored.values():
+        assert_same_answers(answers(model, X_NEW), expected)
 
 
 @pytest.mark.parametrize(
