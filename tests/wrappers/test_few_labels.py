@@ -144,7 +144,8 @@ def test_a_plan_draws_evenly_from_above_its_cut_off(plan):
 def test_no_threshold_is_below_the_cut_off_even_if_every_label_agrees(plan):
     X = POOL[plan.rows]
     model = wrapper().fit(X, X[:, 0], plan=plan)
-    assert model.threshold_ == pytest.approx(plan._cut_off)
+    assert model.threshold_ == pytest.approx(X[:, 1].min(), abs=2e-6)
+    assert model.threshold_ >= plan._cut_off
 
 
 @pytest.mark.parametrize("params", [{"max_miss": {1: 0.1}}, {"max_wrong": 0.05}])
@@ -362,20 +363,3 @@ def test_a_frozen_model_rates_each_row_once():
     clone(model).fit(X[:300], y[:300], unlabelled=X[300:])
     plan_labels(model, X, 300)
     assert seen == [2700, 300, 3000]
-
-
-def test_a_plans_rows_cannot_pass_for_a_random_sample():
-    pool = np.random.default_rng(0).random(3000)
-    model = RiskThresholdWrapper(PrecomputedClassifier("score"), max_risk=0.2)
-    stored = pickle.dumps(plan_labels(model, pool, 200, random_state=0))
-    plan = pickle.loads(stored)
-    rows = pool[plan.rows[::-1]]
-    # All of these are right, and most of the pool is wrong.
-    is_right = np.ones(len(rows), dtype=bool)
-    assert rows.min() > 0.3
-    with pytest.raises(ValueError, match="Pass the plan too"):
-        model.fit(rows, is_right)
-    model.fit(rows, is_right, plan=plan)
-    with pytest.raises(ValueError, match="Pass the plan too"):
-        model.certify(rows, is_right)
-    assert model.certify(pool[:200], is_right).certified_

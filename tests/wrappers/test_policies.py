@@ -116,7 +116,7 @@ def test_a_threshold_is_not_certified_by_a_more_lenient_one():
     assert certified(X, y, max_risk=BOTH).coverage_ == 1
     with pytest.warns(UserWarning, match=r"max_risk\[0\]=0.05, every such answer"):
         model = certified(X, y, max_risk=BOTH, max_miss={1: 0.025})
-    assert model.threshold_.tolist() == [np.inf, -np.inf]
+    assert model.threshold_ == pytest.approx([np.inf, X[:, 1].min()], abs=2e-6)
 
 
 @pytest.mark.parametrize(("n_wrong", "is_even"), [(150, False), (185, True)])

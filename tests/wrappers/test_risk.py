@@ -72,9 +72,11 @@ def test_it_certifies_most_of_what_is_possible(error_rate):
 
 
 @pytest.mark.parametrize("n_rows", [50, 60, 80, 110])
-def test_enough_rows_without_an_error_certify_everything(n_rows):
-    coverage, _ = simulate(lambda u: 0 * u, n_rows, 30)
-    assert (coverage == 1).all()
+def test_enough_rows_without_an_error_certify_all_that_were_tested(n_rows):
+    for seed in range(30):
+        X = 1 - np.random.default_rng(seed).random((n_rows, 1)) / 2.01
+        model = RiskThresholdWrapper(frozen_echo(), random_state=seed)
+        assert model.fit(X, np.ones(n_rows)).coverage_ == 1
 
 
 def test_a_threshold_that_accepts_nothing_does_not_block_the_rest():
