@@ -57,6 +57,20 @@ def errors_allowed(n_rows: int, level: float, budget: float) -> int:
     return int((p_values <= budget).sum()) - 1
 
 
+def find_least_tested(tested: NDArray, scores: NDArray) -> float:
+    """Return the strictest threshold that passes all of `tested`, among all `scores`.
+
+    The rows may come from above some cut-off, as an audit of the answered ones does.
+    They then say nothing of less sure rows, so no threshold may be lower than this.
+    """
+    if not tested.size:
+        return np.inf
+    least = float(tested.min())
+    # This leaves room for rounding, but never more than the scores are apart.
+    room = float(just_above(least, scores)) - least
+    return least - room
+
+
 def find_floor(
     errors: NDArray, allowed: int, scores: NDArray, ceiling: float = np.inf
 ) -> float:

@@ -3,13 +3,13 @@
 Each test has its part of delta, the family-wise error rate, from `planner.py`. A bound
 on misses or on wrong answers is an order statistic, and sets a *floor* under some
 thresholds. A bound on risk is a fixed sequence of tests, and takes the most lenient
-candidate that passed and is not below a floor. `docs/methods/guarantee.md` has the
-proofs.
+candidate that passed and is not below a floor. No test sets a threshold below the least
+sure of the rows that it gates. `docs/methods/guarantee.md` has the proofs.
 
 All scores and thresholds here are stretched, until they go into the gate.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from skreject._gates.gate import Gate, Rating, split_rows
 from skreject._gates.guarantee import (
     errors_allowed,
     find_floor,
+    find_least_tested,
     find_p_values,
     pass_in_sequence,
     rows_needed,
@@ -55,7 +56,8 @@ def by_policy(
     rating: Rating, policy: Policy, designs: list[Design], ceiling: float
 ) -> Certified:
     """Run the tests on the certifying rows. No vetoed row may be marked as wrong."""
-    rows = Rating(rating.code, rating.stretched(ceiling), wrong=rating.wrong)
+    scores = rating.stretched(ceiling)
+    rows = Rating(rating.code, scores, vetoed=rating.vetoed, wrong=rating.wrong)
     n_subgroups = 1 + max(max(design.subgroups) for design in designs)
     members = split_rows(rating.subgroup, n_subgroups)
     tests = [(design, _bounds_of(design, rating, members)) for design in designs]
@@ -66,8 +68,9 @@ def by_policy(
     for design, bounds in tests:
         if design.kind == "max_risk":
             continue
-        floor = _test_floor(design, bounds, rows, ceiling)
         gated = design.classes_gated(policy.n_classes)
+        least = _least_tested(design, rows, members, gated)
+        floor = max(_test_floor(design, bounds, rows, ceiling), least)
         if gated.all():
             own = design.subgroups
             common_floors[own] = np.maximum(common_floors[own], floor)
@@ -79,10 +82,12 @@ def by_policy(
     for design, bounds in tests:
         if design.kind == "max_risk":
             gated = design.classes_gated(policy.n_classes)
+            least = _least_tested(design, rows, members, gated)
+            raised = replace(design, candidates=np.maximum(design.candidates, least))
             # Subgroups that share a test have the same floors.
             first = design.subgroups[0]
             thresholds[np.ix_(design.subgroups, gated)] = _test_risk(
-                design, bounds, rows, miss_floors[first, gated], common_floors[first]
+                raised, bounds, rows, miss_floors[first, gated], common_floors[first]
             )
 
     gates = [Gate.stack([Gate.at(t, ceiling) for t in own]) for own in thresholds]
@@ -104,6 +109,16 @@ def _bounds_of(design: Design, rating: Rating, members: list[NDArray]) -> list[B
             rows = rows[classes[rows] == design.code]
         bounds.append(Bound(design, subgroup, rows))
     return bounds
+
+
+def _least_tested(
+    design: Design, rows: Rating, members: list[NDArray], gated: NDArray
+) -> float:
+    """Return the threshold that just passes every row that a test gates."""
+    in_subgroups = np.concatenate([members[each] for each in design.subgroups])
+    own = rows.take(in_subgroups)
+    tested = own.confidence[own.is_rated & gated[own.code]]
+    return find_least_tested(tested, own.confidence)
 
 
 def _test_floor(

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +18,6 @@ from skreject.wrappers._tuning import StoredTuning
 # in another batch or on another machine.
 _SAME_CONFIDENCE = 1e-4
 _PLAN_AGAIN = "Restore it as it was, or make a new plan and label that one's rows."
-# The plans in memory. Nothing else can show that some rows are no random sample.
-_LIVE_PLANS: "WeakSet[LabelPlan]" = WeakSet()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,13 +60,6 @@ class LabelPlan:
     #: The same for the planned rows, with their fingerprints, in the order of those.
     _drawn: dict[str, Any] = field(repr=False)
     _fingerprints: NDArray = field(repr=False)
-
-    def __post_init__(self) -> None:
-        _LIVE_PLANS.add(self)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        _LIVE_PLANS.add(self)
 
     def __repr__(self) -> str:
         basis = "" if self.from_probabilities else ", guessed without probabilities"
@@ -140,9 +130,8 @@ def describe_settings(policy: Policy, by: Any, classes: NDArray) -> dict[str, An
 
 
 def check_plan(plan: Any, X: Any, groups: Any, unlabelled: Any) -> None:
-    """Refuse what cannot go with a plan, wrong rows, and a plan that was left out."""
+    """Refuse what cannot go with a plan, and another number of rows than it has."""
     if plan is None:
-        _refuse_planned_rows(X)
         return
     if not isinstance(plan, LabelPlan):
         raise refuse("plan", "None or what plan_labels returned", plan)
@@ -162,16 +151,3 @@ def check_plan(plan: Any, X: Any, groups: Any, unlabelled: Any) -> None:
             "the rows at the positions plan.rows, and all of them: leaving out those "
             "that are hard to label would void the guarantee."
         )
-
-
-def _refuse_planned_rows(X: Any) -> None:
-    """Taken for a random sample, a plan's sure rows would vouch for the doubtful."""
-    for plan in list(_LIVE_PLANS):
-        if plan._cut_off == -np.inf or len(plan.rows) != count_rows(X):
-            continue
-        if np.array_equal(np.sort(fingerprints(X)), plan._fingerprints):
-            raise ValueError(
-                f"These are the rows of {plan!r}, which drew only from the surest part "
-                "of its pool. As a random sample they would give a false certificate. "
-                "Pass the plan too, as in fit(X, y, plan=plan)."
-            )
