@@ -122,6 +122,16 @@ class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
         """Whether its verdicts may veto a row that its classifiers failed to rate."""
         return False
 
+    @property
+    def _promises(self) -> bool:
+        """Whether it promises something of its answers, which only its gate keeps."""
+        return False
+
+    @property
+    def _certifies(self) -> bool:
+        """Whether that promise needs some rows of `fit` to stand for new ones."""
+        return False
+
     def _gate_parameters(self) -> dict[str, Any]:
         """Return the settings that act only through the gate, which a cascade drops."""
         return {"cost": self.cost} if callable(self.cost) else {}

@@ -14,6 +14,7 @@ from skreject._core.calibration import Calibration, calibrate
 from skreject._core.costs import check_costs
 from skreject._core.loss import positions_in
 from skreject._core.params import refuse
+from skreject._core.placement import check_placement
 from skreject._core.precomputed import scores_answers
 from skreject._core.rejector import Rejector, fit_method, tags_of
 from skreject._core.splits import check_folds, shuffled_folds
@@ -241,6 +242,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         self._check_budget(prices)
         learns = [not training.is_frozen(stage) for stage in stages.values()]
         data = TrainingSet.read(X, y, sample_weight, groups, to_split=any(learns))
+        check_placement(self, data)
         for name, stage in stages.items():
             training.warn_of_a_dropped_gate(f"Stage {name!r}", stage, self.cost)
             stages[name] = freeze(name, stage, data, skips=self._passes_over)

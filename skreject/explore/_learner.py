@@ -16,6 +16,7 @@ from skreject._core import inputs, params
 from skreject._core.buyers import Buyer, seed_for
 from skreject._core.costs import check_costs
 from skreject._core.params import optional, rule
+from skreject._core.placement import check_placement
 from skreject._core.rejector import Rejector, fit_method, tags_of
 from skreject._core.tables import as_array, column_names, count_rows, headers
 from skreject._core.training import TrainingSet
@@ -319,6 +320,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         X = check_table(X)
         inputs.validate_input(self, X, reset=True)
         data = TrainingSet.read(X, y, sample_weight, groups)
+        check_placement(self, data)
         if data.weights is not None and self.estimator is None:
             # The default layer's C assumes weights of about 1.
             mean_weight = data.weights[data.weights > 0].mean()

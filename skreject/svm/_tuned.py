@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from skreject._core import params
 from skreject._core.bandwidth import resolve_gamma
 from skreject._core.params import optional
+from skreject._core.placement import check_placement
 from skreject._core.rejector import Rejector, fit_method
 from skreject._core.splits import Split, check_folds, deal_folds, make_folds
 from skreject._core.training import TrainingSet
@@ -214,6 +215,7 @@ class KernelRejectionSVMCV(Rejector):
         seed = _inputs.draw_seed(self)
         rows = _inputs.read_rows(self, X, reset=True)
         data = TrainingSet.read(rows, y, sample_weight, groups)
+        check_placement(self, data)
         given = data.row_weights
         weights = _inputs.with_class_weights(data, self.class_weight)
         data = replace(data, weights=weights, pairwise=self.kernel == "precomputed")

@@ -124,6 +124,7 @@ class AdaptiveThresholdWrapper(Wrapper):
         "half_life": rule(check_real, 1, _LONGEST_HALF_LIFE, ends="[]"),
         "cv": rule(check_real, 0, 1, ends="()", hint="The last rows are held out."),
     }
+    _promises = True
     # The state before the first audit. `fit` leaves both as they are.
     _ledger = Ledger()
     _history = History()

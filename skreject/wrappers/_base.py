@@ -19,6 +19,7 @@ from skreject._core.diagnosis import warn_of_a_bad_ranking
 from skreject._core.loss import positions_in
 from skreject._core.params import check_cost, check_parameters, refuse
 from skreject._core.parts import spends_anywhere
+from skreject._core.placement import check_placement, refuse_inner_promise
 from skreject._core.rejector import Rejector, fit_method, tags_of
 from skreject._core.rows import on_rows
 from skreject._core.subgroups import read_subgroups
@@ -118,6 +119,10 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
     ) -> Self:
         self._seed = seed_for(self.estimator, getattr(self, "random_state", 0))
         data = self._read(X, y, sample_weight, groups, params)
+        if self._learns_a_gate:
+            check_placement(self, data)
+        if not self._promises:
+            refuse_inner_promise(self, self.estimator)
         with buying_once(self):  # It matters only if a learner inside has an oracle.
             train, held_out = split(data)
             self._fit_rater(data, train)
@@ -136,6 +141,11 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
     def _learns_nothing(self) -> bool:
         """Whether all rows are fresh to the classifier, the confidence and the veto."""
         return not (self._learns_from_labels or _veto.is_learned(self.veto))
+
+    @property
+    def _learns_a_gate(self) -> bool:
+        """Whether the rows of `fit` set a threshold, or calibrate a confidence."""
+        return True
 
     @property
     def _needs_labels(self) -> bool:

@@ -176,6 +176,11 @@ class RejectOptionClassifier(Wrapper):
         return self._learns_from_labels or self.calibration is not None
 
     @property
+    def _learns_a_gate(self) -> bool:
+        calibrates = self.calibration is not None
+        return calibrates or isinstance(self.confidence, LearnedConfidence)
+
+    @property
     def _splits_rows(self) -> bool:
         calibrates = self.calibration is not None and not self._frozen
         return calibrates or isinstance(self.confidence, LearnedConfidence)

@@ -20,6 +20,7 @@ from skreject._core.params import (
     refuse,
     rule,
 )
+from skreject._core.placement import groups_of_the_search, refuse_oversampled
 from skreject._core.precomputed import require_right_or_wrong, scores_answers
 from skreject._core.rejector import all_or_nothing
 from skreject._core.splits import check_training_rows, in_order_of_time, shuffle_units
@@ -229,6 +230,8 @@ class RiskThresholdWrapper(Wrapper):
         "confidence_level": rule(check_real, 0, 1, ends="()"),
         "cv": rule(check_real, 0, 1, ends="()", hint=_NO_FOLDS),
     }
+    _promises = True
+    _certifies = True
     _splits_rows = True
     _tuning: StoredTuning
 
@@ -307,6 +310,8 @@ class RiskThresholdWrapper(Wrapper):
             The fitted estimator.
         """
         _refuse_weights(params.pop("sample_weight", None), count_rows(X))
+        if groups is None:
+            groups = groups_of_the_search(self, count_rows(X))
         check_plan(plan, X, groups, unlabelled)
         # `_fit` splits the rows, fits the classifier, and calls `_fit_gate`.
         split = partial(self._split, unlabelled=unlabelled, plan=plan)
@@ -347,6 +352,7 @@ class RiskThresholdWrapper(Wrapper):
         check_plan(plan, X, groups, unlabelled)
         _, own_X = self._open_request(X)
         data = TrainingSet.read(X, y, None, groups)
+        refuse_oversampled(data)
         subgroups = find_subgroups(settle_by(self.by, own_X), own_X)
         policy = self._read_policy(data.y)
         tuning = self._tuning

@@ -1,0 +1,231 @@
+"""Refusing a rejector in a place where its thresholds or its promise would be false."""
+
+from typing import Any, NamedTuple
+
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
+from sklearn.pipeline import make_pipeline
+
+from skreject._core.decision import is_search
+from skreject._core.outside import Outside, look_outside
+from skreject._core.parts import parts_of
+from skreject._core.rejector import Rejector
+from skreject._core.script import Script
+from skreject._core.steps import each_step, find_leak, is_sampler
+from skreject._core.tables import count_rows, plain
+from skreject._core.training import TrainingSet, is_frozen, routing_enabled
+from skreject._gates.oversampling import count_appended
+
+# These answer in their own way, from the outputs of the classifiers that they fit. The
+# packages may fit them in other processes alone, where no estimator is in sight.
+_ANSWERING_PACKAGES = {
+    "sklearn.multiclass": "one-vs-rest or one-vs-one",
+    "sklearn.ensemble": "an ensemble",
+    "imblearn.ensemble": "an ensemble",
+    "sklearn.calibration": "calibration",
+    "sklearn.semi_supervised": "self-training",
+    "sklearn.feature_selection": "a feature selector",
+}
+_ANSWERING_CLASSES = (
+    ClassifierChain,
+    FixedThresholdClassifier,
+    TunedThresholdClassifierCV,
+)
+
+
+class _Step(NamedTuple):
+    """A step before a rejector, and where it is in the outermost Pipeline."""
+
+    estimator: Any
+    place: str
+
+
+def check_placement(rejector: Rejector, data: TrainingSet) -> None:
+    """Refuse what would mislead a rejector that sets thresholds on these rows."""
+    outside = look_outside(rejector)
+    if _is_part_of_a_rejector(outside):
+        return  # That one sets the gate that counts, and has had this check.
+    if rejector._promises:
+        _refuse_lost_rejections(rejector, outside)
+    steps, _ = _locate(rejector, outside)
+    fitted = [each for step in steps for each in each_step(step.estimator)]
+    for step in fitted:
+        if is_sampler(step):
+            raise _after_a_sampler(rejector, step, outside)
+    if rejector._certifies:
+        _refuse_unseen_steps(rejector, outside)
+        for step in fitted:
+            if leak := find_leak(step, len(data.y)):
+                raise _after_a_leak(rejector, step, leak, outside)
+    refuse_oversampled(data)
+
+
+def refuse_oversampled(data: TrainingSet) -> None:
+    """Refuse rows that an oversampler has added to. It could not have kept groups."""
+    if data.groups is None and (n_rows := count_appended(data.y)):
+        raise ValueError(
+            f"The last {n_rows} rows all have the label {plain(data.y[-1])!r}, and "
+            "level the classes, as when SMOTE or another oversampler has added them. "
+            "A threshold from such rows does not hold for real ones. Pass the rows "
+            "from before the oversampling, and put any sampler inside the wrapper, in "
+            "a Pipeline with the classifier. If these are real rows, shuffle them."
+        )
+
+
+def refuse_inner_promise(wrapper: Rejector, estimator: Any) -> None:
+    """Refuse to put a gate that promises nothing in the place of one that does."""
+    for part in parts_of(estimator):
+        if isinstance(part, Rejector) and part._promises:
+            raise _rejections_lost(part, type(wrapper).__name__)
+
+
+def groups_of_the_search(rejector: Rejector, n_rows: int) -> Any:
+    """Return the groups of a search that is refitting on all its rows, or None.
+
+    Without metadata routing, a search gives them to nothing but its own folds.
+    """
+    if routing_enabled():
+        return None
+    outside = look_outside(rejector)
+    for estimator, params in zip(outside.estimators, outside.params, strict=True):
+        groups = params.get("groups")
+        if groups is not None and is_search(estimator) and count_rows(groups) == n_rows:
+            return groups
+    return None
+
+
+def _is_part_of_a_rejector(outside: Outside) -> bool:
+    is_in_sight = any(isinstance(each, Rejector) for each in outside.estimators)
+    return is_in_sight or outside.is_called_from("skreject._core.folds")
+
+
+# What drops rejections.
+
+
+def _refuse_lost_rejections(rejector: Rejector, outside: Outside) -> None:
+    for estimator in reversed(outside.estimators):
+        if isinstance(estimator, _ANSWERING_CLASSES):
+            raise _rejections_lost(rejector, type(estimator).__name__)
+    for package, name in _ANSWERING_PACKAGES.items():
+        if not outside.is_called_from(package):
+            continue
+        error = _rejections_lost(rejector, name)
+        if package != "sklearn.multiclass":
+            raise error
+        script = Script()
+        call = (
+            f"{script.name(MultiOutputClassifier)}({script.call(rejector, 'wrapper')})"
+        )
+        raise ValueError(
+            f"{error} It takes many classes by itself. For several tags a row, this "
+            f"gives each tag its own promise{_show(script, call, 'wrapper')}"
+        )
+
+
+def _rejections_lost(rejector: Rejector, outer: str) -> ValueError:
+    name = type(rejector).__name__
+    return ValueError(
+        f"{name} cannot stand inside {outer}, which would drop its rejections and so "
+        f"break its promise. Put {name} outermost, with the rest as its estimator."
+    )
+
+
+def _refuse_unseen_steps(rejector: Rejector, outside: Outside) -> None:
+    """Unlike a search, this fits nothing in the process that ran the steps."""
+    is_in_sight = any(isinstance(e, MultiOutputClassifier) for e in outside.estimators)
+    if outside.is_called_from("sklearn.multioutput") and not is_in_sight:
+        raise ValueError(
+            f"{type(rejector).__name__} must check the steps before it, and cannot see "
+            "them from a worker of MultiOutputClassifier. Leave n_jobs out there, and "
+            "give it to the classifier instead."
+        )
+
+
+# Steps that belong inside.
+
+
+def _locate(rejector: Rejector, outside: Outside) -> tuple[list[_Step], str]:
+    """Return the steps before a rejector, and its own place."""
+    steps = []
+    place = "pipeline"
+    chain = [*outside.pipelines, rejector]
+    for pipeline, inner in zip(outside.pipelines, chain[1:], strict=True):
+        for position, (_, step) in enumerate(pipeline.steps[:-1]):
+            if not (step is None or isinstance(step, str)):
+                steps.append(_Step(step, f"{place}[{position}]"))
+        is_next = pipeline.steps[-1][1] is inner
+        place += "[-1]" if is_next else "[-1].estimator"
+    return steps, place
+
+
+def _after_a_sampler(rejector: Rejector, sampler: Any, outside: Outside) -> ValueError:
+    way_out = "Leave the sampler out, since the costs say which errors matter"
+    if _can_hold_samplers(rejector):
+        way_out = "Move the steps inside, where they see only the training rows"
+    return ValueError(
+        f"{type(rejector).__name__} cannot come after {type(sampler).__name__}. It "
+        "would set its threshold or calibration on resampled rows, and that would not "
+        f"hold for real ones. {way_out}{_write_right_call(rejector, sampler, outside)}"
+    )
+
+
+def _after_a_leak(
+    rejector: Rejector, step: Any, leak: str, outside: Outside
+) -> ValueError:
+    return ValueError(
+        f"{type(rejector).__name__} cannot come after {type(step).__name__}, which "
+        f"{leak} the rows that would certify. They no longer stand for new rows, so "
+        "the certificate could be false. Move the steps inside, where they see only "
+        f"the training rows{_write_right_call(rejector, step, outside)}"
+    )
+
+
+def _can_hold_samplers(rejector: Any) -> bool:
+    return hasattr(rejector, "veto") and not is_frozen(rejector.estimator)
+
+
+def _reads_columns(rejector: Any) -> bool:
+    """Tell whether a wrapper's settings rely on what the steps before it make of X."""
+    names = "by", "veto", "cost", "cost_matrix", "confidence"
+    by, veto, *others = (getattr(rejector, name, None) for name in names)
+    return by is not None or veto is not None or any(map(callable, others))
+
+
+def _write_right_call(rejector: Any, culprit: Any, outside: Outside) -> str:
+    """Write the user's own model, with the steps inside the wrapper."""
+    steps, place = _locate(rejector, outside)
+    n_outside = 0
+    if not hasattr(rejector, "veto"):  # It is no wrapper.
+        n_outside = len(steps)
+    elif _reads_columns(rejector):
+        is_culprit = [culprit in each_step(step.estimator) for step in steps]
+        n_outside = is_culprit.index(True)
+    before, inside = steps[:n_outside], steps[n_outside:]
+    before = [step for step in before if not is_sampler(step.estimator)]
+    if not _can_hold_samplers(rejector):
+        inside = [step for step in inside if not is_sampler(step.estimator)]
+
+    script = Script()
+    written = {}
+    if inside:
+        classifier = script.write(rejector.estimator, f"{place}.estimator")
+        written["estimator"] = _write_pipeline(script, inside, classifier)
+    call = script.call(rejector, place, **written)
+    if any(isinstance(each, MultiOutputClassifier) for each in outside.estimators):
+        call = f"{script.name(MultiOutputClassifier)}({call})"
+    if before:
+        call = _write_pipeline(script, before, call)
+    return _show(script, call, "pipeline")
+
+
+def _write_pipeline(script: Script, steps: list[_Step], last: str) -> str:
+    if any(is_sampler(step.estimator) for step in steps):
+        script.modules["make_pipeline"] = "imblearn.pipeline"
+    script.name(make_pipeline)
+    written = [script.write(*step) for step in steps]
+    return f"make_pipeline({', '.join([*written, last])})"
+
+
+def _show(script: Script, call: str, root: str) -> str:
+    where = f". Here `{root}` is the one that you had" if script.uses_places else ""
+    return f"{where}:\n\n{script.with_imports(call)}\n"
