@@ -136,11 +136,15 @@ def test_what_earlier_versions_stored_can_be_served(path):
 
 
 @pytest.mark.usefixtures("_old_pickles")
-def test_a_false_certificate_of_version_0_2_warns_until_it_is_renewed():
+def test_a_false_certificate_of_version_0_2_rejects_until_it_is_renewed():
     path = Path(__file__).parent / "stored/false-certificate-of-0.2.pkl"
     with pytest.warns(UserWarning, match=r"max_miss\[1\]=0.05 has .* certify it again"):
         model = pickle.loads(path.read_bytes())
-    assert model.predict([[0.0], [1.0]]).tolist() == [0, 1]
+    for each in model, pickle.loads(pickle.dumps(model)):
+        assert each.predict([[0.0], [1.0]]).tolist() == [-1, -1]
+        assert not each.certified_
+        assert not any(each.certificate_.certified)
+        assert "Nothing was certified" in repr(each.certificate_)
     proba = np.repeat([0.0, 0.0, 1.0], [400, 100, 500])
     model.certify(proba, np.repeat([0, 1], [400, 600]))
     assert pickle.loads(pickle.dumps(model)).predict([[0.0], [1.0]]).tolist() == [-1, 1]

@@ -184,6 +184,6 @@ def test_a_frozen_stage_is_called_once_a_row_at_most(is_frozen, on_missing):
     inner = FrozenEstimator(model) if is_frozen else model
     wrapper = RiskThresholdWrapper(inner, random_state=0)
     assert costly_share(wrapper.fit, rows, y) < (0.4 if is_frozen else 0.85)
-    assert costly_share(wrapper.certify, rows, y) < 0.4
+    assert costly_share(wrapper.certify, rows + 1e-3, y) < 0.4
     assert costly_share(wrapper.predict, rows) < 0.4
     assert costly_share(wrapper.trace, rows) == 0

@@ -192,7 +192,7 @@ def test_the_guarantee_holds_with_outputs_missing_where_the_api_is_unsure(skippi
         X, y = logits(n_rows, seed)
         fails = X.api.abs() < 0.4
         assert fails.mean() == pytest.approx(0.055, abs=0.025)
-        return X.assign(api=X.api.mask(fails)), y
+        return X.assign(api=X.api.astype(object).mask(fails, "failed")), y
 
     population, truth = draw(200_000, seed=2)
     decision = decide(skipping, population)

@@ -248,7 +248,7 @@ def test_a_stored_model_goes_on_alike_and_predict_changes_nothing():
 def test_its_size_is_bounded_and_its_history_loses_no_audit():
     rng = np.random.default_rng(5)
     model = fitted()
-    size = len(pickle.dumps(model))
+    size = len(pickle.dumps(model)) + 8 * 301 * 200  # It remembers each audit.
     totals, debts = 0, []
     for _ in range(301):
         totals += run(model, [stream(200, rng)])[:, 0]

@@ -109,11 +109,13 @@ def test_a_miss_bound_holds_round_a_model_that_is_sure_of_its_errors(classifier)
 def test_any_increasing_rescaling_keeps_the_bounds(
     rescale, policy, levels, dtype, n_placing, seed
 ):
-    X, y = stated(900, levels, seed)
+    X, y = stated(n_placing + 900, levels, seed)
     X[:, 1] = rescale(X[:, 1])
     X = X.astype(dtype)
     model = RiskThresholdWrapper(STATED, random_state=seed, **policy)
-    model.fit(X[:n_placing], y[:n_placing]).certify(X, y)
+    model.fit(X[:n_placing], y[:n_placing])
+    X, y = X[n_placing:], y[n_placing:]
+    model.certify(X, y)
     assert_the_bounds_hold_on(model, X, y)
 
 

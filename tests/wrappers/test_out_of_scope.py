@@ -41,7 +41,7 @@ X, y = questions(2000, seed=0)
 
 
 def test_the_threshold_is_the_order_statistic_of_the_rows_out_of_scope():
-    model = wrapper().fit(X, y).certify(X, y)
+    model = wrapper().fit(*questions(800, seed=99)).certify(X, y)
     n_other = np.count_nonzero(y == "other")
     allowed = np.flatnonzero(binom.cdf(range(n_other), n_other, 0.2) <= 0.1).max()
     assert np.count_nonzero(model.predict(X)[y == "other"] != "reject") == allowed

@@ -174,9 +174,10 @@ def test_unlabelled_rows_only_train(params):
 def test_unlabelled_rows_do_not_certify():
     model = RiskThresholdWrapper(SEMI, max_risk=0.15, random_state=0).fit(X, PARTLY)
     assert model.coverage_ > 0.9
-    assert model.certify(X, PARTLY).coverage_ > 0.9
+    fresh = X + 1e-3
+    assert model.certify(fresh, PARTLY).coverage_ > 0.9
     with pytest.raises(ValueError, match="Every certifying row is unlabelled"):
-        model.certify(X[::3], PARTLY[::3])
+        model.certify(fresh[::3], PARTLY[::3])
 
 
 def test_a_learner_refuses_unlabelled_rows():
