@@ -103,6 +103,13 @@ def row_labels(X: Any) -> RowLabels:
     return RowLabels(labels, is_range, X.index.name)
 
 
+def named_index(X: Any) -> Any:
+    """Return pandas' index if it has a name, by which the user declares it as ids."""
+    if hasattr(X, "loc") and any(name is not None for name in X.index.names):
+        return X.index
+    return None
+
+
 def as_table(X: Any) -> Any:
     """Return X as a frame, a CSR matrix or an array, without reading a cell."""
     if sparse.issparse(X):

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
 from skreject._core import params
+from skreject._core.audits import NONE_COUNTED, find_new_ids, read_ids
 from skreject._core.inputs import as_labels, codes_by_appearance, listing
 from skreject._core.loss import encode, find_errors, positions_in
 from skreject._core.marker import (
@@ -37,7 +38,7 @@ class RiskMonitor(BaseEstimator):
     Feed it a random share of the *answered* rows, in the order of time, with their
     true labels. While the true risk is at most `max_risk`, the chance that it ever
     alarms is at most 1 - `confidence_level`, however often it is read. The size of the
-    batches does not matter, and its own size does not grow.
+    batches does not matter. Give the audits `ids`, and none is counted twice.
 
     **The rows must be independent.** Where errors come in clusters, as in one patient's
     visits, it alarms far too often unless you pass `groups` to :meth:`update`.
@@ -99,6 +100,7 @@ class RiskMonitor(BaseEstimator):
     class_evidence_: Mapping[Any, float] = {}
     _gamblers: tuple[tuple[Any, Gambler], ...] = ()
     _last_group: str | None = None
+    _counted = NONE_COUNTED
 
     def __init__(
         self,
@@ -114,7 +116,12 @@ class RiskMonitor(BaseEstimator):
         self.labels = labels
 
     def update(
-        self, y_true: ArrayLike, y_pred: ArrayLike, *, groups: ArrayLike | None = None
+        self,
+        y_true: ArrayLike,
+        y_pred: ArrayLike,
+        *,
+        groups: ArrayLike | None = None,
+        ids: ArrayLike | None = None,
     ) -> Self:
         """Take the next audited rows. A call that fails changes nothing.
 
@@ -128,6 +135,10 @@ class RiskMonitor(BaseEstimator):
             The day or patient of each row. Errors may then cluster within a group, and
             the bound is on the mean of the groups' error rates. A group must come whole
             in one call. Groups are taken in the order of their first rows.
+        ids : array-like of shape (n_samples,), default=None
+            The name of each case. One that is among the last 100,000 counted answers is
+            skipped, so its first label stands. By default, the pandas index of `y_true`
+            or `y_pred` if that has a name. Without ids, every answer counts.
 
         Returns
         -------
@@ -137,9 +148,16 @@ class RiskMonitor(BaseEstimator):
         params.check_parameters(self)
         gamblers = self._check_bounds()
         classes = self._known_classes()
-        answered, answers, wrong = self._read(y_true, y_pred, classes)
-        group, last_group = self._read_groups(groups, len(answered))
-        group = group[answered]
+        answered, truths, answers, wrong = self._read(y_true, y_pred, classes)
+        ids = read_ids(ids, len(answered), y_true, y_pred)
+        is_new = np.ones(len(answers), dtype=bool)
+        counted = self._counted
+        if ids is not None:
+            is_new, counted = find_new_ids(counted, ids[answered], (answers, truths))
+        answers = answers[is_new]
+        wrong = wrong[is_new]
+        rows = np.flatnonzero(answered)[is_new]
+        group, last_group = self._read_groups(groups, len(answered), rows)
         n_groups = group.max(initial=-1) + 1
 
         owner = positions_in(np.array([k for k, _ in gamblers], dtype=object), answers)
@@ -161,19 +179,26 @@ class RiskMonitor(BaseEstimator):
         self.n_errors_ += int(wrong.sum())
         self._gamblers = gamblers
         self._last_group = last_group
+        self._counted = counted
         return self
 
-    def _read_groups(self, groups: Any, n_rows: int) -> tuple[NDArray, str | None]:
-        """Return each row's group, counted as they appear, and the last one's name."""
+    def _read_groups(
+        self, groups: Any, n_rows: int, rows: NDArray
+    ) -> tuple[NDArray, str | None]:
+        """Return these rows' groups, counted as they appear, and the last's name."""
         if groups is None or not n_rows:
-            return np.arange(n_rows), self._last_group
+            return np.arange(len(rows)), self._last_group
         names = check_groups(groups, n_rows)
+        codes = codes_by_appearance(names)[rows]
+        names = names[rows]
+        if not names.size:
+            return codes, self._last_group
         if str(names[0]) == self._last_group:
             warn(
                 f"The group {names[0]} was in the last update too. It counts as two, "
                 "which makes false alarms likelier. Pass each group whole, in one call."
             )
-        return codes_by_appearance(names), str(names[-1])
+        return codes, str(names[-1])
 
     def _check_bounds(self) -> tuple[tuple[Any, Gambler], ...]:
         """Return each bounded class, or None for all, with a copy of its gambler."""
@@ -205,8 +230,8 @@ class RiskMonitor(BaseEstimator):
 
     def _read(
         self, y_true: Any, y_pred: Any, classes: NDArray | None
-    ) -> tuple[NDArray, NDArray, NDArray]:
-        """Return a mask of the answered rows, their answers, and which are wrong."""
+    ) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+        """Return a mask of the answered rows, and their labels, answers and errors."""
         y_pred = as_labels(y_pred, "y_pred")
         y_true = as_labels(y_true, "y_true", len(y_pred))
         marker = self._marker(y_true, y_pred, classes)
@@ -219,7 +244,7 @@ class RiskMonitor(BaseEstimator):
         y_true = y_true[answered]
         answers = y_pred[answered]
         if not answers.size:
-            return answered, answers, answered[:0]
+            return answered, y_true, answers, answered[:0]
         if classes is not None:
             encode(answers, classes, "List it, or pass it as reject_label.")
         refuse_regression(y_true, answers, classes)
@@ -232,7 +257,7 @@ class RiskMonitor(BaseEstimator):
                 f"as errors, since the classes are {listing(classes)}. Check that the "
                 "labels are coded alike."
             )
-        return answered, answers, wrong
+        return answered, y_true, answers, wrong
 
     def _marker(self, y_true: NDArray, y_pred: NDArray, classes: NDArray | None) -> Any:
         seen = y_true[~find_missing(y_true)] if classes is None else classes

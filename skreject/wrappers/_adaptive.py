@@ -6,10 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from skreject._core.audits import NONE_COUNTED, find_new_ids, find_new_rows, read_ids
 from skreject._core.inputs import listing
 from skreject._core.loss import find_errors, positions_in
 from skreject._core.params import check_parameters, check_real, rule
 from skreject._core.rejector import all_or_nothing
+from skreject._core.rows import on_rows
 from skreject._core.splits import check_training_rows, hold_out_last
 from skreject._core.tables import count_rows, distinct
 from skreject._core.training import TrainingSet
@@ -21,6 +23,7 @@ from skreject._gates.rounding import find_ceiling
 from skreject.wrappers._audit import find_errors_given, read_answered, read_truth
 from skreject.wrappers._base import Wrapper
 from skreject.wrappers._history import History
+from skreject.wrappers._row_hash import fingerprints
 
 _LONGEST_HALF_LIFE = 10_000
 
@@ -125,9 +128,11 @@ class AdaptiveThresholdWrapper(Wrapper):
         "cv": rule(check_real, 0, 1, ends="()", hint="The last rows are held out."),
     }
     _promises = True
-    # The state before the first audit. `fit` leaves both as they are.
+    # The state before the first audit. `fit` leaves all of it as it is.
     _ledger = Ledger()
     _history = History()
+    _counted = NONE_COUNTED
+    _rows_had = np.zeros(0)
 
     def __init__(
         self,
@@ -213,11 +218,12 @@ class AdaptiveThresholdWrapper(Wrapper):
         answered: ArrayLike,
         *,
         y_pred: ArrayLike | None = None,
+        ids: ArrayLike | None = None,
     ) -> Self:
         """Take the next audit, and move the threshold. A failed call changes nothing.
 
-        Pass each audited row once. The time that this takes does not grow with the
-        number of earlier audits.
+        An audit that is among the last 100,000 is skipped, so a batch or a whole log
+        may be sent again.
 
         Parameters
         ----------
@@ -230,6 +236,10 @@ class AdaptiveThresholdWrapper(Wrapper):
         y_pred : array-like of shape (n_samples,), default=None
             What `predict` said at the time. **Pass it if the classifier has been
             replaced since**, or the debt gets the new classifier's errors.
+        ids : array-like of shape (n_samples,), default=None
+            The name of each case. By default, the pandas index of X or y if that has a
+            name. Without ids, audits are recognised by their rows and labels, where so
+            many come again that they cannot be natural copies.
 
         Returns
         -------
@@ -239,23 +249,38 @@ class AdaptiveThresholdWrapper(Wrapper):
         check_parameters(self)
         self._check_fitted()
         answered = read_answered(answered, count_rows(X))
+        ids = read_ids(ids, len(answered), X, y)
         y = read_truth(y, len(answered), self.reject_label_)
         if not y.size:
             return self
-        rater, _ = self._open_request(X)
-        rating = rater.rate(X)
-        wrong = self._find_errors(y, rating, names_strays=True)
+        rater, own_X = self._open_request(X)
+        is_new = self._count_once(own_X, y, ids)
+        if not is_new.any():
+            return self
+        rating = on_rows(rater.rate, X, is_new)
+        wrong = self._find_errors(y[is_new], rating, names_strays=True)
         charged = wrong
         if y_pred is not None:
-            charged = find_errors_given(y, y_pred, answered, self.reject_label_)
+            charged = find_errors_given(y, y_pred, answered, self.reject_label_)[is_new]
+        answered = answered[is_new]
 
         score = rating.stretched(self._ceiling)
         self._recent = self._recent.followed_by(score, wrong, self.half_life)
         ledger = self._ledger.charge(charged, answered, self._budget)
         self._ledger = ledger.forgive(score, answered, self._recent, self._budget)
         self._history = self._history.followed_by(self._ledger)
-        self._follow_the_debt(len(y))
+        self._follow_the_debt(len(answered))
         return self
+
+    def _count_once(self, X: Any, y: NDArray, ids: NDArray | None) -> NDArray:
+        """Mark the audits that are new, and remember them."""
+        prints = fingerprints(X)
+        if ids is None:
+            with_labels = (prints + fingerprints(y)) % 1
+            is_new, self._rows_had = find_new_rows(self._rows_had, with_labels)
+        else:
+            is_new, self._counted = find_new_ids(self._counted, ids, (prints, y))
+        return is_new
 
     @property
     def _budget(self) -> Budget:

@@ -1,0 +1,127 @@
+"""Counting each audited case once, however often it is sent."""
+
+from hashlib import blake2b
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._core import tables
+from skreject._core.inputs import as_labels, listing
+from skreject._gates.repeats import count_resent, find_copies
+
+#: So many audits are remembered. By id that takes 1.2 MB, and by their rows 0.8 MB.
+MOST_REMEMBERED = 100_000
+
+
+class Counted(TypedDict):
+    """The audits with ids that were counted last, from the oldest to the newest."""
+
+    #: A hash of each id.
+    keys: NDArray
+    #: Two short hashes of what came with it, such as the answer and the true label.
+    facts: NDArray
+
+
+NONE_COUNTED = Counted(keys=np.zeros(0, np.uint64), facts=np.zeros((0, 2), np.uint16))
+
+
+def read_ids(ids: Any, n_rows: int, *arguments: Any) -> NDArray | None:
+    """Return the given ids, or else the first named index among the other arguments."""
+    if ids is None:
+        indexes = (tables.named_index(argument) for argument in arguments)
+        ids = next((index for index in indexes if index is not None), None)
+    return None if ids is None else as_labels(ids, "ids", n_rows)
+
+
+def find_new_ids(
+    counted: Counted, ids: NDArray, facts: tuple[NDArray, NDArray]
+) -> tuple[NDArray, Counted]:
+    """Mark the first row of each id that is new. Also return what is counted then.
+
+    One of the two facts of an id may be corrected later. If both differ, it is taken
+    for another case under the same id, which must not be lost without a word.
+    """
+    keys = _hash_ids(ids)
+    short = np.column_stack([_hash_labels(fact) for fact in facts])
+    values, first, kind = np.unique(keys, return_index=True, return_inverse=True)
+    if (differs := (short != short[first[kind]]).any(axis=1)).any():
+        raise _not_one_case(ids[differs])
+
+    is_here = np.isin(counted["keys"], values)
+    known = first[np.searchsorted(values, counted["keys"][is_here])]
+    if (differs := (short[known] != counted["facts"][is_here]).all(axis=1)).any():
+        raise _not_one_case(ids[known[differs]])
+    _require_memory(len(counted["keys"]), len(values), len(known))
+
+    is_new = np.zeros(len(keys), dtype=bool)
+    is_new[first] = True
+    is_new[known] = False
+    return is_new, Counted(
+        keys=_remember(counted["keys"], keys[is_new]),
+        facts=_remember(counted["facts"], short[is_new]),
+    )
+
+
+def find_new_rows(had: NDArray, prints: NDArray) -> tuple[NDArray, NDArray]:
+    """The same for audits without ids, which are known by the prints of their rows."""
+    is_new = np.arange(len(prints)) >= count_resent(had, prints)
+    is_new[is_new] = ~find_copies(had, prints[is_new])
+    _require_memory(len(had), len(prints), int((~is_new).sum()))
+    return is_new, _remember(had, prints[is_new])
+
+
+def _remember(old: NDArray, new: NDArray) -> NDArray:
+    # The copy lets go of the rows that are cut off.
+    return np.concatenate([old, new])[-MOST_REMEMBERED:].copy()
+
+
+def _require_memory(n_remembered: int, n_sent: int, n_known: int) -> None:
+    if n_known and n_remembered == MOST_REMEMBERED < n_sent:
+        raise ValueError(
+            f"Some of these {n_sent:,} audits were counted before, and only the last "
+            f"{MOST_REMEMBERED:,} are remembered, so older ones would count twice. "
+            "Pass only the recent part of the log."
+        )
+
+
+def _not_one_case(ids: NDArray) -> ValueError:
+    return ValueError(
+        f"The ids {listing(ids, 3)} came before with another row or label, so they do "
+        "not name one case each. An id is counted once, and a pandas index that has a "
+        "name serves as the ids. Pass ids that are unique to each case, or drop that "
+        "index with reset_index(drop=True)."
+    )
+
+
+def _hash_ids(ids: NDArray) -> NDArray:
+    values, codes = tables.distinct(ids)
+    if None in values or "" in values:
+        raise ValueError(
+            "Some audits have no id, so a repeat of them could not be recognised. Give "
+            "each an id, in ids or in the pandas index that has a name."
+        )
+    return _hash(values)[codes]
+
+
+def _hash_labels(labels: NDArray) -> NDArray:
+    values, codes = tables.distinct(labels)
+    return _hash(values).astype(np.uint16)[codes]
+
+
+def _hash(values: list[Any]) -> NDArray:
+    """Return numbers that are the same in any process. Stored models rely on them."""
+    words = (_spell(value).encode(errors="surrogatepass") for value in values)
+    digests = b"".join(blake2b(word, digest_size=8).digest() for word in words)
+    return np.frombuffer(digests, dtype="<u8")
+
+
+def _spell(value: Any) -> str:
+    """Spell 7, 7.0 and "7" alike, since a file or a database turns one into another."""
+    if type(value) in (int, str):
+        return str(value)
+    if isinstance(value, tuple):
+        return str([_spell(tables.plain(part)) for part in value])
+    if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
+        return str(int(value))
+    return str(tables.one_spelling(value))

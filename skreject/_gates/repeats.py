@@ -1,0 +1,107 @@
+"""Telling rows that were passed again from rows that merely have the same values.
+
+A row is given by its *print*, a number that only equal rows share. Many kinds of data
+have natural copies, so a match alone shows nothing. It counts only if a new sample from
+the same source would hardly ever match so often.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import bdtrc
+
+# New rows are taken for old ones at most this often.
+_CHANCE = 1e-5
+# With a smaller chance than this, rows without any copy have had theirs removed.
+_CHANCE_OF_NO_COPIES = 1e-3
+# A sketch of so many prints takes 16 kB.
+_SKETCH_SIZE = 4096
+# Any large odd number will do.
+_BASE = np.uint64(0x9E3779B97F4A7C15)
+
+
+def sketch(prints: NDArray) -> NDArray:
+    """Return the least prints, which are a random part of the rows with all copies.
+
+    A third copy is the last that matters. The final entry is where the part ends.
+    """
+    values, counts = np.unique(prints.astype(np.float32), return_counts=True)
+    kept = np.repeat(values, counts.clip(max=3))
+    return np.append(kept, np.float32(np.inf))[: _SKETCH_SIZE + 1].copy()
+
+
+def are_among(old: NDArray, n_old: int, new: NDArray) -> bool:
+    """Tell whether some new rows are among the `n_old` that have the sketch `old`."""
+    new = new.astype(np.float32)
+    end = old[-1]
+    old = old[old < end]
+    # Old rows that have lost their copies are no sample of the same source.
+    new_share = len(new) ** 2 / (len(new) ** 2 + n_old**2)
+    is_cleaned = new_share ** _count_copies(new) < _CHANCE_OF_NO_COPIES
+    if is_cleaned and not _count_copies(old):
+        return False
+    return _share_too_many(old, new[new < end], n_old / (n_old + len(new)))
+
+
+def find_copies(old: NDArray, new: NDArray) -> NDArray:
+    """Mark one new row for each old one that it equals, unless chance explains that."""
+    old_share = len(old) / max(len(old) + len(new), 1)
+    if not _share_too_many(old, new, old_share):
+        return np.zeros(len(new), dtype=bool)
+    order = np.argsort(new, kind="stable")
+    n_before = np.empty(len(new), dtype=np.intp)
+    n_before[order] = np.arange(len(new)) - np.searchsorted(new[order], new[order])
+    return np.asarray(n_before < _count_each(new, old))
+
+
+def count_resent(old: NDArray, new: NDArray) -> int:
+    """Return how many rows at the start of `new` repeat a stretch of `old` in order.
+
+    The stretch must reach the end of one of them. Its order tells even where every row
+    has many natural copies.
+    """
+    starts = np.flatnonzero(old == new[0])
+    if not starts.size:
+        return 0
+    # A stretch is compared by its polynomial in the prints' bits, modulo 2**64.
+    powers = np.full(len(old), _BASE).cumprod()
+    of_old = np.append(np.uint64(0), (old.view(np.uint64) * powers).cumsum())
+    head = new[: len(old)]
+    of_new = (head.view(np.uint64) * powers[: len(head)]).cumsum()
+    lengths = np.minimum(len(old) - starts, len(new))
+    stretches = of_old[starts + lengths] - of_old[starts]
+    is_same = stretches * _BASE == of_new[lengths - 1] * powers[starts]
+    if not is_same.any():
+        return 0
+
+    length = int(lengths[is_same].max())
+    repeated = new[:length]
+    # A run of equal rows may be one event, such as a stuck sensor, so it counts once.
+    repeated = repeated[np.diff(repeated, prepend=np.nan) != 0]
+    shares = _count_each(repeated, old) / len(old)
+    is_at_end = length in len(old) - starts[is_same]
+    n_places = 1 if is_at_end else len(old)
+    return length if np.log(shares).sum() < np.log(_CHANCE / n_places) else 0
+
+
+def _count_each(prints: NDArray, among: NDArray) -> NDArray:
+    among = np.sort(among)
+    return np.searchsorted(among, prints, "right") - np.searchsorted(among, prints)
+
+
+def _count_copies(prints: NDArray) -> int:
+    return len(prints) - len(np.unique(prints))
+
+
+def _share_too_many(old: NDArray, new: NDArray, old_share: float) -> bool:
+    """Test the values that occur just twice in all, whatever their source.
+
+    If all rows come from one source, each of the two is an old one with a chance of
+    `old_share`. Rows that were passed again make too many pairs of an old and a new.
+    """
+    values, counts = np.unique(np.concatenate([old, new]), return_counts=True)
+    pairs = values[counts == 2]
+    n_mixed = np.count_nonzero(np.isin(pairs, old) & np.isin(pairs, new))
+    if not n_mixed:
+        return False
+    mixed_share = 2 * old_share * (1 - old_share)
+    return bool(bdtrc(n_mixed - 1, len(pairs), mixed_share) < _CHANCE)
