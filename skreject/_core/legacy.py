@@ -32,6 +32,7 @@ _ADDED: dict[str, dict[str, Any]] = {
     },
     # Version 0.1 learned from an oracle's columns by position.
     "Layout": {"aligns_by_name": False, "fees": ()},
+    "LabelPlan": {"_open_columns": [], "_vetoes": None},
     "_RejectionScorer": {"_requests": {}},
 }
 #: The same for those that `fit` sets.
@@ -48,6 +49,8 @@ _ADDED_BY_FIT: dict[str, dict[str, Any]] = {
         "_skips_unlabelled": False,
         "_output_limits": (),
         "_needs_double": False,
+        "_rejects_waiting": False,
+        "_learned": None,
     },
     "ExploratoryLearner": {"cost_matrix_": None, "_stop_fields": None, "_kinds": None},
     "CascadeClassifier": {"_commonest": 0},

@@ -87,6 +87,15 @@ def passes_over_directly(model: Any) -> bool:
     return any(rejector._passes_over for rejector in _rejectors_in_line(model))
 
 
+def cascades_that_pass_over(model: Any) -> list[Reached]:
+    """Return all such cascades in a fitted model whose input we can work out."""
+    return [
+        (transformers, part)
+        for transformers, part in reach(model)
+        if isinstance(part, Rejector) and part._passes_over
+    ]
+
+
 def find_method(model: Any, method: str) -> Reached | None:
     """Return the one estimator in a fitted model that offers a method, if any does."""
     for transformers, part in reach(model):

@@ -144,3 +144,14 @@ def find_subgroups(by: Any, X: Any) -> Subgroups:
             "rows, pass groups to fit instead."
         )
     return subgroups
+
+
+def require_stable(by: Any, X: Any, names: list[Any], codes: NDArray) -> None:
+    """Refuse a `by` that sorts these rows otherwise than it did among all rows."""
+    alone = read_subgroups(by, X).among(names)
+    if n_moved := np.count_nonzero(alone != codes):
+        raise ValueError(
+            f"by puts {n_moved} rows in another subgroup when it sees them in "
+            "another batch, so no bound would hold for new rows. It must judge "
+            "each row by itself: compare with a fixed number, not a median of X."
+        )

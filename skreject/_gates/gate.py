@@ -33,6 +33,10 @@ class Rating:
     vetoed: NDArray | None = None
     #: The money that a cascade spent on each row, counted in errors.
     outlay: NDArray | None = None
+    #: The last of a cascade's stages that each row reached, counted from 0.
+    depth: NDArray | None = None
+    #: A mask of the rows for which a cascade passed over a stage that was never called.
+    waiting: NDArray | None = None
 
     # The rest is filled in for the gates that need it.
     #: Whether the label is an error, or else the loss of that label.
@@ -60,6 +64,16 @@ class Rating:
         for name in names:
             joined[name] = np.concatenate([getattr(part, name) for part in parts])
         return cls(**joined)
+
+    def with_route_of(self, inner: "Rating") -> Self:
+        """Return it with what became of the same rows inside a wrapped rejector."""
+        return replace(
+            self,
+            vetoed=inner.vetoed,
+            outlay=inner.outlay,
+            depth=inner.depth,
+            waiting=inner.waiting,
+        )
 
     @property
     def is_rated(self) -> NDArray:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._core.inputs import listing
+from skreject._core.params import check_bound, refuse
 from skreject._gates.design import Policy
 
 _OUT_OF_SCOPE = " To bound the answers to a label that it lacks, y needs rows of that."
@@ -15,6 +16,13 @@ _RECODED = (
     "for any method but predict. Key the bounds by 0, 1, ... in the sorted order of "
     "the labels, or take the probabilities from the classifier itself."
 )
+
+
+def check_max_miss(name: str, max_miss: Any) -> None:
+    """Require a bound for each of some classes."""
+    if not isinstance(max_miss, Mapping):
+        raise refuse(name, "None or a dict, such as {'toxic': 0.05}", max_miss)
+    check_bound(name, max_miss)
 
 
 def read_policy(model: Any, classes: NDArray, y: NDArray | None) -> Policy:

@@ -39,7 +39,8 @@ class Certificate(Bunch):
         table = [
             ["subgroup", "bound", "level", "threshold", "rows", "errors", "coverage"]
         ]
-        for line in self._lines():
+        lines = self._lines()
+        for line in lines:
             threshold = f"{line.threshold:.6g}" if line.certified else "not certified"
             coverage = "-" if np.isnan(line.coverage) else f"{line.coverage:.3f}"
             names = [str(line.subgroup), _name(line), f"{line.level:g}"]
@@ -53,7 +54,7 @@ class Certificate(Bunch):
         outcome = f"The bounds hold together with a probability of {level:g}."
         if not any(self["certified"]):
             outcome = "Nothing was certified."
-        if not all(self["certified"]):
+        if any(not line.certified and line.threshold == np.inf for line in lines):
             outcome += " The answers that could break a failed bound are rejected."
         text = f"{write_table([table], n_titles)}\n\n{outcome}"
         if self["date"][0] is None:  # Version 0.2 kept no record.
@@ -111,9 +112,10 @@ def measure_coverage(
     tested: Certified, rating: Rating, accepted: NDArray, plan: LabelPlan | None
 ) -> tuple[float, list[float]]:
     """Return the answered share of all rows, and of each bound's."""
-    if plan is None:
+    pool = None if plan is None else plan._pool_rating()
+    # A pool with waiting rows is not rated yet, and its plan drew from all of it.
+    if plan is None or pool is None or pool.waiting is not None:
         return float(accepted.mean()), _each_coverage(tested, rating, accepted)
-    pool = plan._pool_rating()
     in_pool = tested.gate.apply(pool).accepted
     if plan._settings["max_miss"]:
         # Only labels show a true class. Such a plan drew them from the whole pool.
@@ -198,18 +200,56 @@ def confirm(certificate: Certificate, accepted: NDArray, tested: NDArray) -> Non
         )
 
 
-def warn_if_false(certificate: Certificate) -> None:
-    """Warn of a stored certificate that its own counts contradict."""
+def warn_if_false(certificate: Certificate) -> bool:
+    """Tell whether a stored certificate's own counts contradict it, and say so."""
     if claims := _false_claims(certificate):
         warn(
-            "This stored model does not keep its promise: on the certifying rows, "
+            "This stored model did not keep its promise: on the certifying rows, "
             f"{'; '.join(claims[:_MOST_NAMED])}. Version 0.2 could lose a threshold to "
-            "rounding. The model answers as it did. To restore the guarantee, certify "
-            "it again with model.certify(X, y), on fresh labelled rows."
+            "rounding. The model now rejects every row, until you certify it again "
+            "with model.certify(X, y), on fresh labelled rows."
         )
+    return bool(claims)
 
 
-def describe_failures(
+def withdrawn(certificate: Certificate) -> Certificate:
+    """Return the same record, with no bound certified."""
+    uncertified = [False] * len(certificate["bound"])
+    return Certificate(**certificate | {"certified": uncertified})
+
+
+def warn_of_the_outcome(
+    certificate: Certificate,
+    tested: Certified,
+    wrong: NDArray,
+    strays: str,
+    *,
+    has_subgroups: bool,
+    is_frozen: bool,
+) -> bool:
+    """Warn if a bound failed or nothing is answered, and tell whether that is so."""
+    if not all(certificate.certified):
+        failures = _describe_failures(certificate, tested, wrong, has_subgroups)
+        which = " for some bounds" if any(certificate.certified) else ""
+        more_rows = "Add rows," if is_frozen else "Add rows, raise cv,"
+        warn(
+            "No threshold could be certified at confidence_level="
+            f"{certificate.confidence_level[0]}{which}. {strays}{failures}{more_rows} "
+            "improve the classifier or its confidence, or relax the bounds."
+        )
+        return True
+    if not tested.answered.any():
+        warn(
+            "No threshold that answers any certifying row keeps the bounds, so "
+            f"next to every row will be rejected. {strays}Even the surest answers "
+            "are wrong too often, as a full tree's are. Improve the classifier or "
+            "its confidence, or relax the bounds."
+        )
+        return True
+    return False
+
+
+def _describe_failures(
     certificate: Certificate, tested: Certified, wrong: NDArray, has_subgroups: bool
 ) -> str:
     """Name each bound that was not certified, with the rows that it needs and had."""

@@ -1,6 +1,5 @@
 """Reading a label, and a confidence in that label, off a fitted classifier."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -51,7 +50,7 @@ def _rate_rejector(rejector: Any, X: Any, confidence: Any) -> Rating:
     else:
         scores = class_scores(rejector, X) if inner.scores is None else inner.scores
         rating = _rate_by_scores(rejector, scores, confidence, inner.code)
-    return replace(rating, vetoed=inner.vetoed, outlay=inner.outlay)
+    return rating.with_route_of(inner)
 
 
 def _rate_by_function(classifier: Any, X: Any, function: Any, code: NDArray) -> Rating:

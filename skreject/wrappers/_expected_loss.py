@@ -52,10 +52,7 @@ class ExpectedLoss(NamedTuple):
         # The gate reads the doubt only if its threshold is next to 1.
         with_doubt = not self.quick or callable(self.theta) or self.theta < 2 * NEAR
         rating = least_loss(proba, matrix, with_doubt=with_doubt)
-        if inner is not None:
-            rating.outlay = inner.outlay
-            rating.vetoed = inner.vetoed
-        return rating
+        return rating if inner is None else rating.with_route_of(inner)
 
 
 def _require_probabilities(confidence: NDArray) -> None:

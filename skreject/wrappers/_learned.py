@@ -133,14 +133,13 @@ class LearnedConfidence(Upgradable, BaseEstimator):
         rating = _rate_plainly(classifier, X, trust(self._safe_leads))
         proba = probabilities(self.model_, self._describe(classifier, X, rating))
         right = np.asarray(self.model_.classes_, dtype=bool)
-        return Rating(
+        learned = Rating(
             rating.code,
             confidence=proba[:, right].sum(axis=1),
             doubt=proba[:, ~right].sum(axis=1),
             scores=rating.scores,
-            vetoed=rating.vetoed,
-            outlay=rating.outlay,
         )
+        return learned.with_route_of(rating)
 
     def _describe(self, classifier: Any, X: Any, rating: Rating) -> NDArray:
         """Return the second model's features, the first being the plain confidence."""

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._core.legacy import Upgradable
 from skreject._core.params import refuse
 from skreject._core.subgroups import Subgroups
-from skreject._core.tables import count_rows
+from skreject._core.tables import as_table, count_rows, take_columns
 from skreject._gates.design import Policy
 from skreject._gates.gate import Rating
 from skreject.wrappers._row_hash import fingerprints
@@ -21,7 +22,7 @@ _PLAN_AGAIN = "Restore it as it was, or make a new plan and label that one's row
 
 
 @dataclass(frozen=True, eq=False)
-class LabelPlan:
+class LabelPlan(Upgradable):
     """Which rows of a pool to label, and what to expect of them.
 
     :func:`plan_labels` makes one. It can be pickled. It holds the confidences, answers
@@ -60,6 +61,10 @@ class LabelPlan:
     #: The same for the planned rows, with their fingerprints, in the order of those.
     _drawn: dict[str, Any] = field(repr=False)
     _fingerprints: NDArray = field(repr=False)
+    #: The columns that the fingerprints leave out, since outputs will be filled in.
+    _open_columns: list[int] = field(repr=False)
+    #: From `digest_vetoes`, or None if it is not known.
+    _vetoes: str | None = field(repr=False)
 
     def __repr__(self) -> str:
         basis = "" if self.from_probabilities else ", guessed without probabilities"
@@ -78,6 +83,7 @@ class LabelPlan:
     def _match(
         self,
         settings: dict[str, Any],
+        vetoes: str,
         X: Any,
         rating: Rating,
         subgroups: Subgroups,
@@ -90,15 +96,25 @@ class LabelPlan:
                     f"after seeing the labels voids the guarantee. {_PLAN_AGAIN}"
                 )
 
-        prints = fingerprints(X)
-        order = np.argsort(prints)
+        is_changed = vetoes != self._vetoes
+        if self._vetoes is None:
+            is_changed = rating.vetoed is None
+        if is_changed and not self._pool_rating().is_rated.all():
+            raise ValueError(
+                "This plan was made with another veto. None of its rows stands for "
+                "those that were vetoed, so they would be answered untested. "
+                f"{_PLAN_AGAIN}"
+            )
+
+        prints = identify(X, self._open_columns)
+        order = np.lexsort([rating.confidence, prints])
         if not np.array_equal(prints[order], self._fingerprints):
             n_foreign = np.count_nonzero(~np.isin(prints, self._fingerprints))
             fault = f"{n_foreign} rows of X are not" if n_foreign else "X repeats some"
             raise ValueError(
                 f"{fault} among the plan's rows. plan.rows are positions in the pool, "
                 "and not its index: pass X[plan.rows] or X.iloc[plan.rows], with every "
-                "value as it was in the pool."
+                "value as it was in the pool, but for outputs that a cascade needs."
             )
 
         drawn = Rating(**self._drawn)
@@ -107,6 +123,8 @@ class LabelPlan:
         is_same = np.isclose(
             rating.confidence[order], drawn.confidence, _SAME_CONFIDENCE, slack
         )
+        if drawn.waiting is not None:  # Their confidence was yet to come.
+            is_same |= np.isin(self._fingerprints, self._fingerprints[drawn.waiting])
         is_same &= subgroups.among(self._tuning["names"])[order] == drawn.subgroup
         if not is_same.all():
             raise ValueError(
@@ -114,6 +132,16 @@ class LabelPlan:
                 "confidence or subgroup, so the classifier, confidence, veto or by "
                 f"has changed since the plan was made. {_PLAN_AGAIN}"
             )
+
+
+def identify(X: Any, open_columns: list[int]) -> NDArray:
+    """Return the fingerprints of some rows, without the columns that may yet change."""
+    if not open_columns:
+        return fingerprints(X)
+    X = as_table(X)
+    width = X.shape[1] if len(X.shape) == 2 else 1
+    fixed = [k for k in range(width) if k not in open_columns]
+    return fingerprints(take_columns(X, fixed)) if fixed else np.zeros(count_rows(X))
 
 
 def describe_settings(policy: Policy, by: Any, classes: NDArray) -> dict[str, Any]:

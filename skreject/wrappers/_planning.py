@@ -8,17 +8,19 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
+from skreject._core.decision import final_estimator
 from skreject._core.params import check_integer, check_parameters, draw_seed, refuse
+from skreject._core.precomputed import PrecomputedClassifier
 from skreject._core.tables import count_rows, take_rows
 from skreject._gates.design import Policy
 from skreject._gates.gate import Rating
 from skreject._gates.pool import choose_cut_off, foresee
 from skreject._gates.rounding import find_ceiling, restretch
 from skreject.wrappers import _veto
-from skreject.wrappers._plan import LabelPlan, describe_settings
+from skreject.wrappers._plan import LabelPlan, describe_settings, identify
 from skreject.wrappers._risk import RiskThresholdWrapper
-from skreject.wrappers._row_hash import fingerprints
 from skreject.wrappers._scale import find_limits
+from skreject.wrappers._seen import refuse_learned
 from skreject.wrappers._tuning import (
     MOST_TUNING_ROWS,
     open_tuning,
@@ -26,6 +28,8 @@ from skreject.wrappers._tuning import (
     store_tuning,
     without_labels,
 )
+from skreject.wrappers._veto_digest import digest_vetoes
+from skreject.wrappers._waiting import columns_to_fill, find_waiting
 
 # This share of the rows that stay unlabelled are tuning rows. The labels are drawn from
 # the others, which must leave enough above a high cut-off.
@@ -54,7 +58,7 @@ def plan_labels(
         :class:`PrecomputedClassifier` that lists its `classes`.
     X : array-like of shape (n_samples, n_features)
         The pool: independent rows like those to come, which the model has not learned
-        from.
+        from. Stored outputs that a cascade needs may be filled in after the draw.
     n : int
         The number of labels. The plan has fewer only if too few rows can be answered.
     random_state : int, RandomState or None, default=None
@@ -88,6 +92,10 @@ def plan_labels(
         )
     model = _ready_to_rate(model, X)
     rating, names, by = rate_pool(model, X)
+    own_X = model._rater.own_columns(X)
+    refuse_learned(model._learned, own_X, "The pool")
+    is_waiting = find_waiting(model.estimator_, X, rating)
+    rating.waiting = is_waiting if is_waiting.any() else None
     policy = model._read_policy(None)
 
     # Deal the pool into the tuning rows, and the rest, from which labels are drawn.
@@ -100,7 +108,9 @@ def plan_labels(
 
     # The rest have no say in the cut-off, but by their number.
     n_free = int(rating.is_rated[rest].sum())
-    cut_off = choose_cut_off(policy, tuning, len(names), n, n_free)
+    cut_off = -np.inf  # The confidence of a waiting row is yet to come.
+    if rating.waiting is None:
+        cut_off = choose_cut_off(policy, tuning, len(names), n, n_free)
     ceiling = max(stored["ceiling"], find_ceiling(rating.confidence))
     (least_score,) = restretch(np.array([cut_off]), stored["ceiling"], ceiling)
     rows = rest[_may_be_drawn(rating, policy, least_score, ceiling)[rest]][:n]
@@ -108,8 +118,10 @@ def plan_labels(
         raise ValueError("veto rejects the whole pool, so there is no row to label.")
 
     coverage, chance = foresee(policy, tuning, len(names), len(rows), cut_off)
-    prints = fingerprints(model._rater.own_columns(take_rows(X, rows)))
-    order = np.argsort(prints)
+    drawn = take_rows(own_X, rows)
+    open_columns = columns_to_fill(own_X, is_waiting)
+    prints = identify(drawn, open_columns)
+    order = np.lexsort([rating.confidence[rows], prints])
     return LabelPlan(
         rows=rows,
         coverage=coverage * float(rating.is_rated.mean()),
@@ -119,25 +131,35 @@ def plan_labels(
         _tuning=stored,
         _cut_off=cut_off,
         _ceiling=ceiling,
-        _output_limits=find_limits(model.estimator_, X, rating.is_rated),
+        _output_limits=find_limits(model.estimator_, X, rating),
         _pool=vars(rating.take(shuffled[:_MOST_KEPT])),
         _drawn=vars(rating.take(rows[order])),
         _fingerprints=prints[order],
+        _open_columns=open_columns,
+        _vetoes=digest_vetoes(model._rater),
     )
 
 
 def _ready_to_rate(model: RiskThresholdWrapper, X: Any) -> RiskThresholdWrapper:
-    """Return the model if it is fitted, or else a copy that can rate X."""
+    """Return a model that rates X as the one that the plan's labels will certify.
+
+    If it learns nothing, those go to `fit`, which takes the parameters as they are now.
+    """
     check_parameters(model)
-    if model.__sklearn_is_fitted__():
-        return model
+    is_fitted = model.__sklearn_is_fitted__()
     if not model._learns_nothing:
+        if is_fitted:
+            return model
         raise NotFittedError(
             "This model cannot rate a pool yet. Fit it first, or give it a "
             "FrozenEstimator or a PrecomputedClassifier, and no confidence or veto "
             "that has to be fitted."
         )
     copy = clone(model)
+    if is_fitted and isinstance(model.estimator, PrecomputedClassifier):
+        fitted = final_estimator(model.estimator_)
+        if repr(fitted) == repr(model.estimator):
+            copy.estimator = model.estimator_  # Only labels may have shown its classes.
     vetoed = _veto.apply_if_fixed(model.veto, X)
     copy._fit_rater(replace(without_labels(X), vetoed=vetoed), None)
     return copy
@@ -146,7 +168,7 @@ def _ready_to_rate(model: RiskThresholdWrapper, X: Any) -> RiskThresholdWrapper:
 def _may_be_drawn(
     rating: Rating, policy: Policy, least_score: float, ceiling: float
 ) -> NDArray:
-    if policy.counts_rejected_rows:
+    if policy.counts_rejected_rows or rating.waiting is not None:
         return np.ones(len(rating.code), dtype=bool)
     scores = rating.stretched(ceiling).astype(np.float64)
     return np.asarray(rating.is_rated & (scores >= least_score))

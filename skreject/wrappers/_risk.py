@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core.inputs import check_weights
 from skreject._core.loss import find_errors, positions_in
 from skreject._core.marker import find_marker
 from skreject._core.params import (
@@ -17,18 +16,19 @@ from skreject._core.params import (
     check_parameters,
     check_real,
     optional,
-    refuse,
     rule,
 )
+from skreject._core.parts import cascades_that_pass_over
 from skreject._core.placement import groups_of_the_search, refuse_oversampled
 from skreject._core.precomputed import require_right_or_wrong, scores_answers
 from skreject._core.rejector import all_or_nothing
+from skreject._core.rows import counted_as
 from skreject._core.splits import check_training_rows, in_order_of_time, shuffle_units
 from skreject._core.subgroups import (
     Subgroups,
     check_by,
     find_subgroups,
-    read_subgroups,
+    require_stable,
     settle_by,
 )
 from skreject._core.tables import count_rows
@@ -36,18 +36,26 @@ from skreject._core.training import TrainingSet
 from skreject._core.warn import warn
 from skreject._gates.design import Counts, Policy
 from skreject._gates.gate import Rating
-from skreject._gates.planner import count_tuning_rows
-from skreject._gates.policy import Certified, by_policy
+from skreject._gates.policy import by_policy
 from skreject._gates.rounding import find_ceiling
 from skreject.wrappers._base import Wrapper
-from skreject.wrappers._bounds import labels_of, read_policy
+from skreject.wrappers._bounds import check_max_miss, labels_of, read_policy
 from skreject.wrappers._certificate import (
     confirm,
-    describe_failures,
     describe_strays,
     measure_coverage,
     warn_if_false,
+    warn_of_the_outcome,
+    withdrawn,
     write_certificate,
+)
+from skreject.wrappers._dealing import (
+    Deal,
+    count_sequences,
+    deal_in_three,
+    deal_in_two,
+    only_labelled,
+    refuse_weights,
 )
 from skreject.wrappers._plan import LabelPlan, check_plan, describe_settings
 from skreject.wrappers._rater import Rater
@@ -56,35 +64,28 @@ from skreject.wrappers._scale import (
     find_off_scale,
     find_rounded_to_one,
     needs_double_precision,
+    widest_limits,
 )
+from skreject.wrappers._seen import Learned, note_learned, refuse_learned
 from skreject.wrappers._tuning import (
     StoredTuning,
     design_on,
     rate_unlabelled,
     store_tuning,
+    without_rows,
 )
+from skreject.wrappers._veto_digest import digest_vetoes
+from skreject.wrappers._waiting import find_waiting, refuse_waiting
 
 _NO_FOLDS = "The guarantee needs one hold-out, so folds cannot be used."
 
 
-def _check_max_miss(name: str, max_miss: Any) -> None:
-    if not isinstance(max_miss, Mapping):
-        raise refuse(name, "None or a dict, such as {'toxic': 0.05}", max_miss)
-    check_bound(name, max_miss)
-
-
 class _HeldOut(NamedTuple):
-    """The parts of the rows, as positions in X. The proof needs them to be disjoint."""
+    """What `_split` hands on to `_fit_gate`."""
 
-    #: A few rows, which shape the tests. None are needed beside `unlabelled` or `plan`.
-    tuning: NDArray
-    #: The rows that test the candidates: Learn then Test's calibration set.
-    certifying: NDArray
+    deal: Deal
     #: The subgroup of every row of X.
     subgroups: Subgroups
-    #: The rows that fit the classifier and the veto. None if neither learns anything,
-    #: so that the rater may be shown all rows.
-    train: NDArray | None
     unlabelled: Any = None
     plan: LabelPlan | None = None
 
@@ -101,14 +102,14 @@ class _Certifying(NamedTuple):
 class RiskThresholdWrapper(Wrapper):
     """Answer as many rows as a guarantee on the error rate allows.
 
-    **This wrapper must be outermost**, as in
-    ``RiskThresholdWrapper(GridSearchCV(Pipeline(...)))``. Any step fitted or
-    chosen outside it has seen the certifying rows, which voids the guarantee.
-
     With probability `confidence_level` over the certifying rows, all the bounds
     hold together, in every subgroup. That is so at any sample size and for any
     classifier, if those rows are independent and drawn like the rows to come. If a
     bound cannot be certified, it warns and rejects the answers that could break it.
+    It never answers a row that is less sure than all those that it tested.
+
+    Scalers, imputers and encoders may come before it in a Pipeline. After a sampler or
+    a step that may read y, `fit` refuses, and shows how to move those inside.
 
     The method is Learn then Test, with exact binomial p-values and fixed-sequence
     testing from several starts. A bound on misses or on wrong answers is an order
@@ -186,8 +187,10 @@ class RiskThresholdWrapper(Wrapper):
         "digest" record what it was made from. None in a stored 0.1 model.
     coverage_ : float
         The share of the certifying rows that is accepted, or with a plan, of the pool.
+        After an audit of the answered rows, it is a share of those, and not of all.
     certified_ : bool
         Whether any bound was certified. ``all(certificate_.certified)`` is for all.
+        Setting `threshold_` by hand withdraws the certificate.
     classes_ : ndarray of shape (n_classes,)
         The real classes.
     reject_label_ : str, number or None
@@ -222,7 +225,7 @@ class RiskThresholdWrapper(Wrapper):
     __metadata_request__fit = {"groups": True}  # noqa: RUF012
     _parameter_rules = Wrapper._parameter_rules | {
         "max_risk": optional(check_bound),
-        "max_miss": optional(_check_max_miss),
+        "max_miss": optional(check_max_miss),
         "max_wrong": optional(check_real, 0, 1, ends="()"),
         "by": check_by,
         "same_threshold": check_flag,
@@ -234,6 +237,8 @@ class RiskThresholdWrapper(Wrapper):
     _certifies = True
     _splits_rows = True
     _tuning: StoredTuning
+    _learned: Learned | None = None
+    certificate_: Any
 
     def __init__(
         self,
@@ -270,8 +275,19 @@ class RiskThresholdWrapper(Wrapper):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if (certificate := state.get("certificate_")) is not None:
-            warn_if_false(certificate)
+        certificate = state.get("certificate_")
+        if certificate is not None and warn_if_false(certificate):
+            self.threshold_ = np.full_like(self.threshold_, np.inf)[()]
+            self.coverage_ = 0.0
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Even a stricter threshold can have a higher risk. `_certify` goes on to write
+        # a new certificate.
+        if name == "threshold_" and "certified_" in vars(self):
+            self.certified_ = False
+            if self.certificate_ is not None:
+                self.certificate_ = withdrawn(self.certificate_)
+        super().__setattr__(name, value)
 
     def fit(  # type: ignore[override]
         self,
@@ -309,7 +325,7 @@ class RiskThresholdWrapper(Wrapper):
         self : RiskThresholdWrapper
             The fitted estimator.
         """
-        _refuse_weights(params.pop("sample_weight", None), count_rows(X))
+        refuse_weights(params.pop("sample_weight", None), count_rows(X))
         if groups is None:
             groups = groups_of_the_search(self, count_rows(X))
         check_plan(plan, X, groups, unlabelled)
@@ -327,12 +343,13 @@ class RiskThresholdWrapper(Wrapper):
         unlabelled: Any = None,
         plan: LabelPlan | None = None,
     ) -> Self:
-        """Reset the thresholds on fresh labelled rows, all of which certify.
+        """Reset the thresholds on fresh labelled rows, and leave the classifier.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Rows like those to come, which no part of the model has seen.
+            A random sample of the rows to come, or of those that this model answers.
+            Rows that `fit` trained on are refused.
         y : array-like of shape (n_samples,)
             Their labels.
         groups : array-like of shape (n_samples,), default=None
@@ -353,16 +370,22 @@ class RiskThresholdWrapper(Wrapper):
         _, own_X = self._open_request(X)
         data = TrainingSet.read(X, y, None, groups)
         refuse_oversampled(data)
+        refuse_learned(self._learned, own_X, "X")
         subgroups = find_subgroups(settle_by(self.by, own_X), own_X)
         policy = self._read_policy(data.y)
-        tuning = self._tuning
+        rows = self._independent_rows(data)
+        if self._skips_unlabelled:
+            rows = only_labelled(data, rows, has_plan=plan is not None)
         if plan is not None:
             tuning = plan._tuning
         elif unlabelled is not None:
             tuning = rate_unlabelled(self, X, unlabelled)
-        rows = self._labelled(data, self._independent_rows(data), plan)
         rating = self._rater.rate_rows(data, rows, check=False)
-        certifying = _take(data, rows, rating, subgroups)
+        if plan is None and unlabelled is None:
+            tuning, kept = self._tune_apart(data, rows, rating, subgroups)
+            rows = rows[kept]
+            rating = rating.take(kept)
+        certifying = self._certifying(data, rows, rating, subgroups)
         self._certify(policy, tuning, certifying, plan, names_strays=True)
         return self
 
@@ -375,7 +398,7 @@ class RiskThresholdWrapper(Wrapper):
     def _split(
         self, data: TrainingSet, unlabelled: Any = None, plan: LabelPlan | None = None
     ) -> tuple[NDArray | None, _HeldOut]:
-        """Deal the rows into three parts that share none: see `_HeldOut`."""
+        """Deal the rows into three parts that share none: see `Deal`."""
         if plan is not None and not self._learns_nothing:
             raise ValueError(
                 "fit would train the model again, and a plan is for the model that "
@@ -385,52 +408,18 @@ class RiskThresholdWrapper(Wrapper):
         if not self.shuffle:
             rows = in_order_of_time(data, rows)
         subgroups = find_subgroups(settle_by(self.by, data.X), data.X)
-        # Each bound on risk in each subgroup is one sequence of tests.
-        n_sequences = len(subgroups.names)
-        if isinstance(self.max_risk, Mapping):
-            n_sequences *= len(self.max_risk)
+        n_sequences = count_sequences(self.max_risk, subgroups)
         if unlabelled is not None or plan is not None:
             n_sequences = 0  # None of them needs labelled rows to tune it.
 
         if self._learns_nothing:
-            n_tuning = count_tuning_rows(len(rows), n_sequences)
-            tuning, certifying = np.split(rows, [n_tuning])
-            return None, _HeldOut(tuning, certifying, subgroups, None, unlabelled, plan)
-
-        n_certifying = max(round(self.cv * len(rows)), 1)
-        # Each tuning row is one fewer to train on, so neither part may be outweighed.
-        smaller_part = min(n_certifying, len(rows) - n_certifying)
-        n_tuning = count_tuning_rows(smaller_part, n_sequences)
-        last_first = rows if self.shuffle else rows[::-1]
-        ends = [n_certifying, n_certifying + n_tuning]
-        certifying, tuning, rest = np.split(last_first, ends)
-        train = self._training_rows(data, rest)
-        return train, _HeldOut(tuning, certifying, subgroups, train, unlabelled)
-
-    def _training_rows(self, data: TrainingSet, chosen: NDArray) -> NDArray:
-        """Return the chosen rows, with all other rows of their groups."""
-        if data.groups is None:
-            rows = np.sort(chosen)
+            deal = deal_in_two(rows, n_sequences)
         else:
-            rows = np.flatnonzero(np.isin(data.groups, data.groups[chosen]))
-        if not self._frozen:
-            check_training_rows(data.y, rows)
-        return rows
-
-    def _labelled(
-        self, data: TrainingSet, rows: NDArray, plan: LabelPlan | None = None
-    ) -> NDArray:
-        """Leave out the rows that a semi-supervised classifier reads as unlabelled."""
-        if not self._skips_unlabelled:
-            return rows
-        is_labelled = ~find_marker(data.y[rows], -1)
-        if plan is not None and not is_labelled.all():
-            raise ValueError("Some rows of the plan are unlabelled (-1). Label them.")
-        if not is_labelled.any():
-            raise ValueError(
-                "Every certifying row is unlabelled (-1). Label more of the rows."
-            )
-        return rows[is_labelled]
+            last_first = rows if self.shuffle else rows[::-1]
+            deal = deal_in_three(data, last_first, n_sequences, self.cv)
+        if deal.train is not None and not self._frozen:
+            check_training_rows(data.y, deal.train)
+        return deal.train, _HeldOut(deal, subgroups, unlabelled, plan)
 
     def _rate_tuning(
         self, data: TrainingSet, rows: NDArray, subgroups: Subgroups
@@ -439,33 +428,66 @@ class RiskThresholdWrapper(Wrapper):
         rating = Rating(np.zeros(0, dtype=np.intp), np.zeros(0))
         if rows.size:
             rating = self._rater.rate_rows(data, rows, check=True)
+        return self._as_tuning(data, rows, rating, subgroups)
+
+    def _as_tuning(
+        self, data: TrainingSet, rows: NDArray, rating: Rating, subgroups: Subgroups
+    ) -> StoredTuning:
         rating.truth = positions_in(self.classes_, data.y[rows])
         rating.subgroup = subgroups.codes[rows]
         if self._skips_unlabelled:
             rating = rating.take(~find_marker(data.y[rows], -1))
         return store_tuning(rating, subgroups.names, self.confidence_)
 
+    def _tune_apart(
+        self, data: TrainingSet, rows: NDArray, rating: Rating, subgroups: Subgroups
+    ) -> tuple[StoredTuning, NDArray]:
+        """Return tuning rows, and the places in `rows` of others that may certify.
+
+        The tuning rows of `fit` serve, but for any that have come back with labels. If
+        that leaves too few, some of the new rows take their place.
+        """
+        places = np.arange(len(rows))
+        tuning = without_rows(self._tuning, rating)
+        deal = deal_in_two(places, count_sequences(self.max_risk, subgroups))
+        n_left = len(tuning["columns"]["score"])
+        if tuning is self._tuning or n_left >= len(deal.tuning):
+            return tuning, places
+        own = rating.take(deal.tuning)
+        return self._as_tuning(data, rows[deal.tuning], own, subgroups), deal.certifying
+
+    def _certifying(
+        self, data: TrainingSet, rows: NDArray, rating: Rating, subgroups: Subgroups
+    ) -> _Certifying:
+        X = data.inputs_of(rows)
+        with counted_as(rows):
+            refuse_waiting(find_waiting(self.estimator_, X, rating))
+        own = Subgroups(subgroups.names, subgroups.codes[rows])
+        return _Certifying(X, data.y[rows], rating, own)
+
     # Certifying.
 
     def _fit_gate(self, data: TrainingSet, held_out: _HeldOut) -> None:
         """Design the tests on the tuning rows, and run them on the certifying rows."""
-        is_unlabelled = data.unlabelled(self.estimator_, held_out.train)
+        deal, subgroups, unlabelled, plan = held_out
+        is_unlabelled = data.unlabelled(self.estimator_, deal.train)
         self._skips_unlabelled = bool(is_unlabelled.any())
         policy = self._read_policy(data.y)
-        subgroups = held_out.subgroups
         # The tuning rows are kept for any later `certify`.
-        if held_out.plan is not None:
-            self._tuning = held_out.plan._tuning
-        elif held_out.unlabelled is not None:
-            self._tuning = rate_unlabelled(self, data.X, held_out.unlabelled)
+        if plan is not None:
+            self._tuning = plan._tuning
+        elif unlabelled is not None:
+            self._tuning = rate_unlabelled(self, data.X, unlabelled)
         else:
-            self._tuning = self._rate_tuning(data, held_out.tuning, subgroups)
-        rows = self._labelled(data, held_out.certifying)
-        certifying = _take(data, rows, self._rate_held_out(data, rows), subgroups)
+            self._tuning = self._rate_tuning(data, deal.tuning, subgroups)
+        rows = deal.certifying
+        if self._skips_unlabelled:
+            rows = only_labelled(data, rows, has_plan=False)
+        rating = self._rate_held_out(data, rows)
+        certifying = self._certifying(data, rows, rating, subgroups)
+        self._learned = note_learned(data.X, deal.train)
         # A class that the split kept from the classifier has had its warning.
-        self._certify(
-            policy, self._tuning, certifying, held_out.plan, names_strays=self._frozen
-        )
+        self._certify(policy, self._tuning, certifying, plan, names_strays=self._frozen)
 
     def _read_policy(self, y: NDArray | None) -> Policy:
         if scores_answers(self.estimator) and y is not None:
@@ -485,16 +507,19 @@ class RiskThresholdWrapper(Wrapper):
         X, y, rating, subgroups = certifying
         own_X = self._rater.own_columns(X)
         self._by = settle_by(self.by, own_X)
+        limits = find_limits(self.estimator_, X, rating)
         if plan is None:
             names = subgroups.names
             cut_off = -np.inf
             ceiling = tuning["ceiling"]
-            self._output_limits = find_limits(self.estimator_, X, rating.is_rated)
         else:
             settings = describe_settings(policy, self._by, self.classes_)
-            plan._match(settings, own_X, rating, subgroups)
+            plan._match(settings, digest_vetoes(self._rater), own_X, rating, subgroups)
             names = tuning["names"]
-            cut_off, ceiling, self._output_limits = plan._scale()
+            cut_off, ceiling, limits_of_pool = plan._scale()
+            limits = widest_limits(limits, limits_of_pool)
+        self._output_limits = limits
+        self._rejects_waiting = bool(cascades_that_pass_over(self.estimator_))
         ceiling = max(ceiling, find_ceiling(rating.confidence))
         rating.wrong = find_errors(y, self.classes_[rating.code]) & rating.is_rated
         labels = labels_of(policy, self.classes_)
@@ -502,7 +527,7 @@ class RiskThresholdWrapper(Wrapper):
         rating.subgroup = subgroups.among(names)
         self.subgroups_ = None if self._by is None else names
         if callable(self._by):
-            self._require_stable_subgroups(own_X, rating)
+            require_stable(self._by, own_X, names, rating.subgroup)
 
         # The design sees only counts of these rows. Then they take its tests.
         counts = Counts.of(rating, len(names), policy.n_classes)
@@ -533,48 +558,25 @@ class RiskThresholdWrapper(Wrapper):
 
         # Labels that the model lacks are often a coding mistake, and explain a failure.
         strays = describe_strays(y[rating.truth < 0], self.classes_)
-        if not all(self.certificate_.certified):
-            self._warn_of_failures(tested, rating.wrong, strays)
-        elif not accepted.any():
-            warn(
-                "No threshold that answers any certifying row keeps the bounds, so "
-                f"next to every row will be rejected. {strays}Even the surest answers "
-                "are wrong too often, as a full tree's are. Improve the classifier or "
-                "its confidence, or relax the bounds."
-            )
-        elif strays and names_strays:
+        has_warned = warn_of_the_outcome(
+            self.certificate_,
+            tested,
+            rating.wrong,
+            strays,
+            has_subgroups=self._by is not None,
+            is_frozen=self._learns_nothing,
+        )
+        if strays and names_strays and not has_warned:
             warn(strays.strip())
 
-    def _require_stable_subgroups(self, X: Any, rating: Rating) -> None:
-        """Refuse a `by` that sorts these rows otherwise than it did among all rows."""
-        alone = read_subgroups(self._by, X).among(self.subgroups_ or [])
-        if n_moved := np.count_nonzero(alone != rating.subgroup):
-            raise ValueError(
-                f"by puts {n_moved} rows in another subgroup when it sees them in "
-                "another batch, so no bound would hold for new rows. It must judge "
-                "each row by itself: compare with a fixed number, not a median of X."
-            )
-
-    def _warn_of_failures(self, tested: Certified, wrong: NDArray, cause: str) -> None:
-        failures = describe_failures(
-            self.certificate_, tested, wrong, self._by is not None
-        )
-        which = " for some bounds" if self.certified_ else ""
-        more_rows = "Add rows," if self._learns_nothing else "Add rows, raise cv,"
-        warn(
-            "No threshold could be certified at confidence_level="
-            f"{self.confidence_level}{which}. {cause}{failures}{more_rows} improve the "
-            "classifier or its confidence, or relax the bounds."
-        )
-
     def _rate(self, rater: Rater, X: Any, *, quick: bool) -> Rating:
-        """Also veto outputs whose scale or precision the certificate does not cover."""
+        """Also veto the rows whose outputs the certificate does not cover."""
         rating = rater.rate(X)
-        if not (self._output_limits or self._needs_double):
+        if not (self._output_limits or self._needs_double or self._rejects_waiting):
             return rating
-        is_off = find_off_scale(
-            self.estimator_, X, rating.is_rated, self._output_limits
-        )
+        is_off = find_off_scale(self.estimator_, X, rating, self._output_limits)
+        if self._rejects_waiting:
+            is_off |= find_waiting(self.estimator_, X, rating)
         if self._needs_double:
             is_off |= find_rounded_to_one(rating)
         confidence = np.where(is_off, -np.inf, rating.confidence)
@@ -588,20 +590,3 @@ class RiskThresholdWrapper(Wrapper):
 
     def _gate_parameters(self) -> dict[str, Any]:
         return super()._gate_parameters() | {"guarantee": True}
-
-
-def _take(
-    data: TrainingSet, rows: NDArray, rating: Rating, subgroups: Subgroups
-) -> _Certifying:
-    own = Subgroups(subgroups.names, subgroups.codes[rows])
-    return _Certifying(data.inputs_of(rows), data.y[rows], rating, own)
-
-
-def _refuse_weights(sample_weight: Any, n_rows: int) -> None:
-    weights = check_weights(sample_weight, n_rows)
-    if weights is not None and np.ptp(weights) > 0:
-        raise ValueError(
-            "RiskThresholdWrapper cannot take sample_weight: its guarantee counts "
-            "independent, unweighted rows. Fit the classifier with weights yourself, "
-            "freeze it, and certify on other rows."
-        )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,19 @@ from numpy.typing import NDArray
 
 from skreject._core.decision import transform
 from skreject._core.parts import reach
-from skreject._core.precomputed import has_open_scale, output_sizes, states_confidence
-from skreject._core.rows import on_rows
+from skreject._core.precomputed import (
+    find_blanks,
+    has_open_scale,
+    output_sizes,
+    states_confidence,
+)
+from skreject._core.rows import on_rows, without_bad_rows
 from skreject._core.scores import OVERSHOOT
+from skreject._core.tables import take_rows
 from skreject._core.warn import warn
 from skreject._gates.gate import Gate, Rating
 from skreject._gates.rounding import find_ceiling
+from skreject.cascade import CascadeClassifier
 
 # A row is off the scale if it exceeds the largest size by half their range. That is six
 # standard deviations from the mean for normal sizes, and 1.5 for a share.
@@ -27,27 +35,43 @@ _NOTABLE_SHARE = 0.05
 # of its distance left.
 _SINGLE_RESOLUTION = 1e-6
 
+#: A stand-in, the positions of the rows whose outputs it reads, and their sizes.
+_Sizes = tuple[Any, NDArray, NDArray]
 
-def find_limits(classifier: Any, X: Any, is_rated: NDArray) -> list[float]:
-    """Return the largest believable size for each set of stored outputs in a model."""
+
+def find_limits(classifier: Any, X: Any, rating: Rating) -> list[float]:
+    """Return the largest believable size for each set of stored outputs in a model.
+
+    It is NaN for a cascade's stage that none of these rows has an output from.
+    """
     limits = []
-    for stand_in, sizes in _each_sizes(classifier, X, is_rated):
-        spread = sizes.max() - np.quantile(sizes, _LOW)
-        limit = sizes.max() + _HEADROOM * spread
-        if states_confidence(stand_in):  # Log-probabilities end at 0, and shares at 1.
-            limit = min(limit, find_ceiling(sizes))
-        limits.append(float(limit + OVERSHOOT * np.median(np.abs(sizes))))
+    for stand_in, _, sizes in _each_sizes(classifier, X, rating.is_rated, rating.depth):
+        limits.append(_limit_of(stand_in, sizes) if sizes.size else np.nan)
     return limits
 
 
+def _limit_of(stand_in: Any, sizes: NDArray) -> float:
+    spread = sizes.max() - np.quantile(sizes, _LOW)
+    limit = sizes.max() + _HEADROOM * spread
+    if states_confidence(stand_in):  # Log-probabilities end at 0, and shares at 1.
+        limit = min(limit, find_ceiling(sizes))
+    return float(limit + OVERSHOOT * np.median(np.abs(sizes)))
+
+
+def widest_limits(first: Sequence[float], second: Sequence[float]) -> list[float]:
+    """Return the limits of two sets of rows together."""
+    pairs = zip_longest(first, second, fillvalue=np.nan)
+    return [float(np.fmax(*pair)) for pair in pairs]
+
+
 def find_off_scale(
-    classifier: Any, X: Any, is_rated: NDArray, limits: Sequence[float]
+    classifier: Any, X: Any, rating: Rating, limits: Sequence[float]
 ) -> NDArray:
     """Mark the rated rows that are beyond those limits, and warn if they are many."""
-    is_off = np.zeros(len(is_rated), dtype=bool)
-    each_sizes = _each_sizes(classifier, X, is_rated)
-    for (_, sizes), limit in zip(each_sizes, limits, strict=False):
-        is_off[is_rated] |= sizes > limit
+    is_off = np.zeros(len(rating.code), dtype=bool)
+    each_sizes = _each_sizes(classifier, X, rating.is_rated, rating.depth)
+    for limit, (_, rows, sizes) in zip(limits, each_sizes, strict=False):
+        is_off[rows] |= sizes > limit
     if is_off.mean() > _NOTABLE_SHARE:
         warn(
             f"{is_off.sum()} of {len(is_off)} rows have outputs far larger than any "
@@ -80,11 +104,50 @@ def find_rounded_to_one(rating: Rating) -> NDArray:
 
 
 def _each_sizes(
-    classifier: Any, X: Any, is_rated: NDArray
-) -> Iterator[tuple[Any, NDArray]]:
-    for transformers, part in reach(classifier):
-        if has_open_scale(part) and is_rated.any():
-            yield part, on_rows(partial(_sizes, transformers, part), X, is_rated)
+    classifier: Any, X: Any, is_read: NDArray, depth: NDArray | None
+) -> Iterator[_Sizes]:
+    """Yield each set of stored outputs in a model. Those in cascades come last."""
+    parts = list(reach(classifier))
+    for transformers, part in parts:
+        if has_open_scale(part):
+            rows = np.flatnonzero(is_read)
+            sizes = np.zeros(0)
+            if rows.size:
+                sizes = on_rows(partial(_sizes, transformers, part), X, is_read)
+            yield part, rows, sizes
+    for transformers, part in parts:
+        if isinstance(part, CascadeClassifier):
+            yield from _sizes_in_stages(transformers, part, X, is_read, depth)
+
+
+def _sizes_in_stages(
+    before: tuple[Any, ...],
+    cascade: CascadeClassifier,
+    X: Any,
+    is_read: NDArray,
+    depth: NDArray | None,
+) -> Iterator[_Sizes]:
+    """An output that a row does not need, or that failed, has no say in its answer."""
+    for number, stage in enumerate(cascade.estimators_):
+        has_reached = is_read if depth is None else is_read & (depth >= number)
+        for transformers, part in reach(stage, before):
+            if has_open_scale(part):
+                yield _usable_sizes(transformers, part, X, np.flatnonzero(has_reached))
+            elif isinstance(part, CascadeClassifier):
+                yield from _sizes_in_stages(transformers, part, X, has_reached, None)
+
+
+def _usable_sizes(
+    transformers: tuple[Any, ...], stand_in: Any, X: Any, rows: NDArray
+) -> _Sizes:
+    if not rows.size:
+        return stand_in, rows, np.zeros(0)
+    outputs = transform(transformers, take_rows(X, rows))
+    usable, sizes = without_bad_rows(
+        lambda usable: output_sizes(stand_in, take_rows(outputs, usable)),
+        np.flatnonzero(~find_blanks(stand_in, outputs)),
+    )
+    return stand_in, rows[usable], np.zeros(0) if sizes is None else sizes
 
 
 def _sizes(transformers: tuple[Any, ...], stand_in: Any, X: Any) -> NDArray:

@@ -4,7 +4,6 @@ from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import binom
 
 from skreject._core.subgroups import Subgroups, find_subgroups, settle_by
 from skreject._core.tables import count_rows
@@ -14,13 +13,12 @@ from skreject._gates.design import Counts, Design, Policy
 from skreject._gates.forecast import Tuning
 from skreject._gates.gate import Rating
 from skreject._gates.planner import design_tests
+from skreject._gates.repeats import find_copies
 from skreject._gates.rounding import PROBABILITY_SLACK, find_ceiling, restretch
 from skreject.wrappers._row_hash import fingerprints
 
 #: So many rows place a candidate to half a point of coverage, and take 400 kB.
 MOST_TUNING_ROWS = 10_000
-# Rows are taken for copies if chance would repeat so many less often than this.
-_CHANCE_OF_REPEATS = 1e-6
 
 
 class StoredTuning(TypedDict):
@@ -39,13 +37,14 @@ def store_tuning(rating: Rating, names: list[Any], confidence: Any) -> StoredTun
     rating = rating.take(rating.is_rated)
     ceiling = find_ceiling(rating.confidence) if rating.code.size else np.inf
     has_labels = rating.truth is not None
+    truth = rating.truth if has_labels else rating.code
     tuning = Tuning(
         score=rating.stretched(ceiling),
         doubt=_stated_doubt(rating, confidence),
-        code=rating.code,
-        truth=rating.truth if has_labels else rating.code,
+        code=rating.code.astype(np.int32),
+        truth=truth.astype(np.int32),
         is_labelled=np.full(len(rating.code), has_labels),
-        subgroup=rating.subgroup,
+        subgroup=rating.subgroup.astype(np.int32),
     )
     return StoredTuning(columns=tuning._asdict(), names=names, ceiling=ceiling)
 
@@ -67,6 +66,18 @@ def open_tuning(stored: StoredTuning, names: list[Any]) -> Tuning:
     tuning = Tuning(**stored["columns"])
     subgroups = Subgroups(stored["names"], tuning.subgroup)
     return tuning._replace(subgroup=subgroups.among(names))
+
+
+def without_rows(stored: StoredTuning, rating: Rating) -> StoredTuning:
+    """Leave out the tuning rows that are among these, as their confidences show."""
+    tuning = Tuning(**stored["columns"])
+    scores = rating.take(rating.is_rated).stretched(stored["ceiling"])
+    # Single precision hides the last bits, which may differ from batch to batch.
+    with np.errstate(over="ignore"):
+        is_copy = find_copies(scores.astype("f4"), tuning.score.astype("f4"))
+    if not is_copy.any():
+        return stored
+    return stored | {"columns": tuning.take(~is_copy)._asdict()}
 
 
 def design_on(
@@ -103,7 +114,8 @@ def rate_pool(
     subgroups = find_subgroups(by, own_X)
     is_new = rater.safe_leads is None
     rated = rater.rate_rows(without_labels(X), rows, check=is_new)
-    rating = Rating(rated.code, rated.confidence, rated.doubt, vetoed=rated.vetoed)
+    rating = Rating(rated.code, rated.confidence, rated.doubt).with_route_of(rated)
+    rating.outlay = None
     rating.subgroup = subgroups.codes[rows]
     return rating, subgroups.names, by
 
@@ -125,7 +137,7 @@ def _choose_unlabelled(unlabelled: Any, X: Any, seed: int) -> NDArray:
     if not count_rows(unlabelled):
         raise ValueError("unlabelled has no rows. Leave it out, or pass None.")
     rows = np.random.default_rng(seed).permutation(count_rows(unlabelled))
-    is_copy = _find_copies(fingerprints(unlabelled), fingerprints(X))
+    is_copy = find_copies(fingerprints(X), fingerprints(unlabelled))
     if is_copy.all():
         raise ValueError(
             "unlabelled holds only rows of X. A row cannot both place the thresholds "
@@ -138,25 +150,3 @@ def _choose_unlabelled(unlabelled: Any, X: Any, seed: int) -> NDArray:
             "rows that have no label."
         )
     return np.sort(rows[~is_copy[rows]][:MOST_TUNING_ROWS])
-
-
-def _find_copies(unlabelled: NDArray, labelled: NDArray) -> NDArray:
-    """Mark one unlabelled row for each labelled one, if chance does not explain them.
-
-    Rows of a few distinct values repeat by chance. A new row is then found among the
-    unlabelled ones about as often as one of them is found among the others.
-    """
-    values, kind, counts = np.unique(
-        unlabelled, return_inverse=True, return_counts=True
-    )
-    is_found = np.isin(labelled, values)
-    by_chance = ((counts[kind] > 1).sum() + 1) / (len(unlabelled) + 2)
-    if binom.sf(is_found.sum() - 1, len(labelled), by_chance) > _CHANCE_OF_REPEATS:
-        return np.zeros(len(unlabelled), dtype=bool)
-
-    found = np.searchsorted(values, labelled[is_found])
-    n_copies = np.bincount(found, minlength=len(values))
-    n_before = np.empty(len(unlabelled), dtype=np.intp)
-    by_kind = np.argsort(kind, kind="stable")
-    n_before[by_kind] = np.arange(len(kind)) - (counts.cumsum() - counts)[kind[by_kind]]
-    return np.asarray(n_before < n_copies[kind])
