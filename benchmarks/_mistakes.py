@@ -322,11 +322,22 @@ def _(rng: np.random.Generator) -> bool:
     return breaks_on_scores(model.fit(pool[plan.rows[1:]], right[plan.rows[1:]]))
 
 
-@mistake("The rows of two plans, of 200 and 500, pooled")
-def _(rng: np.random.Generator) -> bool:
+def pools_two_plans(rng: np.random.Generator, *, is_new_model: bool) -> bool:
     model, pool, right, plan = planned(rng)
+    model.fit(pool[plan.rows], right[plan.rows], plan=plan)
     rows = np.union1d(plan.rows, plan_for(rng, model, pool, 500).rows)
+    model = clone(model) if is_new_model else model
     return breaks_on_scores(model.fit(pool[rows], right[rows]))
+
+
+@mistake("Pooling the rows of two plans, of 200 and 500")
+def _(rng: np.random.Generator) -> bool:
+    return pools_two_plans(rng, is_new_model=False)
+
+
+@mistake("Pooling them in a new model", "It has seen neither the plans nor their pool")
+def _(rng: np.random.Generator) -> bool:
+    return pools_two_plans(rng, is_new_model=True)
 
 
 @mistake("Changing the bound after planning")
@@ -423,7 +434,7 @@ def _(rng: np.random.Generator) -> bool:
     return breaks_on_two_models(model, X, X)
 
 
-@mistake("The same in a plan's pool, whose drawn rows are then fetched")
+@mistake("Planning on such rows, and fetching the outputs of those drawn")
 def _(rng: np.random.Generator) -> bool:
     X, y = two_models(rng, 5000)
     model = guarantee(rng, frozen_cascade())
@@ -440,14 +451,22 @@ def _(rng: np.random.Generator) -> bool:
     return breaks_on_two_models(model, X, X.assign(api=np.nan))
 
 
-@mistake("A cascade's second stage, with its logits times 100")
+@mistake("A stage's logits times 100: the rows that leave the certified range")
+def _(rng: np.random.Generator) -> bool:
+    model = guarantee(rng, frozen_cascade()).fit(*two_models(rng, 2000))
+    X, _ = two_models(rng, 20_000)
+    X = X[(model.trace(X).stage == 1) & (X.api.abs() > 0.3)]
+    return bool(sk.decide(model, X.assign(api=100 * X.api)).accepted.any())
+
+
+@mistake("A stage's logits times 100: the other rows", "Each could be an ordinary row")
 def _(rng: np.random.Generator) -> bool:
     model = guarantee(rng, frozen_cascade()).fit(*two_models(rng, 2000))
     X, _ = two_models(rng, 20_000)
     return breaks_on_two_models(model, X, X.assign(api=100 * X.api))
 
 
-@mistake("Its first stage, with logits times 3", "Each row could be a surer one")
+@mistake("A stage's logits times 3", "Each row could be a surer one")
 def _(rng: np.random.Generator) -> bool:
     model = guarantee(rng, frozen_cascade()).fit(*two_models(rng, 2000))
     X, _ = two_models(rng, 20_000)
@@ -472,7 +491,10 @@ def _(rng: np.random.Generator) -> bool:
     return alarms(rng, has_ids=True)
 
 
-@mistake("The same without ids", "Two batches of labels may well be equal")
+@mistake(
+    "Each batch sent twice to a monitor, without ids",
+    "Two batches of labels may well be equal",
+)
 def _(rng: np.random.Generator) -> bool:
     return alarms(rng, has_ids=False)
 

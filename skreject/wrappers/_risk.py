@@ -66,7 +66,14 @@ from skreject.wrappers._scale import (
     needs_double_precision,
     widest_limits,
 )
-from skreject.wrappers._seen import Learned, note_learned, refuse_learned
+from skreject.wrappers._seen import (
+    Learned,
+    Planned,
+    note_learned,
+    note_planned,
+    refuse_learned,
+    refuse_pooled,
+)
 from skreject.wrappers._tuning import (
     StoredTuning,
     design_on,
@@ -238,6 +245,7 @@ class RiskThresholdWrapper(Wrapper):
     _splits_rows = True
     _tuning: StoredTuning
     _learned: Learned | None = None
+    _planned: Planned | None = None
     certificate_: Any
 
     def __init__(
@@ -329,6 +337,8 @@ class RiskThresholdWrapper(Wrapper):
         if groups is None:
             groups = groups_of_the_search(self, count_rows(X))
         check_plan(plan, X, groups, unlabelled)
+        if plan is None:
+            refuse_pooled(self._planned, X)
         # `_fit` splits the rows, fits the classifier, and calls `_fit_gate`.
         split = partial(self._split, unlabelled=unlabelled, plan=plan)
         return self._fit(X, y, None, groups, params, split)
@@ -371,6 +381,8 @@ class RiskThresholdWrapper(Wrapper):
         data = TrainingSet.read(X, y, None, groups)
         refuse_oversampled(data)
         refuse_learned(self._learned, own_X, "X")
+        if plan is None:
+            refuse_pooled(self._planned, own_X)
         subgroups = find_subgroups(settle_by(self.by, own_X), own_X)
         policy = self._read_policy(data.y)
         rows = self._independent_rows(data)
@@ -518,6 +530,7 @@ class RiskThresholdWrapper(Wrapper):
             names = tuning["names"]
             cut_off, ceiling, limits_of_pool = plan._scale()
             limits = widest_limits(limits, limits_of_pool)
+        self._planned = note_planned(plan)
         self._output_limits = limits
         self._rejects_waiting = bool(cascades_that_pass_over(self.estimator_))
         ceiling = max(ceiling, find_ceiling(rating.confidence))

@@ -2,10 +2,16 @@
 
 from typing import Any, TypedDict
 
+import numpy as np
 from numpy.typing import NDArray
 
-from skreject._gates.repeats import are_among, sketch
+from skreject._core.tables import count_rows
+from skreject._gates.repeats import are_among, find_copies, sketch
+from skreject.wrappers._plan import LabelPlan
 from skreject.wrappers._row_hash import fingerprints
+
+# A random sample holds this share of a plan's rows only if it holds that of its pool.
+_NEARLY_ALL = 0.9
 
 
 class Learned(TypedDict):
@@ -13,6 +19,13 @@ class Learned(TypedDict):
 
     sketch: NDArray
     n_rows: int
+
+
+class Planned(TypedDict):
+    """What a model keeps of the rows that a plan drew from above a cut-off."""
+
+    prints: NDArray
+    n_in_pool: int
 
 
 def note_learned(X: Any, rows: NDArray | None) -> Learned | None:
@@ -30,4 +43,27 @@ def refuse_learned(learned: Learned | None, X: Any, name: str) -> None:
             "those than on new ones, so the certificate would be false. fit has "
             "already certified the model, on rows that it held out. To certify it "
             "again, pass only rows that fit has not had."
+        )
+
+
+def note_planned(plan: LabelPlan | None) -> Planned | None:
+    """Return the record of a plan's rows, or None if they are a random sample."""
+    if plan is None or plan._cut_off == -np.inf:
+        return None
+    return Planned(prints=plan._fingerprints, n_in_pool=len(plan._pool["code"]))
+
+
+def refuse_pooled(planned: Planned | None, X: Any) -> None:
+    """Refuse a plan's rows among others, since sure rows are then too many."""
+    if planned is None:
+        return
+    n_planned = len(planned["prints"])
+    if not n_planned < count_rows(X) < _NEARLY_ALL * planned["n_in_pool"]:
+        return
+    if find_copies(planned["prints"], fingerprints(X)).sum() >= _NEARLY_ALL * n_planned:
+        raise ValueError(
+            f"X holds the {n_planned} rows of this model's last plan, among others. "
+            "That plan drew only sure rows, so together they have too few errors, and "
+            "the certificate could be false. Make one plan of the full size, and pass "
+            "its rows with plan=plan. A row that has a label needs no new one."
         )

@@ -1,6 +1,7 @@
 """Rows that have trained or tuned a guarantee do not certify it."""
 
 import pickle
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -134,6 +135,18 @@ def test_if_all_come_back_they_are_dealt_as_in_fit():
     expected = on_scores(None).fit(*back)
     assert found.certificate_.digest == expected.certificate_.digest
     assert found.threshold_ == expected.threshold_ < 1
+
+
+def test_the_rows_of_its_last_plan_are_not_pooled_with_others():
+    model = RiskThresholdWrapper(PrecomputedClassifier("score"), max_risk=0.03)
+    first, second = (plan_labels(model, SCORES, n, random_state=n) for n in (200, 500))
+    model.fit(SCORES[first.rows], SCORES[first.rows] > 0, plan=first)
+    pooled = np.union1d(first.rows, second.rows)
+    for method in "fit", "certify":
+        with pytest.raises(ValueError, match="200 rows of this model's last plan"):
+            getattr(model, method)(SCORES[pooled], IS_RIGHT[pooled])
+    for rows in np.arange(2000), np.arange(4000):  # A random sample, and the pool.
+        assert deepcopy(model).certify(SCORES[rows], IS_RIGHT[rows]).certified_
 
 
 def test_a_threshold_that_is_set_by_hand_is_not_certified():
