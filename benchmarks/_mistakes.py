@@ -493,7 +493,7 @@ def _(rng: np.random.Generator) -> bool:
 
 @mistake(
     "Each batch sent twice to a monitor, without ids",
-    "Two batches of labels may well be equal",
+    "Two batches may well be equal",
 )
 def _(rng: np.random.Generator) -> bool:
     return alarms(rng, has_ids=False)

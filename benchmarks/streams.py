@@ -6,7 +6,7 @@ The part `real` needs `--data`, with elec2, noaa_weather and bank_marketing.
 import pickle
 import warnings
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy, deepcopy
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -193,7 +193,13 @@ def growth(folder: Path | None) -> None:
         if start + 100 - n_first in (1000, 1_000_000):
             models.append(deepcopy(model))
     sizes = [len(pickle.dumps(model)) for model in models]
-    times = race([partial(model.update, *audit) for model in models], rounds=9)
+
+    def update_afresh(model: AdaptiveThresholdWrapper) -> None:
+        copy(model).update(*new_audit)  # The model itself would skip it the next time.
+
+    proba, y, _ = simulate("no drift", 0.05, seed=1, n_rows=2100)
+    new_audit = proba[-100:], y[-100:], model.predict(proba[-100:]) != -1
+    times = race([partial(update_afresh, model) for model in models], rounds=9)
     show("Audits so far", "an update of 100", "pickle", header=True)
     for n_audits, time, size in zip(("1,000", "1,000,000"), times, sizes, strict=True):
         show(n_audits, f"{time * 1e3:.2f} ms", f"{size / 1e3:.0f} kB")
