@@ -99,6 +99,18 @@ def test_equal_rows_with_other_ids_count():
     assert charged([DAYS[0]] * 2, name=lambda rows: next(ids))[0] == 100
 
 
+def test_a_log_that_gains_ids_is_not_counted_again():
+    ids = iter([None, np.arange(100)])
+    assert charged([DAYS[0], np.arange(100)], name=lambda rows: next(ids))[0] == 100
+
+
+def test_an_index_of_machines_cannot_silence_the_monitor():
+    said = pd.Series(1, pd.RangeIndex(100, name="machine"))
+    monitor = RiskMonitor().update(np.ones(100, dtype=int), said)
+    with pytest.raises(ValueError, match="do not name one case each"):
+        monitor.update((np.arange(100) >= 10).astype(int), said)
+
+
 START = datetime(2024, 1, 1, tzinfo=UTC)
 
 
@@ -119,8 +131,13 @@ START = datetime(2024, 1, 1, tzinfo=UTC)
             lambda rows: [START + timedelta(seconds=int(row)) for row in rows],
             lambda rows: np.datetime64("2024-01-01", "ns") + 10**9 * rows,
         ),
+        (lambda rows: rows.astype("S"), lambda rows: rows),
+        (
+            lambda rows: [(row, "a") for row in rows],
+            lambda rows: pd.MultiIndex.from_product([rows, ["a"]]),
+        ),
     ],
-    ids=["floats", "text", "large", "uuid", "times"],
+    ids=["floats", "text", "large", "uuid", "times", "bytes", "pairs"],
 )
 def test_an_id_is_recognised_after_a_change_of_type(first, again):
     rows = DAYS[0]

@@ -1,6 +1,5 @@
 """Counting each audited case once, however often it is sent."""
 
-from hashlib import blake2b
 from typing import Any, TypedDict
 
 import numpy as np
@@ -8,10 +7,17 @@ from numpy.typing import NDArray
 
 from skreject._core import tables
 from skreject._core.inputs import as_labels, listing
+from skreject._core.prints import hash_words
 from skreject._gates.repeats import count_resent, find_copies
 
 #: So many audits are remembered. By id that takes 1.2 MB, and by their rows 0.8 MB.
 MOST_REMEMBERED = 100_000
+# If more than this share of the repeated ids, and more than two, have another label,
+# that is no correction.
+_MOST_CORRECTED = 0.05
+# Natural copies often come in clusters. Rows out of order must be this share of a batch
+# before they are taken for repeats.
+_LEAST_REPEATED = 0.25
 
 
 class Counted(TypedDict):
@@ -19,7 +25,7 @@ class Counted(TypedDict):
 
     #: A hash of each id.
     keys: NDArray
-    #: Two short hashes of what came with it, such as the answer and the true label.
+    #: Two short hashes of what came with it, the answer or the row, and the true label.
     facts: NDArray
 
 
@@ -31,6 +37,8 @@ def read_ids(ids: Any, n_rows: int, *arguments: Any) -> NDArray | None:
     if ids is None:
         indexes = (tables.named_index(argument) for argument in arguments)
         ids = next((index for index in indexes if index is not None), None)
+    if isinstance(ids, list) and ids and isinstance(ids[0], tuple):
+        ids = np.fromiter(ids, dtype=object)
     return None if ids is None else as_labels(ids, "ids", n_rows)
 
 
@@ -39,19 +47,23 @@ def find_new_ids(
 ) -> tuple[NDArray, Counted]:
     """Mark the first row of each id that is new. Also return what is counted then.
 
-    One of the two facts of an id may be corrected later. If both differ, it is taken
-    for another case under the same id, which must not be lost without a word.
+    The second fact is the true label. One fact of an id may be corrected later. If both
+    differ, or many labels do, those are other cases, which must not be lost silently.
     """
     keys = _hash_ids(ids)
     short = np.column_stack([_hash_labels(fact) for fact in facts])
     values, first, kind = np.unique(keys, return_index=True, return_inverse=True)
-    if (differs := (short != short[first[kind]]).any(axis=1)).any():
-        raise _not_one_case(ids[differs])
+    is_at_odds = (short != short[first[kind]]).any(axis=1)
+    if is_at_odds.any():
+        raise _not_one_case(ids[is_at_odds])
 
     is_here = np.isin(counted["keys"], values)
     known = first[np.searchsorted(values, counted["keys"][is_here])]
-    if (differs := (short[known] != counted["facts"][is_here]).all(axis=1)).any():
-        raise _not_one_case(ids[known[differs]])
+    differs = short[known] != counted["facts"][is_here]
+    if differs.all(axis=1).any():
+        raise _not_one_case(ids[known[differs.all(axis=1)]])
+    if differs[:, 1].sum() > max(_MOST_CORRECTED * len(known), 2):
+        raise _not_one_case(ids[known[differs[:, 1]]])
     _require_memory(len(counted["keys"]), len(values), len(known))
 
     is_new = np.zeros(len(keys), dtype=bool)
@@ -66,7 +78,9 @@ def find_new_ids(
 def find_new_rows(had: NDArray, prints: NDArray) -> tuple[NDArray, NDArray]:
     """The same for audits without ids, which are known by the prints of their rows."""
     is_new = np.arange(len(prints)) >= count_resent(had, prints)
-    is_new[is_new] = ~find_copies(had, prints[is_new])
+    is_copy = find_copies(had, prints[is_new])
+    if is_copy.sum() >= _LEAST_REPEATED * len(is_copy):
+        is_new[is_new] = ~is_copy
     _require_memory(len(had), len(prints), int((~is_new).sum()))
     return is_new, _remember(had, prints[is_new])
 
@@ -87,10 +101,10 @@ def _require_memory(n_remembered: int, n_sent: int, n_known: int) -> None:
 
 def _not_one_case(ids: NDArray) -> ValueError:
     return ValueError(
-        f"The ids {listing(ids, 3)} came before with another row or label, so they do "
-        "not name one case each. An id is counted once, and a pandas index that has a "
-        "name serves as the ids. Pass ids that are unique to each case, or drop that "
-        "index with reset_index(drop=True)."
+        f"The ids {listing(tables.distinct(ids)[0], 3)} come with more than one row or "
+        "label, so they do not name one case each. An id is counted once, and a pandas "
+        "index that has a name serves as the ids. Pass one row for each case, under an "
+        "id of its own, or drop that index with reset_index(drop=True)."
     )
 
 
@@ -101,25 +115,20 @@ def _hash_ids(ids: NDArray) -> NDArray:
             "Some audits have no id, so a repeat of them could not be recognised. Give "
             "each an id, in ids or in the pandas index that has a name."
         )
-    return _hash(values)[codes]
+    return hash_words(map(_spell, values))[codes]
 
 
 def _hash_labels(labels: NDArray) -> NDArray:
     values, codes = tables.distinct(labels)
-    return _hash(values).astype(np.uint16)[codes]
-
-
-def _hash(values: list[Any]) -> NDArray:
-    """Return numbers that are the same in any process. Stored models rely on them."""
-    words = (_spell(value).encode(errors="surrogatepass") for value in values)
-    digests = b"".join(blake2b(word, digest_size=8).digest() for word in words)
-    return np.frombuffer(digests, dtype="<u8")
+    return hash_words(map(_spell, values)).astype(np.uint16)[codes]
 
 
 def _spell(value: Any) -> str:
     """Spell 7, 7.0 and "7" alike, since a file or a database turns one into another."""
     if type(value) in (int, str):
         return str(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
     if isinstance(value, tuple):
         return str([_spell(tables.plain(part)) for part in value])
     if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):

@@ -50,6 +50,7 @@ _ADDED_BY_FIT: dict[str, dict[str, Any]] = {
         "_output_limits": (),
         "_needs_double": False,
         "_rejects_waiting": False,
+        "_rejects_failed": False,
     },
     "ExploratoryLearner": {"cost_matrix_": None, "_stop_fields": None, "_kinds": None},
     "CascadeClassifier": {"_commonest": 0},

@@ -112,13 +112,9 @@ def _refuse_lost_rejections(rejector: Rejector, outside: Outside) -> None:
         error = _rejections_lost(rejector, name)
         if package != "sklearn.multiclass":
             raise error
-        script = Script()
-        call = (
-            f"{script.name(MultiOutputClassifier)}({script.call(rejector, 'wrapper')})"
-        )
         raise ValueError(
             f"{error} It takes many classes by itself. For several tags a row, this "
-            f"gives each tag its own promise{_show(script, call, 'wrapper')}"
+            f"gives each its own promise{_write_right_call(rejector, None, outside)}"
         )
 
 
@@ -144,10 +140,15 @@ def _refuse_unseen_steps(rejector: Rejector, outside: Outside) -> None:
 # Steps that belong inside.
 
 
+def _root(outside: Outside) -> str:
+    """Return what a printed call names the outermost object that it refers to."""
+    return "pipeline" if outside.pipelines else "wrapper"
+
+
 def _locate(rejector: Rejector, outside: Outside) -> tuple[list[_Step], str]:
     """Return the steps before a rejector, and its own place."""
     steps = []
-    place = "pipeline"
+    place = _root(outside)
     chain = [*outside.pipelines, rejector]
     for pipeline, inner in zip(outside.pipelines, chain[1:], strict=True):
         for position, (_, step) in enumerate(pipeline.steps[:-1]):
@@ -192,16 +193,16 @@ def _reads_columns(rejector: Any) -> bool:
 
 
 def _write_right_call(rejector: Any, culprit: Any, outside: Outside) -> str:
-    """Write the user's own model, with the steps inside the wrapper."""
+    """Write the model with its steps inside, and for tags if none is at fault."""
     steps, place = _locate(rejector, outside)
     n_outside = 0
     if not hasattr(rejector, "veto"):  # It is no wrapper.
         n_outside = len(steps)
     elif _reads_columns(rejector):
         is_culprit = [culprit in each_step(step.estimator) for step in steps]
-        n_outside = is_culprit.index(True)
-    before, inside = steps[:n_outside], steps[n_outside:]
-    before = [step for step in before if not is_sampler(step.estimator)]
+        n_outside = [*is_culprit, True].index(True)
+    before = [step for step in steps[:n_outside] if not is_sampler(step.estimator)]
+    inside = steps[n_outside:]
     if not _can_hold_samplers(rejector):
         inside = [step for step in inside if not is_sampler(step.estimator)]
 
@@ -211,11 +212,19 @@ def _write_right_call(rejector: Any, culprit: Any, outside: Outside) -> str:
         classifier = script.write(rejector.estimator, f"{place}.estimator")
         written["estimator"] = _write_pipeline(script, inside, classifier)
     call = script.call(rejector, place, **written)
-    if any(isinstance(each, MultiOutputClassifier) for each in outside.estimators):
+    if culprit is None or outside.is_called_from("sklearn.multioutput"):
         call = f"{script.name(MultiOutputClassifier)}({call})"
     if before:
         call = _write_pipeline(script, before, call)
-    return _show(script, call, "pipeline")
+
+    notes = []
+    if script.uses_places:
+        notes.append(f"Here `{_root(outside)}` is the one that you had")
+    if _reads_columns(rejector) and any(not is_sampler(s.estimator) for s in inside):
+        notes.append("Its by, veto and functions then get X from before those steps")
+    if outside.is_called_from("sklearn.model_selection"):
+        notes.append("Any search can go round this model, or round its estimator")
+    return f"{'. '.join(['', *notes])}:\n\n{script.with_imports(call)}\n"
 
 
 def _write_pipeline(script: Script, steps: list[_Step], last: str) -> str:
@@ -224,8 +233,3 @@ def _write_pipeline(script: Script, steps: list[_Step], last: str) -> str:
     script.name(make_pipeline)
     written = [script.write(*step) for step in steps]
     return f"make_pipeline({', '.join([*written, last])})"
-
-
-def _show(script: Script, call: str, root: str) -> str:
-    where = f". Here `{root}` is the one that you had" if script.uses_places else ""
-    return f"{where}:\n\n{script.with_imports(call)}\n"

@@ -37,6 +37,9 @@ class Subgroups(NamedTuple):
         parts = [[names[k] for k in own[rows]] for names, own in (first, *others)]
         return cls(list(zip(*parts, strict=True)), codes)
 
+    def take(self, rows: NDArray) -> "Subgroups":
+        return Subgroups(self.names, self.codes[rows])
+
     def among(self, known: list[Any]) -> NDArray:
         """Return each row's position in another list of names, or else -1.
 

@@ -37,6 +37,8 @@ class Rating:
     depth: NDArray | None = None
     #: A mask of the rows for which a cascade passed over a stage that was never called.
     waiting: NDArray | None = None
+    #: The same for a stage whose call failed.
+    failed: NDArray | None = None
 
     # The rest is filled in for the gates that need it.
     #: Whether the label is an error, or else the loss of that label.
@@ -73,6 +75,7 @@ class Rating:
             outlay=inner.outlay,
             depth=inner.depth,
             waiting=inner.waiting,
+            failed=inner.failed,
         )
 
     @property

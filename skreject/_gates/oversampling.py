@@ -45,6 +45,6 @@ def _is_mixed(is_own: NDArray, n_block: int) -> bool:
 
 
 def _is_level(n_own: int, n_largest: int) -> bool:
-    """A sampler may also be told to stop at some tenths of the largest class."""
-    tenths = (np.arange(1, 10) / 10 * n_largest).astype(int)
-    return abs(n_own - n_largest) <= _NEARLY_LEVEL * n_largest or n_own in tenths
+    """A sampler may also be told to stop at a round share of the largest class."""
+    round_sizes = (np.arange(1, 20) / 20 * n_largest).astype(int)
+    return abs(n_own - n_largest) <= _NEARLY_LEVEL * n_largest or n_own in round_sizes

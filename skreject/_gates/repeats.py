@@ -11,8 +11,6 @@ from scipy.special import bdtrc
 
 # New rows are taken for old ones at most this often.
 _CHANCE = 1e-5
-# With a smaller chance than this, rows without any copy have had theirs removed.
-_CHANCE_OF_NO_COPIES = 1e-3
 # A sketch of so many prints takes 16 kB.
 _SKETCH_SIZE = 4096
 # Any large odd number will do.
@@ -34,12 +32,16 @@ def are_among(old: NDArray, n_old: int, new: NDArray) -> bool:
     new = new.astype(np.float32)
     end = old[-1]
     old = old[old < end]
-    # Old rows that have lost their copies are no sample of the same source.
-    new_share = len(new) ** 2 / (len(new) ** 2 + n_old**2)
-    is_cleaned = new_share ** _count_copies(new) < _CHANCE_OF_NO_COPIES
-    if is_cleaned and not _count_copies(old):
+    new_part = new[new < end]
+    if not _share_too_many(old, new_part, n_old / (n_old + len(new))):
         return False
-    return _share_too_many(old, new[new < end], n_old / (n_old + len(new)))
+    # Rows whose copies were dropped are no sample of the same source. But such a row is
+    # found among the others no more often than one of those has a copy.
+    if not _share_with_copies(old):
+        return _are_found_too_often(old, new_part, _share_with_copies(new))
+    if not _share_with_copies(new):
+        return _are_found_too_often(new_part, old, _share_with_copies(old))
+    return True
 
 
 def find_copies(old: NDArray, new: NDArray) -> NDArray:
@@ -88,8 +90,17 @@ def _count_each(prints: NDArray, among: NDArray) -> NDArray:
     return np.searchsorted(among, prints, "right") - np.searchsorted(among, prints)
 
 
-def _count_copies(prints: NDArray) -> int:
-    return len(prints) - len(np.unique(prints))
+def _share_with_copies(prints: NDArray) -> float:
+    """Return the share of the rows that have a copy, raised by its sampling error."""
+    n_with_copies = np.count_nonzero(_count_each(prints, prints) > 1)
+    n_rarer = min(n_with_copies, len(prints) - n_with_copies)
+    at_most = n_with_copies + 3 * np.sqrt(2 * n_rarer)
+    return float(min(at_most / max(len(prints), 1), 1))
+
+
+def _are_found_too_often(prints: NDArray, among: NDArray, share: float) -> bool:
+    n_found = np.count_nonzero(np.isin(prints, among))
+    return bool(bdtrc(n_found - 1, len(prints), share) < _CHANCE)
 
 
 def _share_too_many(old: NDArray, new: NDArray, old_share: float) -> bool:

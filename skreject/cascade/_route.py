@@ -39,8 +39,9 @@ class Route:
         self.decider = np.full(self.n_rows, -1)
         #: The prices of the stages that a row has reached, but has no output from.
         self.unpaid = np.zeros(self.n_rows)
-        #: A mask of the rows that have reached such a stage.
+        #: Masks of the rows that have reached such a stage, and one whose call failed.
         self.waiting = np.zeros(self.n_rows, dtype=bool)
+        self.failed = np.zeros(self.n_rows, dtype=bool)
 
     def decide(self) -> tuple[Verdict, NDArray]:
         """Return the verdict on each row, and the money that it spends."""
@@ -49,6 +50,7 @@ class Route:
         if self.skips:
             verdict.vetoed = self.decider < 0
             verdict.waiting = self.waiting
+            verdict.failed = self.failed
         return verdict, self._bills(depth)
 
     def trace(self) -> tuple[NDArray, NDArray]:
@@ -104,6 +106,7 @@ class Route:
         paid_before = self.links[depth - 1].spend if depth else 0.0
         self.unpaid[rows[outputs.is_blank]] += link.spend - paid_before
         self.waiting[rows[outputs.is_blank]] = True
+        self.failed[rows[~is_usable & ~outputs.is_blank]] = True
 
         verdict = self.judge.decide(proba)
         return verdict, is_usable & link.gate.apply(verdict).accepted

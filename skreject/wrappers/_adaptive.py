@@ -10,6 +10,7 @@ from skreject._core.audits import NONE_COUNTED, find_new_ids, find_new_rows, rea
 from skreject._core.inputs import listing
 from skreject._core.loss import find_errors, positions_in
 from skreject._core.params import check_parameters, check_real, rule
+from skreject._core.prints import row_prints
 from skreject._core.rejector import all_or_nothing
 from skreject._core.rows import on_rows
 from skreject._core.splits import check_training_rows, hold_out_last
@@ -23,7 +24,6 @@ from skreject._gates.rounding import find_ceiling
 from skreject.wrappers._audit import find_errors_given, read_answered, read_truth
 from skreject.wrappers._base import Wrapper
 from skreject.wrappers._history import History
-from skreject.wrappers._row_hash import fingerprints
 
 _LONGEST_HALF_LIFE = 10_000
 
@@ -274,13 +274,14 @@ class AdaptiveThresholdWrapper(Wrapper):
 
     def _count_once(self, X: Any, y: NDArray, ids: NDArray | None) -> NDArray:
         """Mark the audits that are new, and remember them."""
-        prints = fingerprints(X)
+        prints = row_prints(X)
+        with_labels = (prints + np.pi * row_prints(y)) % 1
+        is_new_row, rows_had = find_new_rows(self._rows_had, with_labels)
         if ids is None:
-            with_labels = (prints + fingerprints(y)) % 1
-            is_new, self._rows_had = find_new_rows(self._rows_had, with_labels)
-        else:
-            is_new, self._counted = find_new_ids(self._counted, ids, (prints, y))
-        return is_new
+            self._rows_had = rows_had
+            return is_new_row
+        is_new_id, self._counted = find_new_ids(self._counted, ids, (prints, y))
+        return is_new_id & is_new_row  # The log may have come without ids before.
 
     @property
     def _budget(self) -> Budget:

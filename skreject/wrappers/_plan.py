@@ -64,7 +64,7 @@ class LabelPlan(Upgradable):
     #: The columns that the fingerprints leave out, since outputs will be filled in.
     _open_columns: list[int] = field(repr=False)
     #: From `digest_vetoes`, or None if it is not known.
-    _vetoes: str | None = field(repr=False)
+    _vetoes: dict[str, str] | None = field(repr=False)
 
     def __repr__(self) -> str:
         basis = "" if self.from_probabilities else ", guessed without probabilities"
@@ -83,7 +83,7 @@ class LabelPlan(Upgradable):
     def _match(
         self,
         settings: dict[str, Any],
-        vetoes: str,
+        vetoes: dict[str, str],
         X: Any,
         rating: Rating,
         subgroups: Subgroups,
@@ -96,9 +96,10 @@ class LabelPlan(Upgradable):
                     f"after seeing the labels voids the guarantee. {_PLAN_AGAIN}"
                 )
 
-        is_changed = vetoes != self._vetoes
         if self._vetoes is None:
             is_changed = rating.vetoed is None
+        else:
+            is_changed = not self._vetoes.items() <= vetoes.items()
         if is_changed and not self._pool_rating().is_rated.all():
             raise ValueError(
                 "This plan was made with another veto. None of its rows stands for "

@@ -28,7 +28,7 @@ from skreject.wrappers._tuning import (
     store_tuning,
     without_labels,
 )
-from skreject.wrappers._veto_digest import digest_vetoes
+from skreject.wrappers._veto_digest import digest_vetoes, settled
 from skreject.wrappers._waiting import columns_to_fill, find_waiting
 
 # This share of the rows that stay unlabelled are tuning rows. The labels are drawn from
@@ -91,6 +91,7 @@ def plan_labels(
             f"but X has {n_rows}. Lower n, or label all rows and fit without a plan."
         )
     model = _ready_to_rate(model, X)
+    vetoes = digest_vetoes(model._rater)
     rating, names, by = rate_pool(model, X)
     own_X = model._rater.own_columns(X)
     refuse_learned(model._learned, own_X, "The pool")
@@ -136,7 +137,7 @@ def plan_labels(
         _drawn=vars(rating.take(rows[order])),
         _fingerprints=prints[order],
         _open_columns=open_columns,
-        _vetoes=digest_vetoes(model._rater),
+        _vetoes=settled(vetoes, digest_vetoes(model._rater)),
     )
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._core.loss import find_errors, positions_in
-from skreject._core.marker import find_marker
 from skreject._core.params import (
     check_bound,
     check_flag,
@@ -69,17 +68,19 @@ from skreject.wrappers._scale import (
 from skreject.wrappers._seen import (
     Learned,
     Planned,
+    describe_layout,
     note_learned,
     note_planned,
     refuse_learned,
     refuse_pooled,
+    refuse_uneven_audit,
 )
 from skreject.wrappers._tuning import (
     StoredTuning,
     design_on,
+    rate_labelled,
     rate_unlabelled,
-    store_tuning,
-    without_rows,
+    tune_apart,
 )
 from skreject.wrappers._veto_digest import digest_vetoes
 from skreject.wrappers._waiting import find_waiting, refuse_waiting
@@ -246,6 +247,7 @@ class RiskThresholdWrapper(Wrapper):
     _tuning: StoredTuning
     _learned: Learned | None = None
     _planned: Planned | None = None
+    _layout: list[str] | None = None
     certificate_: Any
 
     def __init__(
@@ -394,10 +396,14 @@ class RiskThresholdWrapper(Wrapper):
             tuning = rate_unlabelled(self, X, unlabelled)
         rating = self._rater.rate_rows(data, rows, check=False)
         if plan is None and unlabelled is None:
-            tuning, kept = self._tune_apart(data, rows, rating, subgroups)
+            tuning, kept = tune_apart(self, rating, data.y[rows], subgroups.take(rows))
             rows = rows[kept]
             rating = rating.take(kept)
         certifying = self._certifying(data, rows, rating, subgroups)
+        layout = describe_layout(policy, settle_by(self.by, own_X))
+        if self._layout not in (None, layout) and np.unique(self.threshold_).size > 1:
+            answered = self._apply_gate(rating, self._rater.own_columns(certifying.X))
+            refuse_uneven_audit(answered.accepted, self.coverage_)
         self._certify(policy, tuning, certifying, plan, names_strays=True)
         return self
 
@@ -433,49 +439,13 @@ class RiskThresholdWrapper(Wrapper):
             check_training_rows(data.y, deal.train)
         return deal.train, _HeldOut(deal, subgroups, unlabelled, plan)
 
-    def _rate_tuning(
-        self, data: TrainingSet, rows: NDArray, subgroups: Subgroups
-    ) -> StoredTuning:
-        """Rate labelled rows that were held out to tune."""
-        rating = Rating(np.zeros(0, dtype=np.intp), np.zeros(0))
-        if rows.size:
-            rating = self._rater.rate_rows(data, rows, check=True)
-        return self._as_tuning(data, rows, rating, subgroups)
-
-    def _as_tuning(
-        self, data: TrainingSet, rows: NDArray, rating: Rating, subgroups: Subgroups
-    ) -> StoredTuning:
-        rating.truth = positions_in(self.classes_, data.y[rows])
-        rating.subgroup = subgroups.codes[rows]
-        if self._skips_unlabelled:
-            rating = rating.take(~find_marker(data.y[rows], -1))
-        return store_tuning(rating, subgroups.names, self.confidence_)
-
-    def _tune_apart(
-        self, data: TrainingSet, rows: NDArray, rating: Rating, subgroups: Subgroups
-    ) -> tuple[StoredTuning, NDArray]:
-        """Return tuning rows, and the places in `rows` of others that may certify.
-
-        The tuning rows of `fit` serve, but for any that have come back with labels. If
-        that leaves too few, some of the new rows take their place.
-        """
-        places = np.arange(len(rows))
-        tuning = without_rows(self._tuning, rating)
-        deal = deal_in_two(places, count_sequences(self.max_risk, subgroups))
-        n_left = len(tuning["columns"]["score"])
-        if tuning is self._tuning or n_left >= len(deal.tuning):
-            return tuning, places
-        own = rating.take(deal.tuning)
-        return self._as_tuning(data, rows[deal.tuning], own, subgroups), deal.certifying
-
     def _certifying(
         self, data: TrainingSet, rows: NDArray, rating: Rating, subgroups: Subgroups
     ) -> _Certifying:
         X = data.inputs_of(rows)
         with counted_as(rows):
             refuse_waiting(find_waiting(self.estimator_, X, rating))
-        own = Subgroups(subgroups.names, subgroups.codes[rows])
-        return _Certifying(X, data.y[rows], rating, own)
+        return _Certifying(X, data.y[rows], rating, subgroups.take(rows))
 
     # Certifying.
 
@@ -491,7 +461,7 @@ class RiskThresholdWrapper(Wrapper):
         elif unlabelled is not None:
             self._tuning = rate_unlabelled(self, data.X, unlabelled)
         else:
-            self._tuning = self._rate_tuning(data, deal.tuning, subgroups)
+            self._tuning = rate_labelled(self, data, deal.tuning, subgroups)
         rows = deal.certifying
         if self._skips_unlabelled:
             rows = only_labelled(data, rows, has_plan=False)
@@ -530,9 +500,11 @@ class RiskThresholdWrapper(Wrapper):
             names = tuning["names"]
             cut_off, ceiling, limits_of_pool = plan._scale()
             limits = widest_limits(limits, limits_of_pool)
+        self._layout = describe_layout(policy, self._by)
         self._planned = note_planned(plan)
         self._output_limits = limits
         self._rejects_waiting = bool(cascades_that_pass_over(self.estimator_))
+        self._rejects_failed = rating.failed is not None and not rating.failed.any()
         ceiling = max(ceiling, find_ceiling(rating.confidence))
         rating.wrong = find_errors(y, self.classes_[rating.code]) & rating.is_rated
         labels = labels_of(policy, self.classes_)
@@ -590,6 +562,8 @@ class RiskThresholdWrapper(Wrapper):
         is_off = find_off_scale(self.estimator_, X, rating, self._output_limits)
         if self._rejects_waiting:
             is_off |= find_waiting(self.estimator_, X, rating)
+        if self._rejects_failed and rating.failed is not None:
+            is_off |= rating.failed  # No call failed among the certifying rows.
         if self._needs_double:
             is_off |= find_rounded_to_one(rating)
         confidence = np.where(is_off, -np.inf, rating.confidence)

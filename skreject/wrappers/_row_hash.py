@@ -24,10 +24,6 @@ _NAN_BITS = 0x7FC00000
 _MANTISSA = 23
 # A sample that shows to within a point what share of the rows are distinct.
 _PRECISION_ROWS = 2000
-# The arithmetic is twice as fast on pieces that stay in the processor's cache.
-_CELLS_IN_CACHE = 2**14
-# Cells of these types that are equal also hash alike, so each value is read once.
-_PLAIN_TYPES = {str, float, int, bool, type(None)}
 
 
 def row_coins(X: Any, seed: int, precision: int) -> NDArray:
@@ -39,9 +35,25 @@ def row_coins(X: Any, seed: int, precision: int) -> NDArray:
         return np.concatenate(
             [row_coins(take_rows(X, b), seed, precision) for b in batches]
         )
-    total = (
-        _hash_sparse(X, precision) if sparse.issparse(X) else _hash_dense(X, precision)
-    )
+    n_rows = len(rows)
+    total = np.zeros(n_rows, dtype=np.uint64)
+    if sparse.issparse(X):
+        cells = sparse.coo_array(X, copy=True)
+        cells.sum_duplicates()
+        values = cells.data.astype(np.float64)
+        largest = np.zeros(n_rows)
+        np.maximum.at(largest, cells.row, _size(values))
+        bits = _number_bits(values, largest[cells.row], precision)
+        np.add.at(total, cells.row, _cell_hash(bits, cells.col))
+    else:
+        blocks = [_split_text(block) for block in _blocks(X)]
+        largest = np.max([_size(v).max(axis=1, initial=0) for v, _ in blocks], axis=0)
+        start = 0
+        for values, text in blocks:
+            bits = _number_bits(values, largest[:, None], precision) | text
+            columns = start + np.arange(values.shape[1])
+            total += _cell_hash(bits, columns).sum(axis=1, dtype=np.uint64)
+            start += values.shape[1]
     mixed = _mix(total ^ _mix(np.array([seed + 1], dtype=np.uint64)))
     return (mixed >> np.uint64(11)) * 2.0**-53
 
@@ -65,36 +77,6 @@ def choose_precision(X: Any, rows: NDArray) -> int:
     return _MANTISSA
 
 
-def _hash_sparse(X: Any, precision: int) -> NDArray:
-    X = tables.as_table(X)
-    total = np.zeros(X.shape[0], dtype=np.uint64)
-    filled = np.flatnonzero(np.diff(X.indptr))
-    size = max(_CELLS_IN_CACHE * len(filled) // max(X.nnz, 1), 1)
-    for first in range(0, len(filled), size):
-        rows = filled[first : first + size]
-        cells = slice(X.indptr[rows[0]], X.indptr[rows[-1] + 1])
-        starts = X.indptr[rows] - cells.start
-        values = X.data[cells].astype(np.float64)
-        largest = np.maximum.reduceat(_size(values), starts)
-        largest = largest.repeat(np.diff(starts, append=len(values)))
-        bits = _number_bits(values, largest, precision)
-        total[rows] = np.add.reduceat(_cell_hash(bits, X.indices[cells]), starts)
-    return total
-
-
-def _hash_dense(X: Any, precision: int) -> NDArray:
-    values, text = map(np.hstack, zip(*map(_split_text, _blocks(X)), strict=True))
-    columns = np.arange(values.shape[1])
-    total = np.zeros(len(values), dtype=np.uint64)
-    size = max(_CELLS_IN_CACHE // max(len(columns), 1), 1)
-    for first in range(0, len(values), size):
-        rows = slice(first, first + size)
-        largest = _size(values[rows]).max(axis=1, initial=0, keepdims=True)
-        bits = _number_bits(values[rows], largest, precision) | text[rows]
-        total[rows] = _cell_hash(bits, columns).sum(axis=1, dtype=np.uint64)
-    return total
-
-
 def _batch_size(X: Any) -> int:
     """Return a number of rows whose cells take little memory, even for images."""
     width = 1 if sparse.issparse(X) else math.prod(getattr(X, "shape", ())[1:])
@@ -109,15 +91,6 @@ def _blocks(X: Any) -> list[NDArray]:
 
 def _split_text(block: NDArray) -> tuple[NDArray, NDArray]:
     """Return the numbers, and the bits of all else. Each is 0 where the other is."""
-    is_plain = block.dtype.kind == "O" and set(map(type, block.flat)) <= _PLAIN_TYPES
-    if not (is_plain or block.dtype.kind == "U"):
-        return _split_each_cell(block)
-    cells, codes = tables.distinct(block.ravel())
-    values, text = _split_each_cell(np.array(cells, dtype=object))
-    return values[codes].reshape(block.shape), text[codes].reshape(block.shape)
-
-
-def _split_each_cell(block: NDArray) -> tuple[NDArray, NDArray]:
     if block.dtype.kind in "mM":
         block = block.astype(f"{block.dtype.kind}8[us]")
     values, is_text = tables.as_numbers(block)

@@ -5,13 +5,17 @@ from typing import Any, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._core.prints import row_prints
 from skreject._core.tables import count_rows
+from skreject._gates.design import Policy
 from skreject._gates.repeats import are_among, find_copies, sketch
 from skreject.wrappers._plan import LabelPlan
 from skreject.wrappers._row_hash import fingerprints
 
 # A random sample holds this share of a plan's rows only if it holds that of its pool.
 _NEARLY_ALL = 0.9
+# Rows that are all answered are taken for an audit, if chance does that less often.
+_CHANCE_OF_ALL_ACCEPTED = 1e-4
 
 
 class Learned(TypedDict):
@@ -32,17 +36,18 @@ def note_learned(X: Any, rows: NDArray | None) -> Learned | None:
     """Return the record of these rows of X, or None if nothing learned from any."""
     if rows is None:
         return None
-    return Learned(sketch=sketch(fingerprints(X)[rows]), n_rows=len(rows))
+    return Learned(sketch=sketch(row_prints(X)[rows]), n_rows=len(rows))
 
 
 def refuse_learned(learned: Learned | None, X: Any, name: str) -> None:
     """Refuse rows of which some have trained the model, beyond any natural copies."""
-    if learned and are_among(learned["sketch"], learned["n_rows"], fingerprints(X)):
+    if learned and are_among(learned["sketch"], learned["n_rows"], row_prints(X)):
         raise ValueError(
             f"{name} holds rows that this model learned from in fit. It errs less on "
             "those than on new ones, so the certificate would be false. fit has "
             "already certified the model, on rows that it held out. To certify it "
-            "again, pass only rows that fit has not had."
+            "again, pass only rows that fit has not had. If you drop duplicates, do "
+            "that before you split the rows."
         )
 
 
@@ -66,4 +71,25 @@ def refuse_pooled(planned: Planned | None, X: Any) -> None:
             "That plan drew only sure rows, so together they have too few errors, and "
             "the certificate could be false. Make one plan of the full size, and pass "
             "its rows with plan=plan. A row that has a label needs no new one."
+        )
+
+
+def describe_layout(policy: Policy, by: Any) -> list[str]:
+    """Return what decides which rows share a threshold."""
+    bounds = [[kind, *levels] for kind, levels in policy.levels.items()]
+    by = "a function" if callable(by) else by
+    return [repr(each) for each in (bounds, by, policy.same_threshold)]
+
+
+def refuse_uneven_audit(accepted: NDArray, coverage: float) -> None:
+    """Refuse rows that all pass some uneven thresholds, for bounds of another layout.
+
+    A test that joins two classes would answer one down to the other's least confidence.
+    """
+    if accepted.all() and coverage ** len(accepted) < _CHANCE_OF_ALL_ACCEPTED:
+        raise ValueError(
+            "The model answers every one of these rows, so they are an audit of its "
+            "answers. Its thresholds differ by class or subgroup, so such rows can "
+            "certify only the same kinds of bound, with the same by. To change those, "
+            "certify on a random sample of all rows."
         )

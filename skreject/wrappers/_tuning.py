@@ -5,6 +5,9 @@ from typing import Any, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._core.loss import positions_in
+from skreject._core.marker import find_marker
+from skreject._core.prints import row_prints
 from skreject._core.subgroups import Subgroups, find_subgroups, settle_by
 from skreject._core.tables import count_rows
 from skreject._core.training import TrainingSet
@@ -15,7 +18,7 @@ from skreject._gates.gate import Rating
 from skreject._gates.planner import design_tests
 from skreject._gates.repeats import find_copies
 from skreject._gates.rounding import PROBABILITY_SLACK, find_ceiling, restretch
-from skreject.wrappers._row_hash import fingerprints
+from skreject.wrappers._dealing import count_sequences, deal_in_two
 
 #: So many rows place a candidate to half a point of coverage, and take 400 kB.
 MOST_TUNING_ROWS = 10_000
@@ -68,7 +71,7 @@ def open_tuning(stored: StoredTuning, names: list[Any]) -> Tuning:
     return tuning._replace(subgroup=subgroups.among(names))
 
 
-def without_rows(stored: StoredTuning, rating: Rating) -> StoredTuning:
+def _without_rows(stored: StoredTuning, rating: Rating) -> StoredTuning:
     """Leave out the tuning rows that are among these, as their confidences show."""
     tuning = Tuning(**stored["columns"])
     scores = rating.take(rating.is_rated).stretched(stored["ceiling"])
@@ -120,6 +123,42 @@ def rate_pool(
     return rating, subgroups.names, by
 
 
+def rate_labelled(
+    model: Any, data: TrainingSet, rows: NDArray, subgroups: Subgroups
+) -> StoredTuning:
+    """Return the tuning rows of a wrapper that has held out these for it."""
+    rating = Rating(np.zeros(0, dtype=np.intp), np.zeros(0))
+    if rows.size:
+        rating = model._rater.rate_rows(data, rows, check=True)
+    return _with_labels(model, rating, data.y[rows], subgroups.take(rows))
+
+
+def tune_apart(
+    model: Any, rating: Rating, y: NDArray, subgroups: Subgroups
+) -> tuple[StoredTuning, NDArray]:
+    """Return tuning rows for these shuffled new rows, and those that may certify.
+
+    The tuning rows of `fit` serve, but for any that have come back with labels. If that
+    leaves too few, some of the new rows take their place.
+    """
+    rows = np.arange(len(y))
+    tuning = _without_rows(model._tuning, rating)
+    _, own, others = deal_in_two(rows, count_sequences(model.max_risk, subgroups))
+    if tuning is model._tuning or len(tuning["columns"]["score"]) >= len(own):
+        return tuning, rows
+    return _with_labels(model, rating.take(own), y[own], subgroups.take(own)), others
+
+
+def _with_labels(
+    model: Any, rating: Rating, y: NDArray, subgroups: Subgroups
+) -> StoredTuning:
+    rating.truth = positions_in(model.classes_, y)
+    rating.subgroup = subgroups.codes
+    if model._skips_unlabelled:
+        rating = rating.take(~find_marker(y, -1))
+    return store_tuning(rating, subgroups.names, model.confidence_)
+
+
 def rate_unlabelled(model: Any, X: Any, unlabelled: Any) -> StoredTuning:
     """Return the tuning rows of a wrapper that is given these beside X."""
     try:
@@ -137,7 +176,7 @@ def _choose_unlabelled(unlabelled: Any, X: Any, seed: int) -> NDArray:
     if not count_rows(unlabelled):
         raise ValueError("unlabelled has no rows. Leave it out, or pass None.")
     rows = np.random.default_rng(seed).permutation(count_rows(unlabelled))
-    is_copy = find_copies(fingerprints(X), fingerprints(unlabelled))
+    is_copy = find_copies(row_prints(X), row_prints(unlabelled))
     if is_copy.all():
         raise ValueError(
             "unlabelled holds only rows of X. A row cannot both place the thresholds "

@@ -55,6 +55,19 @@ def test_nor_are_they_answered(how):
     assert_array_equal(decide(model, UNFETCHED).reason == "veto", is_waiting)
 
 
+def test_a_failed_call_is_answered_only_if_some_were_tested():
+    def failing(rows, every):
+        return rows.assign(
+            api=rows.api.astype(object).mask(rows.index % every == 0, "?")
+        )
+
+    model = RiskThresholdWrapper(FROZEN, max_risk=0.2, random_state=0).fit(X, y)
+    is_needed = SKIPPING.required_stage(UNFETCHED) == "api"
+    assert_array_equal(decide(model, failing(X, 1)).reason == "veto", is_needed)
+    model.certify(failing(X_NEW, 20), y_NEW)
+    assert decide(model, failing(X, 20)).accepted.mean() > 0.99
+
+
 @pytest.mark.parametrize("fetches_all", [False, True])
 def test_the_rows_of_a_plan_may_gain_the_outputs_that_they_need(fetches_all):
     model = guarantee()

@@ -49,6 +49,17 @@ def test_an_audit_of_the_answered_rows_vouches_for_no_others(policy, levels):
     assert not (after & ~before).any()
 
 
+@pytest.mark.parametrize("policy", ["by class", "by subgroup"])
+def test_an_audit_under_several_thresholds_does_not_certify_one_for_all(policy):
+    model = RiskThresholdWrapper(OUTPUTS, random_state=0, **POLICIES[policy])
+    X, y = draw(4000, 1)
+    answered = decide(model.fit(*draw(6000, 0)), X).accepted
+    model.set_params(max_risk=0.05, by=None)
+    with pytest.raises(ValueError, match="an audit of its answers"):
+        model.certify(X[answered], y[answered])
+    assert model.certify(X, y).certified_
+
+
 def test_the_rows_of_a_plan_without_the_plan_vouch_for_no_others():
     model = RiskThresholdWrapper(OUTPUTS, random_state=0)
     pool, _ = draw(4000, 0)

@@ -366,6 +366,9 @@ def test_the_call_for_tags_rejects_and_sees_the_steps_before_it():
     assert_array_equal(said[:, 0], model.fit(X, y).predict(X))
     assert 0 < (said[:, 0] == -1).mean() < 1
 
+    tagger = OneVsRestClassifier(make_pipeline(MinMaxScaler(), model))
+    assert "MinMaxScaler()" in refusal(tagger, y=TAGS, match="several tags")
+
     tagger = MultiOutputClassifier(guarantee())
     message = refusal(make_pipeline(Unknown(), tagger), y=TAGS)
     assert printed_model(message).fit(X, TAGS).predict(X).shape == TAGS.shape

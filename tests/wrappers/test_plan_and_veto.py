@@ -39,6 +39,18 @@ def closed_over(limit):
     return lambda X: X[:, 1] > limit
 
 
+def among(sites):
+    return lambda X: np.isin(X[:, 1].round(), sites)
+
+
+def through(helper):
+    return lambda X: helper(X)
+
+
+def counting(calls, limit):
+    return lambda X: calls.append(len(X)) or X[:, 1] > limit
+
+
 def detector(contamination):
     return FrozenEstimator(NoveltyDetector(contamination=contamination).fit(POOL))
 
@@ -59,8 +71,12 @@ def fit(model, plan):
             partial(exceeds, limit=2),
         ),
         (detector(0.2), pickle.loads(pickle.dumps(detector(0.2))), detector(0.01)),
+        (is_garbage, is_garbage, lambda X: X[:, 1] == 1),
+        (among(np.array([1, 2])), among([1, 2]), among(np.array([2]))),
+        (through(is_garbage), through(is_garbage), through(closed_over(2))),
+        (counting([], 1), counting([7], 1), counting([], 2)),
     ],
-    ids=["gone", "constant", "closure", "partial", "detector"],
+    ids=str.split("gone constant closure partial detector sign array helper count"),
 )
 def test_a_veto_that_is_gone_or_looser_is_refused(veto, same, looser):
     plan = plan_labels(wrapper(veto), POOL, 200, random_state=0)

@@ -15,6 +15,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from skreject import (
     LearnedConfidence,
@@ -102,12 +103,56 @@ def test_natural_copies_are_not_refused(step, n_new):
             model.certify(rows, labels)
 
 
-def test_nor_if_the_copies_were_dropped_from_the_training_rows():
+def without_copies(rows, labels):
+    _, first = np.unique(rows, axis=0, return_index=True)
+    return rows[first], labels[first]
+
+
+@pytest.mark.parametrize("step", [1, 0.3, 0.1])
+def test_dropping_the_copies_on_one_side_neither_hides_nor_feigns_it(step):
     rows, labels = overlapping(8000)
-    rows = rows.round()
-    _, first = np.unique(rows[:4000], axis=0, return_index=True)
-    model = guarantee().fit(rows[first], labels[first])
-    assert model.certify(rows[4000:], labels[4000:]).certified_
+    rows = np.round(rows / step)
+    old, new = (rows[:4000], labels[:4000]), (rows[4000:], labels[4000:])
+    assert guarantee().fit(*old).certify(*without_copies(*new)).certified_
+    model = guarantee().fit(*without_copies(*old))
+    assert model.certify(*new).certified_
+    with pytest.raises(ValueError, match=LEARNED):
+        model.certify(*old)
+
+
+class Thing:
+    def __init__(self, values):
+        self.values = values
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        list,
+        lambda X: [np.tile(row, (2, 1 + k % 3)) for k, row in enumerate(X)],
+        lambda X: X + 1j,
+        lambda X: np.column_stack([X, 4e15 + np.arange(len(X))]),
+        lambda X: [[*row, 10**400] for row in X.tolist()],
+    ],
+    ids=["arrays", "ragged", "complex", "a large id", "a huge integer"],
+)
+def test_rows_of_any_kind_are_recognised(hold):
+    def read(rows):
+        return [[complex(v).real for v in np.ravel(row)[:4]] for row in rows]
+
+    model = guarantee(make_pipeline(FunctionTransformer(read), GaussianNB()))
+    assert model.fit(hold(X), y).certify(hold(X_NEW), y_NEW).certified_
+    with pytest.raises(ValueError, match=LEARNED):
+        model.certify(hold(X), y)
+
+
+def test_objects_are_not_taken_for_those_that_had_their_addresses():
+    read = FunctionTransformer(lambda things: [thing.values for thing in things])
+    things = [Thing(row) for row in X]
+    model = guarantee(make_pipeline(read, GaussianNB())).fit(things, y)
+    for thing, row in zip(things, X_NEW, strict=False):
+        thing.values = row
+    assert model.certify(things[:1000], y_NEW).certified_
 
 
 # Tuning rows.
