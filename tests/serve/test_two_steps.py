@@ -175,7 +175,10 @@ def test_a_cascade_says_which_stage_to_call(is_wrapped, container):
         reply = post(rows_of(known))[1]
     lost = reply.pop(failed)
     assert lost["order_next"] is None
-    assert lost["confidence"] < 0.99
+    if is_wrapped:  # No call failed among the certifying rows.
+        assert (lost["accepted"], lost["reason"]) == (False, "veto")
+    else:
+        assert lost["confidence"] < 0.99
     del expected[failed]
     assert reply == expected
 
