@@ -11,6 +11,8 @@ from scipy.special import bdtrc
 
 # New rows are taken for old ones at most this often.
 _CHANCE = 1e-5
+# In single precision, up to this share of distinct prints coincide.
+_NEXT_TO_NO_COPIES = 0.01
 # A sketch of so many prints takes 16 kB.
 _SKETCH_SIZE = 4096
 # Any large odd number will do.
@@ -29,19 +31,21 @@ def sketch(prints: NDArray) -> NDArray:
 
 def are_among(old: NDArray, n_old: int, new: NDArray) -> bool:
     """Tell whether some new rows are among the `n_old` that have the sketch `old`."""
-    new = new.astype(np.float32)
     end = old[-1]
     old = old[old < end]
-    new_part = new[new < end]
+    single = new.astype(np.float32)
+    new_part = single[single < end]
     if not _share_too_many(old, new_part, n_old / (n_old + len(new))):
         return False
     # Rows whose copies were dropped are no sample of the same source. But such a row is
     # found among the others no more often than one of those has a copy.
-    if not _share_with_copies(old):
-        return _are_found_too_often(old, new_part, _share_with_copies(new))
-    if not _share_with_copies(new):
-        return _are_found_too_often(new_part, old, _share_with_copies(old))
-    return True
+    of_old = _share_with_copies(old)
+    of_new = _share_with_copies(new)
+    if min(of_old, of_new) > _NEXT_TO_NO_COPIES:
+        return True
+    if of_old <= of_new:
+        return _are_found_too_often(old, new_part, of_new)
+    return _are_found_too_often(new_part, old, of_old)
 
 
 def find_copies(old: NDArray, new: NDArray) -> NDArray:

@@ -110,9 +110,9 @@ def without_copies(rows, labels):
 
 @pytest.mark.parametrize("step", [1, 0.3, 0.1])
 def test_dropping_the_copies_on_one_side_neither_hides_nor_feigns_it(step):
-    rows, labels = overlapping(8000)
+    rows, labels = overlapping(40_000)
     rows = np.round(rows / step)
-    old, new = (rows[:4000], labels[:4000]), (rows[4000:], labels[4000:])
+    old, new = (rows[::2], labels[::2]), (rows[1::2], labels[1::2])
     assert guarantee().fit(*old).certify(*without_copies(*new)).certified_
     model = guarantee().fit(*without_copies(*old))
     assert model.certify(*new).certified_
