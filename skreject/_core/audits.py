@@ -57,8 +57,9 @@ def find_new_ids(
     if is_at_odds.any():
         raise _not_one_case(ids[is_at_odds])
 
-    is_here = np.isin(counted["keys"], values)
-    known = first[np.searchsorted(values, counted["keys"][is_here])]
+    places = np.searchsorted(values, counted["keys"])
+    is_here = np.append(values, np.uint64(0))[places] == counted["keys"]
+    known = first[places[is_here]]
     differs = short[known] != counted["facts"][is_here]
     if differs.all(axis=1).any():
         raise _not_one_case(ids[known[differs.all(axis=1)]])

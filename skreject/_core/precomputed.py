@@ -391,7 +391,8 @@ def output_sizes(stand_in: PrecomputedClassifier, X: Any) -> NDArray:
         logits = np.hstack([logits, np.zeros_like(logits)])
     is_finite = np.isfinite(logits)
     highest = logits.max(axis=1, where=is_finite, initial=-np.inf)
-    return highest - logits.min(axis=1, where=is_finite, initial=np.inf)
+    lowest = logits.min(axis=1, where=is_finite, initial=np.inf)
+    return np.where(np.isnan(logits).any(axis=1), np.nan, highest - lowest)
 
 
 def warn_of_two_orders(classifier: Any, classes: NDArray) -> None:

@@ -113,10 +113,11 @@ def _share_too_many(old: NDArray, new: NDArray, old_share: float) -> bool:
     If all rows come from one source, each of the two is an old one with a chance of
     `old_share`. Rows that were passed again make too many pairs of an old and a new.
     """
-    values, counts = np.unique(np.concatenate([old, new]), return_counts=True)
-    pairs = values[counts == 2]
-    n_mixed = np.count_nonzero(np.isin(pairs, old) & np.isin(pairs, new))
-    if not n_mixed:
+    in_old = _count_each(new, old)
+    if not in_old.any():
         return False
+    n_mixed = np.count_nonzero((in_old == 1) & (_count_each(new, new) == 1))
+    counts = np.unique(np.concatenate([old, new]), return_counts=True)[1]
+    n_pairs = np.count_nonzero(counts == 2)
     mixed_share = 2 * old_share * (1 - old_share)
-    return bool(bdtrc(n_mixed - 1, len(pairs), mixed_share) < _CHANCE)
+    return bool(bdtrc(n_mixed - 1, n_pairs, mixed_share) < _CHANCE)

@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 from skreject._core.decision import transform
 from skreject._core.parts import reach
 from skreject._core.precomputed import (
-    find_blanks,
     has_open_scale,
     output_sizes,
     states_confidence,
 )
 from skreject._core.rows import on_rows, without_bad_rows
 from skreject._core.scores import OVERSHOOT
-from skreject._core.tables import take_rows
+from skreject._core.tables import count_rows, take_rows
 from skreject._core.warn import warn
 from skreject._gates.gate import Gate, Rating
 from skreject._gates.rounding import find_ceiling
@@ -140,14 +139,15 @@ def _sizes_in_stages(
 def _usable_sizes(
     transformers: tuple[Any, ...], stand_in: Any, X: Any, rows: NDArray
 ) -> _Sizes:
-    if not rows.size:
+    def read(rows: NDArray) -> NDArray:
+        part = X if len(rows) == count_rows(X) else take_rows(X, rows)
+        return _sizes(transformers, stand_in, part)
+
+    rows, sizes = without_bad_rows(read, rows)
+    if sizes is None:
         return stand_in, rows, np.zeros(0)
-    outputs = transform(transformers, take_rows(X, rows))
-    usable, sizes = without_bad_rows(
-        lambda usable: output_sizes(stand_in, take_rows(outputs, usable)),
-        np.flatnonzero(~find_blanks(stand_in, outputs)),
-    )
-    return stand_in, rows[usable], np.zeros(0) if sizes is None else sizes
+    is_filled = ~np.isnan(sizes)
+    return stand_in, rows[is_filled], sizes[is_filled]
 
 
 def _sizes(transformers: tuple[Any, ...], stand_in: Any, X: Any) -> NDArray:
