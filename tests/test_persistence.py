@@ -164,6 +164,16 @@ def test_a_plan_and_an_error_budget_of_version_0_3_can_be_continued():
     assert budget.debt_ == pytest.approx(debt + 3 * (1 - budget.max_risk))
 
 
+@pytest.mark.usefixtures("_old_pickles")
+def test_a_plan_of_version_0_3_needs_a_veto_if_it_had_one():
+    path = Path(__file__).parent / "stored/0.3/plan-with-a-veto.pkl"
+    model, pool, plan = pickle.loads(path.read_bytes())
+    rows = pool[plan.rows], np.ones(len(plan.rows), dtype=bool)
+    assert model.fit(*rows, plan=plan).certified_
+    with pytest.raises(ValueError, match="made with another veto"):
+        model.set_params(veto=None).fit(*rows, plan=plan)
+
+
 @pytest.mark.parametrize("version", ["0.2", "0.3"])
 @pytest.mark.usefixtures("_old_pickles")
 def test_a_stored_monitor_and_detector(version):

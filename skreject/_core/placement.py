@@ -1,19 +1,18 @@
 """Refusing a rejector in a place where its thresholds or its promise would be false."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
-from sklearn.pipeline import make_pipeline
 
 from skreject._core.decision import is_search
 from skreject._core.outside import Outside, look_outside
 from skreject._core.parts import parts_of
 from skreject._core.rejector import Rejector
-from skreject._core.script import Script
+from skreject._core.right_call import can_hold_samplers, write_right_call
 from skreject._core.steps import each_step, find_leak, is_sampler
 from skreject._core.tables import count_rows, plain
-from skreject._core.training import TrainingSet, is_frozen, routing_enabled
+from skreject._core.training import TrainingSet, routing_enabled
 from skreject._gates.oversampling import count_appended
 
 # These answer in their own way, from the outputs of the classifiers that they fit. The
@@ -33,13 +32,6 @@ _ANSWERING_CLASSES = (
 )
 
 
-class _Step(NamedTuple):
-    """A step before a rejector, and where it is in the outermost Pipeline."""
-
-    estimator: Any
-    place: str
-
-
 def check_placement(rejector: Rejector, data: TrainingSet) -> None:
     """Refuse what would mislead a rejector that sets thresholds on these rows."""
     outside = look_outside(rejector)
@@ -47,8 +39,8 @@ def check_placement(rejector: Rejector, data: TrainingSet) -> None:
         return  # That one sets the gate that counts, and has had this check.
     if rejector._promises:
         _refuse_lost_rejections(rejector, outside)
-    steps, _ = _locate(rejector, outside)
-    fitted = [each for step in steps for each in each_step(step.estimator)]
+    steps = [step for outer in outside.pipelines for _, step in outer.steps[:-1]]
+    fitted = [each for step in steps for each in each_step(step)]
     for step in fitted:
         if is_sampler(step):
             raise _after_a_sampler(rejector, step, outside)
@@ -114,7 +106,7 @@ def _refuse_lost_rejections(rejector: Rejector, outside: Outside) -> None:
             raise error
         raise ValueError(
             f"{error} It takes many classes by itself. For several tags a row, this "
-            f"gives each its own promise{_write_right_call(rejector, None, outside)}"
+            f"gives each its own promise{write_right_call(rejector, None, outside)}"
         )
 
 
@@ -140,33 +132,14 @@ def _refuse_unseen_steps(rejector: Rejector, outside: Outside) -> None:
 # Steps that belong inside.
 
 
-def _root(outside: Outside) -> str:
-    """Return what a printed call names the outermost object that it refers to."""
-    return "pipeline" if outside.pipelines else "wrapper"
-
-
-def _locate(rejector: Rejector, outside: Outside) -> tuple[list[_Step], str]:
-    """Return the steps before a rejector, and its own place."""
-    steps = []
-    place = _root(outside)
-    chain = [*outside.pipelines, rejector]
-    for pipeline, inner in zip(outside.pipelines, chain[1:], strict=True):
-        for position, (_, step) in enumerate(pipeline.steps[:-1]):
-            if not (step is None or isinstance(step, str)):
-                steps.append(_Step(step, f"{place}[{position}]"))
-        is_next = pipeline.steps[-1][1] is inner
-        place += "[-1]" if is_next else "[-1].estimator"
-    return steps, place
-
-
 def _after_a_sampler(rejector: Rejector, sampler: Any, outside: Outside) -> ValueError:
     way_out = "Leave the sampler out, since the costs say which errors matter"
-    if _can_hold_samplers(rejector):
+    if can_hold_samplers(rejector):
         way_out = "Move the steps inside, where they see only the training rows"
     return ValueError(
         f"{type(rejector).__name__} cannot come after {type(sampler).__name__}. It "
         "would set its threshold or calibration on resampled rows, and that would not "
-        f"hold for real ones. {way_out}{_write_right_call(rejector, sampler, outside)}"
+        f"hold for real ones. {way_out}{write_right_call(rejector, sampler, outside)}"
     )
 
 
@@ -177,59 +150,5 @@ def _after_a_leak(
         f"{type(rejector).__name__} cannot come after {type(step).__name__}, which "
         f"{leak} the rows that would certify. They no longer stand for new rows, so "
         "the certificate could be false. Move the steps inside, where they see only "
-        f"the training rows{_write_right_call(rejector, step, outside)}"
+        f"the training rows{write_right_call(rejector, step, outside)}"
     )
-
-
-def _can_hold_samplers(rejector: Any) -> bool:
-    return hasattr(rejector, "veto") and not is_frozen(rejector.estimator)
-
-
-def _reads_columns(rejector: Any) -> bool:
-    """Tell whether a wrapper's settings rely on what the steps before it make of X."""
-    names = "by", "veto", "cost", "cost_matrix", "confidence"
-    by, veto, *others = (getattr(rejector, name, None) for name in names)
-    return by is not None or veto is not None or any(map(callable, others))
-
-
-def _write_right_call(rejector: Any, culprit: Any, outside: Outside) -> str:
-    """Write the model with its steps inside, and for tags if none is at fault."""
-    steps, place = _locate(rejector, outside)
-    n_outside = 0
-    if not hasattr(rejector, "veto"):  # It is no wrapper.
-        n_outside = len(steps)
-    elif _reads_columns(rejector):
-        is_culprit = [culprit in each_step(step.estimator) for step in steps]
-        n_outside = [*is_culprit, True].index(True)
-    before = [step for step in steps[:n_outside] if not is_sampler(step.estimator)]
-    inside = steps[n_outside:]
-    if not _can_hold_samplers(rejector):
-        inside = [step for step in inside if not is_sampler(step.estimator)]
-
-    script = Script()
-    written = {}
-    if inside:
-        classifier = script.write(rejector.estimator, f"{place}.estimator")
-        written["estimator"] = _write_pipeline(script, inside, classifier)
-    call = script.call(rejector, place, **written)
-    if culprit is None or outside.is_called_from("sklearn.multioutput"):
-        call = f"{script.name(MultiOutputClassifier)}({call})"
-    if before:
-        call = _write_pipeline(script, before, call)
-
-    notes = []
-    if script.uses_places:
-        notes.append(f"Here `{_root(outside)}` is the one that you had")
-    if _reads_columns(rejector) and any(not is_sampler(s.estimator) for s in inside):
-        notes.append("Its by, veto and functions then get X from before those steps")
-    if outside.is_called_from("sklearn.model_selection"):
-        notes.append("Any search can go round this model, or round its estimator")
-    return f"{'. '.join(['', *notes])}:\n\n{script.with_imports(call)}\n"
-
-
-def _write_pipeline(script: Script, steps: list[_Step], last: str) -> str:
-    if any(is_sampler(step.estimator) for step in steps):
-        script.modules["make_pipeline"] = "imblearn.pipeline"
-    script.name(make_pipeline)
-    written = [script.write(*step) for step in steps]
-    return f"make_pipeline({', '.join([*written, last])})"
