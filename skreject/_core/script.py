@@ -13,7 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from skreject._core.tables import plain
 
 # A longer list would bury the rest of a message.
-_MOST_ITEMS = 40
+_MOST_ITEMS = 200
 
 
 class Script:
@@ -38,7 +38,8 @@ class Script:
         return "\n".join(f"    {line}" for line in lines)
 
     def write(self, value: Any, place: str) -> str:
-        value = plain(value)
+        is_vector = getattr(value, "ndim", None) == 1 and hasattr(value, "tolist")
+        value = value.tolist() if is_vector else plain(value)
         if isinstance(value, float) and not math.isfinite(value):
             return f"float('{value}')"
         if value is None or type(value) in (bool, int, float, str, range, slice):
@@ -47,7 +48,7 @@ class Script:
             return self._write_items(value, place)
         if isclass(value) or isroutine(value):
             return self.name(value) or self._refer_to(place)
-        if hasattr(value, "get_params") and not isinstance(value, FrozenEstimator):
+        if _read_params(value) is not None:
             return self.call(value, place)
         return self._refer_to(place)
 
@@ -57,7 +58,7 @@ class Script:
         if name is None:
             return self._refer_to(place)
         declared = signature(type(estimator).__init__).parameters
-        given = estimator.get_params(deep=False)
+        given = _read_params(estimator) or {}
         first = list(declared.values())[1:2]
         is_required = first and first[0].default is Parameter.empty
         arguments = []
@@ -97,6 +98,21 @@ class Script:
     def _refer_to(self, place: str) -> str:
         self.uses_places = True
         return place
+
+
+def _read_params(value: Any) -> dict[str, Any] | None:
+    """Return the arguments that would make an object again, if those are known."""
+    if isinstance(value, FrozenEstimator):
+        return None
+    if hasattr(value, "get_params"):
+        return dict(value.get_params(deep=False))
+    if not type(value).__module__.startswith("sklearn."):
+        return None
+    # Its column selectors and splitters keep their arguments under the same names.
+    names = list(signature(type(value).__init__).parameters)[1:]
+    if not all(hasattr(value, name) for name in names):
+        return None
+    return {name: getattr(value, name) for name in names}
 
 
 def _write_output_setting(estimator: Any) -> str:

@@ -19,6 +19,7 @@ from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassi
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.feature_selection import (
     RFE,
+    RFECV,
     SelectFromModel,
     SelectKBest,
     VarianceThreshold,
@@ -31,6 +32,7 @@ from sklearn.model_selection import (
     FixedThresholdClassifier,
     GridSearchCV,
     GroupKFold,
+    KFold,
     cross_validate,
 )
 from sklearn.multiclass import OneVsRestClassifier
@@ -291,6 +293,17 @@ def test_what_cannot_be_written_is_taken_from_the_users_pipeline():
         decide(printed_model(message, pipeline=pipeline).fit(frame, y), frame),
         decide(guarantee().set_params(estimator=inside).fit(frame, y), frame),
     )
+
+
+def test_columns_and_splitters_are_written_out():
+    frame = pd.DataFrame(X).add_prefix("x")
+    prepare = make_column_transformer(
+        (MinMaxScaler(), make_column_selector("x0", dtype_include=np.number)),
+        (RFECV(LogisticRegression(), cv=KFold(2)), frame.columns[1:]),
+    )
+    message = refusal(make_pipeline(prepare, guarantee()), frame)
+    assert "KFold(n_splits=2)), ['x1', 'x2', 'x3']" in message
+    assert printed_model(message).fit(frame, y).certified_
 
 
 def test_the_steps_that_by_relies_on_stay_outside():
