@@ -112,10 +112,10 @@ def measure_coverage(
     tested: Certified, rating: Rating, accepted: NDArray, plan: LabelPlan | None
 ) -> tuple[float, list[float]]:
     """Return the answered share of all rows, and of each bound's."""
-    pool = None if plan is None else plan._pool_rating()
     # A pool with waiting rows is not rated yet, and its plan drew from all of it.
-    if plan is None or pool is None or pool.waiting is not None:
+    if plan is None or plan._pool_rating().waiting is not None:
         return float(accepted.mean()), _each_coverage(tested, rating, accepted)
+    pool = plan._pool_rating()
     in_pool = tested.gate.apply(pool).accepted
     if plan._settings["max_miss"]:
         # Only labels show a true class. Such a plan drew them from the whole pool.

@@ -145,6 +145,11 @@ def identify(X: Any, open_columns: list[int]) -> NDArray:
     return fingerprints(take_columns(X, fixed)) if fixed else np.zeros(count_rows(X))
 
 
+def describe_by(by: Any) -> Any:
+    """Return `by` as a plain value, which any format stores."""
+    return "a function" if callable(by) else by
+
+
 def describe_settings(policy: Policy, by: Any, classes: NDArray) -> dict[str, Any]:
     """Return what must not change between a plan and its certificate."""
     # These are lists, since skops cannot store a dict that has the key None.
@@ -153,7 +158,7 @@ def describe_settings(policy: Policy, by: Any, classes: NDArray) -> dict[str, An
         "the labels of max_miss": list(policy.out_of_scope),
         "confidence_level": 1 - policy.delta,
         "same_threshold": policy.same_threshold,
-        "by": "a function" if callable(by) else by,
+        "by": describe_by(by),
         "the model's classes": classes.tolist(),
     }
 

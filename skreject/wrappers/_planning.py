@@ -91,10 +91,10 @@ def plan_labels(
             f"but X has {n_rows}. Lower n, or label all rows and fit without a plan."
         )
     model = _ready_to_rate(model, X)
-    vetoes = digest_vetoes(model._rater)
-    rating, names, by = rate_pool(model, X)
-    own_X = model._rater.own_columns(X)
+    rater, own_X = model._open_request(X)
     refuse_learned(model._learned, own_X, "The pool")
+    vetoes = digest_vetoes(rater)
+    rating, names, by = rate_pool(model, X)
     is_waiting = find_waiting(model.estimator_, X, rating)
     rating.waiting = is_waiting if is_waiting.any() else None
     policy = model._read_policy(None)
@@ -137,7 +137,7 @@ def plan_labels(
         _drawn=vars(rating.take(rows[order])),
         _fingerprints=prints[order],
         _open_columns=open_columns,
-        _vetoes=settled(vetoes, digest_vetoes(model._rater)),
+        _vetoes=settled(vetoes, digest_vetoes(rater)),
     )
 
 

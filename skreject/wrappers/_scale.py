@@ -10,11 +10,7 @@ from numpy.typing import NDArray
 
 from skreject._core.decision import transform
 from skreject._core.parts import reach
-from skreject._core.precomputed import (
-    has_open_scale,
-    output_sizes,
-    states_confidence,
-)
+from skreject._core.precomputed import has_open_scale, output_sizes, states_confidence
 from skreject._core.rows import on_rows, without_bad_rows
 from skreject._core.scores import OVERSHOOT
 from skreject._core.tables import count_rows, take_rows

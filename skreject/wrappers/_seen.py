@@ -9,7 +9,7 @@ from skreject._core.prints import row_prints
 from skreject._core.tables import count_rows
 from skreject._gates.design import Policy
 from skreject._gates.repeats import are_among, find_copies, sketch
-from skreject.wrappers._plan import LabelPlan
+from skreject.wrappers._plan import LabelPlan, describe_by
 from skreject.wrappers._row_hash import fingerprints
 
 # A random sample holds this share of a plan's rows only if it holds that of its pool.
@@ -77,8 +77,7 @@ def refuse_pooled(planned: Planned | None, X: Any) -> None:
 def describe_layout(policy: Policy, by: Any) -> list[str]:
     """Return what decides which rows share a threshold."""
     bounds = [[kind, *levels] for kind, levels in policy.levels.items()]
-    by = "a function" if callable(by) else by
-    return [repr(each) for each in (bounds, by, policy.same_threshold)]
+    return [repr(each) for each in (bounds, describe_by(by), policy.same_threshold)]
 
 
 def refuse_uneven_audit(accepted: NDArray, coverage: float) -> None:

@@ -20,7 +20,7 @@ from skreject._gates.repeats import find_copies
 from skreject._gates.rounding import PROBABILITY_SLACK, find_ceiling, restretch
 from skreject.wrappers._dealing import count_sequences, deal_in_two
 
-#: So many rows place a candidate to half a point of coverage, and take 400 kB.
+#: So many rows place a candidate to half a point of coverage, and take 290 kB.
 MOST_TUNING_ROWS = 10_000
 
 
