@@ -1,22 +1,20 @@
 """Let any scikit-learn classifier decline to answer."""
 
 from skreject import datasets, metrics, plot
-from skreject._core.decision import Decision, decide, unwrap
-from skreject._core.precomputed import PrecomputedClassifier
+from skreject._base.decision import Decision, decide, unwrap
 from skreject.cascade import CascadeClassifier
-from skreject.explore import CachedOracle, ExploratoryLearner, PurchaseError
+from skreject.explore import ExploratoryLearner
+from skreject.guarantee import LabelPlan, RiskThresholdWrapper, plan_labels
 from skreject.hidden import HiddenClassClassifier
-from skreject.metrics import RiskMonitor
+from skreject.monitoring import AdaptiveThresholdWrapper, RiskMonitor
 from skreject.novelty import NoveltyDetector
+from skreject.outputs import PrecomputedClassifier
+from skreject.purchases import CachedOracle, PurchaseError
 from skreject.svm import DoubleHingeSVM, KernelRejectionSVM, KernelRejectionSVMCV
 from skreject.wrappers import (
-    AdaptiveThresholdWrapper,
     CoverageThresholdWrapper,
-    LabelPlan,
     LearnedConfidence,
     RejectOptionClassifier,
-    RiskThresholdWrapper,
-    plan_labels,
 )
 
 __version__ = "0.3.0"

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.calibration import stand_in_for_zero
-from skreject._core.logit_map import LogitMap, choose_map, least_log_loss
-from skreject._gates.sample import Sample
+from skreject._utils.sample import Sample
+from skreject.calibration.fitting import stand_in_for_zero
+from skreject.calibration.logit_map import LogitMap, choose_map, least_log_loss
 from skreject.cascade._outputs import has_output
 
 # The loss is flat near its least, so finer steps gain nothing.

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._gates.gate import Gate
-from skreject._gates.sample import Sample
-from skreject._gates.saving import cut_to_save
+from skreject._base.gate import Gate
+from skreject._utils.sample import Sample
+from skreject.cascade._saving import cut_to_save
 from skreject.cascade.stopping import Offer, Plan
 
 # Confidences are one minus an expected loss.

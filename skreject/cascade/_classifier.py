@@ -9,24 +9,24 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch, Tags
 
-from skreject._core import inputs, params, training
-from skreject._core.calibration import Calibration, calibrate
-from skreject._core.costs import check_costs
-from skreject._core.loss import positions_in
-from skreject._core.params import refuse
-from skreject._core.placement import check_placement
-from skreject._core.precomputed import scores_answers
-from skreject._core.rejector import Rejector, fit_method, tags_of
-from skreject._core.splits import check_folds, shuffled_folds
-from skreject._core.training import TrainingSet
-from skreject._core.warn import warn
-from skreject._gates.gate import Gate, Verdict
+from skreject._base.costs import check_costs
+from skreject._base.gate import Gate, Verdict
+from skreject._base.loss import positions_in
+from skreject._base.placement.checks import check_placement
+from skreject._base.rejector import Rejector, fit_method, tags_of
+from skreject._utils import inputs, params, training
+from skreject._utils.params import refuse
+from skreject._utils.splits import check_folds, shuffled_folds
+from skreject._utils.training import TrainingSet
+from skreject._utils.warn import warn
+from skreject.calibration.fitting import Calibration, calibrate
 from skreject.cascade._judge import Judge
 from skreject.cascade._outputs import calibrate_frozen, freeze
 from skreject.cascade._route import Link, Route
 from skreject.cascade._stages import check_stages, named_stages, read_prices
 from skreject.cascade._trials import Trials, rows_to_try
 from skreject.cascade.costs import agreed_cost_matrix, check_error_cost
+from skreject.outputs.precomputed import scores_answers
 
 _DEFAULT_ERROR_COST = 1.0
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.folds import widen
-from skreject._gates.cost import chows_rule
-from skreject._gates.gate import Verdict
+from skreject._base.gate import Verdict
+from skreject._utils.folds import widen
 from skreject.cascade._outputs import has_output
+from skreject.wrappers.chow_rule import chows_rule
 
 
 class Judge(NamedTuple):

@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core import training
-from skreject._core.calibration import (
+from skreject._base.decision import final_estimator, past_plain_pipelines
+from skreject._base.scores import probabilities
+from skreject._utils import training
+from skreject._utils.rows import without_bad_rows
+from skreject._utils.tables import count_rows, take_rows
+from skreject._utils.training import TrainingSet
+from skreject._utils.warn import warn
+from skreject.calibration.fitting import (
     CalibratedClassifier,
     Calibration,
     calibrate_outputs,
     raw_outputs,
 )
-from skreject._core.decision import final_estimator, past_plain_pipelines
-from skreject._core.precomputed import PrecomputedClassifier, find_blanks
-from skreject._core.rows import without_bad_rows
-from skreject._core.scores import probabilities
-from skreject._core.tables import count_rows, take_rows
-from skreject._core.training import TrainingSet
-from skreject._core.warn import warn
+from skreject.outputs.precomputed import PrecomputedClassifier, find_blanks
 
 # If more of the stored outputs are unusable, they are probably being misread.
 _MOST_FAILURES = 0.5

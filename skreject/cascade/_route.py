@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.rows import counted_as
-from skreject._core.tables import count_rows, take_rows
-from skreject._gates.gate import Gate, Verdict
+from skreject._base.gate import Gate, Verdict
+from skreject._utils.rows import counted_as
+from skreject._utils.tables import count_rows, take_rows
 from skreject.cascade._blend import Blend, combine
 from skreject.cascade._judge import Judge
 from skreject.cascade._outputs import Outputs, ask, has_output, reads_stored_outputs

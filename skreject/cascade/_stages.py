@@ -5,11 +5,11 @@ from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 
-from skreject._core.inputs import listing
-from skreject._core.params import check_real, refuse
-from skreject._core.parts import refuse_veto
-from skreject._core.rejector import tags_of
-from skreject._core.training import check_classifier
+from skreject._base.parts import refuse_veto
+from skreject._base.rejector import tags_of
+from skreject._utils.inputs import listing
+from skreject._utils.params import check_real, refuse
+from skreject._utils.training import check_classifier
 
 
 def named_stages(stages: Any) -> dict[str, Any]:

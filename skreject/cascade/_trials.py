@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.calibration import Calibration
-from skreject._core.loss import answer_loss, positions_in, rejection_loss
-from skreject._core.training import TrainingSet
-from skreject._gates.gate import Verdict
+from skreject._base.gate import Verdict
+from skreject._base.loss import answer_loss, positions_in, rejection_loss
+from skreject._utils.training import TrainingSet
+from skreject.calibration.fitting import Calibration
 from skreject.cascade._blend import Blend, combine
 from skreject.cascade._budget import loss_at_any_cost, plan_on_budget
 from skreject.cascade._judge import Judge

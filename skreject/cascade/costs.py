@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.costs import check_cost_matrix
-from skreject._core.decision import final_estimator
-from skreject._core.params import check_real
+from skreject._base.costs import check_cost_matrix
+from skreject._base.decision import final_estimator
+from skreject._utils.params import check_real
 
 
 def check_error_cost(name: str, value: Any) -> float:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._gates.gate import Gate, Rating
-from skreject._gates.sample import Sample
-from skreject._gates.saving import by_saving
+from skreject._base.gate import Gate, Rating
+from skreject._utils.sample import Sample
+from skreject.cascade._saving import by_saving
 
 
 class Offer(NamedTuple):

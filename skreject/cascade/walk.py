@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._gates.gate import Verdict
+from skreject._base.gate import Verdict
 
 #: Takes the positions of the rows that reach it. Returns its verdict on them, and a
 #: mask of those that stop there, whether answered or rejected.

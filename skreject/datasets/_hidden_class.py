@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skreject._core.params import check_flag, check_integer, check_real, draw_seed
+from skreject._utils.params import check_flag, check_integer, check_real, draw_seed
 
 # In degrees. The larger a candidate's angle, the better it shows the hidden class.
 _ANGLES = range(10, 100, 10)

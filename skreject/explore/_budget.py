@@ -11,10 +11,10 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.inputs import codes_by_appearance
-from skreject._core.training import TrainingSet
+from skreject._utils.inputs import codes_by_appearance
+from skreject._utils.training import TrainingSet
 from skreject.explore._layout import Layout
-from skreject.explore._values import as_money
+from skreject.purchases.orders import as_money
 
 # So many rows of each class come first, which gives every fold two of them.
 _ROWS_A_CLASS = 3

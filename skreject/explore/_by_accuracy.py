@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.training import fit_clone
-from skreject._core.warn import warn
-from skreject._gates.accuracy import by_accuracy
-from skreject._gates.gate import Gate, Verdict
+from skreject._base.gate import Gate, Verdict
+from skreject._utils.training import fit_clone
+from skreject._utils.warn import warn
+from skreject.explore._accuracy_gate import by_accuracy
 from skreject.explore._goal import Cascade, Goal
 from skreject.explore._search import Search
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.tables import append_columns, take_columns
-from skreject._core.training import TrainingSet
-from skreject._gates.gate import Gate, Verdict
+from skreject._base.gate import Gate, Verdict
+from skreject._utils.tables import append_columns, take_columns
+from skreject._utils.training import TrainingSet
 from skreject.explore._by_accuracy import ByAccuracy
 from skreject.explore._latent import guess_columns
 from skreject.explore._search import Batch, Draft, Search

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.warn import warn
-from skreject._gates.gate import Gate, Verdict
+from skreject._base.gate import Gate, Verdict
+from skreject._utils.warn import warn
 from skreject.cascade.stopping import Offer, plan_stops
 from skreject.explore._goal import Cascade, Goal
 from skreject.explore._hindsight import CalibratedTrial, may_know_more, steady_losses

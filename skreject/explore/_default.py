@@ -14,13 +14,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import validate_data
 
-from skreject._core.bandwidth import resolve_gamma
-from skreject._core.legacy import Upgradable
-from skreject._core.tables import as_array
-from skreject._core.training import TrainingSet
-from skreject._gates.gate import Verdict
+from skreject._base.gate import Verdict
+from skreject._base.legacy import Upgradable
+from skreject._utils.tables import as_array
+from skreject._utils.training import TrainingSet
 from skreject.explore._trial import Evaluator
 from skreject.svm import KernelRejectionSVM
+from skreject.svm.bandwidth import resolve_gamma
 from skreject.wrappers import RejectOptionClassifier
 
 # These were chosen on Mfeat and pendigits, on other shuffles than the benchmark's.

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import chi2_contingency
 
-from skreject._core.inputs import listing
-from skreject._core.tables import Kind, plain
-from skreject._core.warn import warn
+from skreject._utils.inputs import listing
+from skreject._utils.tables import Kind, plain
+from skreject._utils.warn import warn
 from skreject.explore._budget import Ledger
-from skreject.explore._cells import has_gaps, words_and_numbers
 from skreject.explore._source import Source
+from skreject.purchases.cells import has_gaps, words_and_numbers
 
 # The chance of a warning in a fit whose gaps are at random.
 _FALSE_ALARM = 1e-3

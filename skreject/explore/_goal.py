@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from skreject._core.warn import warn
-from skreject._gates.gate import Gate
+from skreject._base.gate import Gate
+from skreject._utils.warn import warn
 from skreject.cascade.costs import agreed_cost_matrix, own_cost_matrix
 from skreject.explore._search import Search
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.calibration import as_calibrated
-from skreject._core.loss import rejection_loss
-from skreject._gates.gate import Verdict
-from skreject._gates.sample import Sample
+from skreject._base.gate import Verdict
+from skreject._base.loss import rejection_loss
+from skreject._utils.sample import Sample
+from skreject.calibration.fitting import as_calibrated
 from skreject.explore._trial import Evaluator
 
 # These are rules of thumb, whose effect `benchmarks/priced_tests.py` measures.

@@ -9,11 +9,11 @@ from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.pipeline import Pipeline
 
-from skreject._core.blas import one_blas_thread
-from skreject._core.tables import as_array
-from skreject._core.training import TrainingSet
-from skreject._core.warn import warn
-from skreject._gates.gate import Verdict
+from skreject._base.gate import Verdict
+from skreject._utils.blas import one_blas_thread
+from skreject._utils.tables import as_array
+from skreject._utils.training import TrainingSet
+from skreject._utils.warn import warn
 from skreject.explore._default import BlockScaler
 from skreject.explore._trial import Evaluator
 from skreject.hidden.trials import LayerClassifier, fit_and_try, try_quickly

@@ -8,13 +8,13 @@ from typing import Any
 from numpy.typing import NDArray
 from sklearn.utils import get_tags
 
-from skreject._core.decision import final_estimator, is_rejector
-from skreject._core.params import refuse
-from skreject._core.parts import refuse_veto
-from skreject._core.rejector import Rejector
-from skreject._core.training import TrainingSet, is_frozen, unfitted_copy
-from skreject._core.warn import warn
-from skreject._gates.gate import Verdict
+from skreject._base.decision import final_estimator, is_rejector
+from skreject._base.gate import Verdict
+from skreject._base.parts import refuse_veto
+from skreject._base.rejector import Rejector
+from skreject._utils.params import refuse
+from skreject._utils.training import TrainingSet, is_frozen, unfitted_copy
+from skreject._utils.warn import warn
 from skreject.explore._trial import Evaluator
 
 

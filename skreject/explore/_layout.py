@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core import tables
-from skreject._core.inputs import listing
-from skreject._core.legacy import Upgradable
-from skreject._core.params import check_real, is_integer, refuse
-from skreject._core.tables import plain
-from skreject._core.warn import warn
-from skreject.explore._values import check_prices
+from skreject._base.legacy import Upgradable
+from skreject._utils import tables
+from skreject._utils.inputs import listing
+from skreject._utils.params import check_real, is_integer, refuse
+from skreject._utils.tables import plain
+from skreject._utils.warn import warn
+from skreject.purchases.orders import check_prices
 
 
 @dataclass(frozen=True)

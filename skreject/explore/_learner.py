@@ -12,16 +12,16 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Bunch, Tags
 from tqdm import tqdm
 
-from skreject._core import inputs, params
-from skreject._core.buyers import Buyer, seed_for
-from skreject._core.costs import check_costs
-from skreject._core.params import optional, rule
-from skreject._core.placement import check_placement
-from skreject._core.rejector import Rejector, fit_method, tags_of
-from skreject._core.tables import as_array, column_names, count_rows, headers
-from skreject._core.training import TrainingSet
-from skreject._core.warn import warn
-from skreject._gates.gate import Gate, Verdict
+from skreject._base.buyers import Buyer, seed_for
+from skreject._base.costs import check_costs
+from skreject._base.gate import Gate, Verdict
+from skreject._base.placement.checks import check_placement
+from skreject._base.rejector import Rejector, fit_method, tags_of
+from skreject._utils import inputs, params
+from skreject._utils.params import optional, rule
+from skreject._utils.tables import as_array, column_names, count_rows, headers
+from skreject._utils.training import TrainingSet
+from skreject._utils.warn import warn
 from skreject.cascade.costs import check_error_cost
 from skreject.explore._budget import Ledger
 from skreject.explore._doubts import warn_of_doubtful_results
@@ -35,8 +35,8 @@ from skreject.explore._setup import (
     plan_budget,
 )
 from skreject.explore._source import Source
-from skreject.explore._store import CachedOracle
 from skreject.explore._trial import Evaluator
+from skreject.purchases import CachedOracle
 
 
 def _check_oracle(name: str, oracle: Any) -> None:

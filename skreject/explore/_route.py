@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._gates.gate import Gate, Verdict
+from skreject._base.gate import Gate, Verdict
 from skreject.cascade.walk import Stage, count_passed, decide_in_turn
 from skreject.explore._source import Source
 from skreject.explore._trial import ask_layer

@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
-from skreject._core.decision import final_estimator
-from skreject._core.training import TrainingSet, fit_clone
-from skreject._gates.gate import Verdict
-from skreject._gates.sample import Sample
+from skreject._base.decision import final_estimator
+from skreject._base.gate import Verdict
+from skreject._utils.sample import Sample
+from skreject._utils.training import TrainingSet, fit_clone
 from skreject.explore._budget import Ledger, Schedule
 from skreject.explore._default import DefaultLayer
 from skreject.explore._latent import LatentLayer
 from skreject.explore._layers import GivenLayer
 from skreject.explore._source import Source
 from skreject.explore._trial import Evaluator
-from skreject.explore._values import PurchaseError
+from skreject.purchases.orders import PurchaseError
 
 _HISTORY_COLUMNS: dict[str, type] = {
     "round": int,

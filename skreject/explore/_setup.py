@@ -3,8 +3,8 @@
 from fractions import Fraction
 from typing import Any
 
-from skreject._core import params
-from skreject._core.warn import warn
+from skreject._utils import params
+from skreject._utils.warn import warn
 from skreject.explore._by_accuracy import ByAccuracy
 from skreject.explore._by_likelihood import ByLikelihood, LatentSearch
 from skreject.explore._by_total import ByTotal
@@ -14,7 +14,7 @@ from skreject.explore._latent import latent_layer
 from skreject.explore._layers import GivenLayer, prepare_template
 from skreject.explore._search import LayerMaker, Search
 from skreject.explore._trial import Evaluator
-from skreject.explore._values import as_money
+from skreject.purchases.orders import as_money
 
 
 def choose_goal(

@@ -7,18 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from skreject._core import tables
-from skreject._core.inputs import listing
-from skreject._core.rows import about_rows
-from skreject._core.tables import Kind, one_spelling, take_columns, take_rows
-from skreject._core.warn import warn
-from skreject.explore._answers import (
+from skreject._utils import tables
+from skreject._utils.inputs import listing
+from skreject._utils.rows import about_rows
+from skreject._utils.tables import Kind, one_spelling, take_columns, take_rows
+from skreject._utils.warn import warn
+from skreject.explore._layout import Layout
+from skreject.purchases import CachedOracle
+from skreject.purchases.answers import (
     align_columns,
     ask,
     require_all_ids,
     require_results,
 )
-from skreject.explore._cells import (
+from skreject.purchases.cells import (
     blank_failures,
     find_failures,
     find_kinds,
@@ -27,14 +29,7 @@ from skreject.explore._cells import (
     read_cells,
     stack_cells,
 )
-from skreject.explore._layout import Layout
-from skreject.explore._store import CachedOracle
-from skreject.explore._values import (
-    ON_MISSING_HINT,
-    Order,
-    PurchaseError,
-    check_ids,
-)
+from skreject.purchases.orders import ON_MISSING_HINT, Order, PurchaseError, check_ids
 
 _MISSING = (
     "is missing there. Buy it and fill it in; at prediction, required_features lists "

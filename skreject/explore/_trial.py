@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.decision import final_estimator, verdict_of
-from skreject._core.folds import for_classes, out_of_fold
-from skreject._core.loss import answer_loss, rejection_loss
-from skreject._core.splits import deal_folds
-from skreject._core.training import TrainingSet, fit_clone
-from skreject._gates.gate import Verdict
+from skreject._base.decision import final_estimator, verdict_of
+from skreject._base.gate import Verdict
+from skreject._base.loss import answer_loss, rejection_loss
+from skreject._utils.folds import for_classes, out_of_fold
+from skreject._utils.splits import deal_folds
+from skreject._utils.training import TrainingSet, fit_clone
 
 # scikit-learn's default.
 _FOLDS = 5

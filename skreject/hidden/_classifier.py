@@ -9,13 +9,13 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.utils import Tags
 
-from skreject._core import inputs, params
-from skreject._core.blas import one_blas_thread
-from skreject._core.rejector import Rejector, fit_method
-from skreject._core.tables import without_duplicates
-from skreject._core.training import TrainingSet, warn_of_few_groups
-from skreject._core.warn import warn
-from skreject._gates.gate import Gate, Rating, Verdict
+from skreject._base.gate import Gate, Rating, Verdict
+from skreject._base.rejector import Rejector, fit_method
+from skreject._utils import inputs, params
+from skreject._utils.blas import one_blas_thread
+from skreject._utils.tables import without_duplicates
+from skreject._utils.training import TrainingSet, warn_of_few_groups
+from skreject._utils.warn import warn
 from skreject.hidden._columns import Standard
 from skreject.hidden._mixture import Mixture
 from skreject.hidden._ridge import EXACT_ROWS, expand

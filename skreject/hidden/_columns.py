@@ -9,8 +9,8 @@ from scipy import sparse
 from scipy.special import chdtrc, ndtri
 from sklearn.preprocessing import StandardScaler
 
-from skreject._core.tables import as_array
-from skreject._core.training import effective_count
+from skreject._utils.tables import as_array
+from skreject._utils.training import effective_count
 
 # A column's ranks are stored at so many quantiles, and tested in so many bands.
 _KNOTS = 101

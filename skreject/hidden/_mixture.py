@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from skreject._gates.sample import Sample
+from skreject._utils.sample import Sample
 
 # The constants here are rules of thumb for digits, whose effect
 # `benchmarks/hidden_class.py` measures.

@@ -15,7 +15,7 @@ from scipy.linalg import cho_solve, cholesky, get_lapack_funcs
 from sklearn.utils import gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
-from skreject._gates.sample import Sample
+from skreject._utils.sample import Sample
 
 #: Beyond so many rows, the fit is built on landmarks.
 EXACT_ROWS = 2000

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from skreject._core.training import TrainingSet
+from skreject._utils.training import TrainingSet
 from skreject.hidden._columns import Ranked, Ranks, Standard
 from skreject.hidden._study import Study
 

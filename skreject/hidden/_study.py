@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtri, stdtr
 
-from skreject._core.training import TrainingSet, effective_count
-from skreject._gates.sample import Sample
+from skreject._utils.sample import Sample
+from skreject._utils.training import TrainingSet, effective_count
 from skreject.hidden._mixture import Labels, Lesson, Mixture, Smoothed
 from skreject.hidden._ridge import EXACT_ROWS, Exact, Landmarks, leave_out
 

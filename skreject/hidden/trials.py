@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.blas import one_blas_thread
-from skreject._core.training import TrainingSet, effective_count
-from skreject._gates.gate import Verdict
+from skreject._base.gate import Verdict
+from skreject._utils.blas import one_blas_thread
+from skreject._utils.training import TrainingSet, effective_count
 from skreject.hidden._classifier import (
     HiddenClassClassifier,
     decide_from_states,

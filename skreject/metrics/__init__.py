@@ -8,7 +8,6 @@ from skreject.metrics._curves import (
     risk_at_coverage,
     risk_coverage_curve,
 )
-from skreject.metrics._monitor import RiskMonitor
 from skreject.metrics._point import (
     coverage_score,
     generalized_risk,
@@ -21,7 +20,6 @@ from skreject.metrics._report import rejection_report
 from skreject.metrics._scorer import make_rejection_scorer
 
 __all__ = [
-    "RiskMonitor",
     "augrc",
     "aurc",
     "coverage_at_risk",

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import beta, t
 
-from skreject._core.training import effective_count
+from skreject._utils.training import effective_count
 
 
 def clopper_pearson(hits: float, trials: float, level: float) -> tuple[float, float]:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core.loss import encode
-from skreject._core.params import refuse
-from skreject.metrics._outcomes import read_outcomes, warn_undefined
+from skreject._base.loss import encode
+from skreject._utils.params import refuse
+from skreject.metrics.outcomes import read_outcomes, warn_undefined
 
 
 def coverage_score(

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core.inputs import codes_by_appearance
-from skreject._core.loss import encode
-from skreject._core.params import check_flag, check_integer, check_real
-from skreject._core.report import write_table
-from skreject._core.subgroups import Subgroups
-from skreject._core.training import check_groups
-from skreject._gates.gate import split_rows
+from skreject._base.gate import split_rows
+from skreject._base.loss import encode
+from skreject._utils.inputs import codes_by_appearance
+from skreject._utils.params import check_flag, check_integer, check_real
+from skreject._utils.report import write_table
+from skreject._utils.subgroups import Subgroups
+from skreject._utils.training import check_groups
 from skreject.metrics._intervals import clopper_pearson, korn_graubard
-from skreject.metrics._outcomes import read_outcomes
+from skreject.metrics.outcomes import read_outcomes
 
 _REPEATS_NOTE = (
     "\n\nWeights count as repeats of a row. If they scale up a sample, such as an"

@@ -8,23 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skreject._core.costs import (
+from skreject._base.costs import (
     check_any_cost,
     check_any_matrix,
     cost_matrix_of,
     cost_of,
 )
-from skreject._core.decision import unwrap, verdict_of
-from skreject._core.inputs import check_weights
-from skreject._core.legacy import Upgradable
-from skreject._core.loss import answer_loss, check_truth
-from skreject._core.params import (
-    ParameterError,
-    check_flag,
-    check_option,
-)
-from skreject._gates.curve import Curve, build_curve
-from skreject.metrics._outcomes import Outcomes
+from skreject._base.decision import unwrap, verdict_of
+from skreject._base.legacy import Upgradable
+from skreject._base.loss import answer_loss, check_truth
+from skreject._utils.inputs import check_weights
+from skreject._utils.params import ParameterError, check_flag, check_option
+from skreject.metrics.curve import Curve, build_curve
+from skreject.metrics.outcomes import Outcomes
 from skreject.metrics.ranking import check_coverage, check_risk
 
 # Name: (sign that makes higher better, the method that measures it).

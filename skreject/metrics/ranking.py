@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.inputs import as_labels, check_weights, listing
-from skreject._core.loss import answer_loss, check_truth, find_errors
-from skreject._core.marker import find_missing
-from skreject._core.params import check_real, rule
-from skreject._gates.curve import Curve, build_curve
-from skreject.metrics._outcomes import (
+from skreject._base.loss import answer_loss, check_truth, find_errors
+from skreject._base.marker import find_missing
+from skreject._utils.inputs import as_labels, check_weights, listing
+from skreject._utils.params import check_real, rule
+from skreject.metrics.curve import Curve, build_curve
+from skreject.metrics.outcomes import (
     read_classes,
     refuse_markers,
     refuse_missing,

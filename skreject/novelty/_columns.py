@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.tables import distinct, spelled_number
+from skreject._utils.tables import distinct, spelled_number
 
 # The commonest categories of a column get an axis each. The others share its origin.
 _MAX_AXES = 16

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from skreject._core import inputs, params, tables
-from skreject._core.legacy import Upgradable
-from skreject._core.rejector import fit_method
+from skreject._base.legacy import Upgradable
+from skreject._base.rejector import fit_method
+from skreject._utils import inputs, params, tables
 from skreject.novelty._columns import Categories, Cells, Column, describe
 from skreject.novelty._copies import without_copies
 from skreject.novelty._directions import Directions, count_kept, to_unit_length

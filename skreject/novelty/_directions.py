@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.outputs import as_floats
-from skreject._core.tables import as_array
+from skreject._utils.tables import as_array
 from skreject.novelty._copies import without_copies
+from skreject.outputs.reading import as_floats
 
 # These bound the time for a row, and keep a pickle within 128 MiB.
 _MAX_ROWS = 50_000

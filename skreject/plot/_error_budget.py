@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from skreject._core.decision import final_estimator
-from skreject._core.params import check_integer
+from skreject._base.decision import final_estimator
+from skreject._utils.params import check_integer
+from skreject.monitoring import AdaptiveThresholdWrapper
 from skreject.plot._canvas import pyplot
-from skreject.wrappers import AdaptiveThresholdWrapper
 
 _LIMIT_STYLE = {"color": "tab:red", "linestyle": "--", "linewidth": 1}
 

@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core.decision import decide, final_estimator
-from skreject._core.loss import check_truth
-from skreject._core.params import check_integer, check_real
-from skreject._core.tables import as_array, headers, table_like
+from skreject._base.decision import decide, final_estimator
+from skreject._base.loss import check_truth
+from skreject._utils.params import check_integer, check_real
+from skreject._utils.tables import as_array, headers, table_like
 from skreject.plot._canvas import axes, literal, pyplot
 
 

@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core.costs import cost_matrix_of
-from skreject._core.decision import final_estimator, verdict_of
-from skreject._core.inputs import check_weights
-from skreject._core.loss import answer_loss, check_truth
-from skreject._gates.curve import Curve, build_curve
+from skreject._base.costs import cost_matrix_of
+from skreject._base.decision import final_estimator, verdict_of
+from skreject._base.loss import answer_loss, check_truth
+from skreject._utils.inputs import check_weights
+from skreject.metrics.curve import Curve, build_curve
 from skreject.metrics.ranking import read_curve
 from skreject.plot._canvas import axes, literal, pyplot
 

@@ -6,12 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core import params, training
-from skreject._core.decision import descend, verdict_of
-from skreject._core.folds import out_of_fold
-from skreject._core.loss import answer_loss, rejection_loss
-from skreject._core.splits import check_folds, shuffled_folds
-from skreject._core.training import TrainingSet
+from skreject._base.decision import descend, verdict_of
+from skreject._base.loss import answer_loss, rejection_loss
+from skreject._utils import params, training
+from skreject._utils.folds import out_of_fold
+from skreject._utils.splits import check_folds, shuffled_folds
+from skreject._utils.training import TrainingSet
 from skreject.cascade import CascadeClassifier
 from skreject.cascade.costs import check_error_cost
 from skreject.explore import ExploratoryLearner

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.decision import decide, unwrap
-from skreject._core.rows import counted_as, on_rows
-from skreject._core.tables import count_rows
+from skreject._base.decision import decide, unwrap
+from skreject._utils.rows import counted_as, on_rows
+from skreject._utils.tables import count_rows
 from skreject.serve._arrays import ArrayRows
 from skreject.serve._frames import FrameRows
 

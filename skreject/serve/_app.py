@@ -9,8 +9,8 @@ from pydantic import Field
 from pydantic_core import to_json
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from skreject._core.decision import final_estimator, require_rejector
-from skreject._core.tables import plain
+from skreject._base.decision import final_estimator, require_rejector
+from skreject._utils.tables import plain
 from skreject.serve._answers import Answer, Rows, answer
 from skreject.serve._declared import declared_form
 from skreject.serve._frames import CellError, closed_object

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from skreject._core.tables import new_frame
+from skreject._utils.tables import new_frame
 from skreject.serve._cells import FAILED, Column
 
 Cells = list[Any]

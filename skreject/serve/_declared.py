@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skreject._core import tables
-from skreject._core.decision import final_estimator, transformers_of
-from skreject._core.form import describe_columns
+from skreject._base.decision import final_estimator, transformers_of
+from skreject._base.schema import describe_columns
+from skreject._utils import tables
 from skreject.serve._answers import Rows
 from skreject.serve._arrays import ArrayRows
 from skreject.serve._cells import FAILED, Column

@@ -8,7 +8,7 @@ a row that they accept, which the first request provides.
 from dataclasses import replace
 from typing import Any
 
-from skreject._core.decision import transformers_of
+from skreject._base.decision import transformers_of
 from skreject.serve._answers import Rows, through_steps
 from skreject.serve._cells import ISO_DATES, Column
 from skreject.serve._frames import CellError, FrameRows

@@ -14,9 +14,9 @@ import joblib
 import pandas as pd
 from pydantic import TypeAdapter
 
-from skreject._core import tables
-from skreject._core.decision import decide, transformers_of, unwrap
-from skreject._core.inputs import listing
+from skreject._base.decision import decide, transformers_of, unwrap
+from skreject._utils import tables
+from skreject._utils.inputs import listing
 from skreject.serve._answers import Rows, through_steps
 from skreject.serve._arrays import ArrayRows
 from skreject.serve._cells import Column, read_time

@@ -8,19 +8,19 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from skreject._core import params
-from skreject._core.bandwidth import resolve_gamma
-from skreject._core.inputs import is_plain_request
-from skreject._core.params import optional, rule
-from skreject._core.rejector import Rejector, fit_method
-from skreject._core.training import TrainingSet
-from skreject._core.warn import warn
-from skreject._gates.gate import Gate, Rating, Verdict
+from skreject._base.gate import Gate, Rating, Verdict
+from skreject._base.rejector import Rejector, fit_method
+from skreject._utils import params
+from skreject._utils.inputs import is_plain_request
+from skreject._utils.params import optional, rule
+from skreject._utils.training import TrainingSet
+from skreject._utils.warn import warn
 from skreject.svm import _inputs, _reference
 from skreject.svm._kernels import SCALE_ADVICE, Kernel
 from skreject.svm._margins import class_scores, rate_by_margin
 from skreject.svm._problem import Loss
 from skreject.svm._rough import Clearance, values_for_answers
+from skreject.svm.bandwidth import resolve_gamma
 
 
 class KernelMachine(Rejector):

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from skreject._core.inputs import listing
-from skreject._core.tables import as_array
+from skreject._utils.inputs import listing
+from skreject._utils.tables import as_array
 from skreject.svm._kernels import Kernel, Pairs
 from skreject.svm._threads import Run, run_serially, slices, threads
 

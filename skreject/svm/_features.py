@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from skreject._core.tables import as_array
+from skreject._utils.tables import as_array
 from skreject.svm._expansion import Expansion
 from skreject.svm._fused import exact_pairs
 from skreject.svm._kernels import Kernel

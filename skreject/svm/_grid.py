@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.loss import rejection_loss
-from skreject._gates.gate import Rating
-from skreject._gates.margin import by_margin
+from skreject._base.gate import Rating
+from skreject._base.loss import rejection_loss
+from skreject.svm._margin_gate import by_margin
 
 #: The rising values of gamma, theta and C, in that order.
 Grid = dict[str, list[Any]]

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms
 
-from skreject._core.tables import as_array
+from skreject._utils.tables import as_array
 from skreject.svm._threads import Run, slices
 
 #: Positions of rows. Those of a range need not be copied.

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._gates.gate import Rating
+from skreject._base.gate import Rating
 
 
 def class_scores(h: NDArray) -> NDArray:

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.folds import each_out_of_fold
-from skreject._core.splits import Split
-from skreject._core.training import TrainingSet
-from skreject._gates.gate import Rating
+from skreject._base.gate import Rating
+from skreject._utils.folds import each_out_of_fold
+from skreject._utils.splits import Split
+from skreject._utils.training import TrainingSet
 from skreject.svm._features import FeatureSpace
 from skreject.svm._inputs import one_vs_rest, training_rows
 from skreject.svm._kernels import Kernel

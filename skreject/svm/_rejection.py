@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._core.params import check_positive, optional
+from skreject._utils.params import check_positive, optional
 from skreject.svm._base import KernelMachine
 from skreject.svm._problem import Loss
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from joblib import cpu_count
 
-from skreject._core.blas import blas, one_blas_thread
+from skreject._utils.blas import blas, one_blas_thread
 
 #: ``run(task, n_items, size)`` calls `task` on each slice of `size` items. The slices
 #: do not depend on the number of threads, so neither does the result.

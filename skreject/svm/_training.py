@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from skreject._core.tables import as_array
-from skreject._core.warn import warn
+from skreject._utils.tables import as_array
+from skreject._utils.warn import warn
 from skreject.svm import _ascent, _reference
 from skreject.svm._expansion import Expansion
 from skreject.svm._features import FeatureSpace, NystroemSpace

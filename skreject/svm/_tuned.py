@@ -10,19 +10,19 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.stats import rankdata
 from sklearn.utils import Tags
 
-from skreject._core import params
-from skreject._core.bandwidth import resolve_gamma
-from skreject._core.params import optional
-from skreject._core.placement import check_placement
-from skreject._core.rejector import Rejector, fit_method
-from skreject._core.splits import Split, check_folds, deal_folds, make_folds
-from skreject._core.training import TrainingSet
-from skreject._core.warn import warn
-from skreject._gates.gate import Gate, Verdict
+from skreject._base.gate import Gate, Verdict
+from skreject._base.placement.checks import check_placement
+from skreject._base.rejector import Rejector, fit_method
+from skreject._utils import params
+from skreject._utils.params import optional
+from skreject._utils.splits import Split, check_folds, deal_folds, make_folds
+from skreject._utils.training import TrainingSet
+from skreject._utils.warn import warn
 from skreject.svm import _inputs
 from skreject.svm._grid import Grid, Trial, climb_gammas, judge
 from skreject.svm._margins import rate_by_margin
 from skreject.svm._rejection import KernelRejectionSVM
+from skreject.svm.bandwidth import resolve_gamma
 
 # The default grid, whose results `benchmarks/svm_quality.py` measures. C and gamma rise
 # in the usual geometric steps, and gamma is in units of "scale".

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 from sklearn.ensemble import ExtraTreesClassifier
 
-from skreject._core.folds import out_of_fold
-from skreject._core.scores import are_probabilities
-from skreject._core.splits import deal_folds
-from skreject._core.training import TrainingSet
-from skreject._gates.curve import build_curve
-from skreject._gates.logistic import fit_logistic
+from skreject._base.scores import are_probabilities
+from skreject._utils.folds import out_of_fold
+from skreject._utils.logistic import fit_logistic
+from skreject._utils.splits import deal_folds
+from skreject._utils.training import TrainingSet
+from skreject.metrics.curve import build_curve
 
 # These are rules of thumb, whose effect `benchmarks/learned_confidence.py` measures.
 

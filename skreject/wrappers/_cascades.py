@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
 
-from skreject._core.decision import final_estimator
-from skreject._core.parts import find_method
-from skreject.wrappers._rater import Rater
+from skreject._base.decision import final_estimator
+from skreject._base.parts import find_method
+from skreject.wrappers.rater import Rater
 
 
 class CascadeMethods:

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._core import params as checks
-from skreject._core.calibration import METHODS, Calibration, calibrate
-from skreject._core.costs import (
+from skreject._base.costs import (
     check_any_cost,
     check_any_matrix,
     check_cost_matrix,
@@ -16,25 +14,27 @@ from skreject._core.costs import (
     cost_of,
     or_function,
 )
-from skreject._core.decision import final_estimator
-from skreject._core.params import optional, refuse, rule
-from skreject._core.precomputed import (
+from skreject._base.decision import final_estimator
+from skreject._base.gate import Gate, Rating, Verdict
+from skreject._utils import params as checks
+from skreject._utils.params import optional, refuse, rule
+from skreject._utils.rows import counted_as
+from skreject._utils.splits import check_folds
+from skreject._utils.tables import headers
+from skreject._utils.training import TrainingSet, fit_clone
+from skreject._utils.warn import warn
+from skreject.calibration.fitting import METHODS, Calibration, calibrate
+from skreject.outputs.precomputed import (
     chance_of_right,
     scores_answers,
     warn_of_two_orders,
 )
-from skreject._core.rows import counted_as
-from skreject._core.splits import check_folds
-from skreject._core.tables import headers
-from skreject._core.training import TrainingSet, fit_clone
-from skreject._core.warn import warn
-from skreject._gates.cost import by_cost, chows_rule
-from skreject._gates.gate import Gate, Rating, Verdict
-from skreject.wrappers._base import Wrapper
 from skreject.wrappers._expected_loss import ExpectedLoss
 from skreject.wrappers._learned import LearnedConfidence
-from skreject.wrappers._rater import Rater
-from skreject.wrappers._veto import apply_veto, is_learned
+from skreject.wrappers.base import Wrapper
+from skreject.wrappers.chow_rule import by_cost, chows_rule
+from skreject.wrappers.rater import Rater
+from skreject.wrappers.veto import apply_veto, is_learned
 
 # The default of `cost`: five referrals for one error.
 _DEFAULT_COST = 0.2

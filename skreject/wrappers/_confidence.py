@@ -7,17 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
-from skreject._core.decision import (
+from skreject._base.decision import (
     final_estimator,
     is_rejector,
     past_plain_pipelines,
     verdict_of,
 )
-from skreject._core.rows import on_rows
-from skreject._core.scores import as_scores, class_scores
-from skreject._gates.cost import others
-from skreject._gates.gate import Rating
+from skreject._base.gate import Rating
+from skreject._base.scores import as_scores, class_scores
+from skreject._utils.rows import on_rows
 from skreject.wrappers._labels import Labeller, lead, predicted_codes
+from skreject.wrappers.chow_rule import others
 
 NAMED_CONFIDENCES = ("auto", "margin", "entropy")
 

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 
-from skreject._core import params as checks
-from skreject._core.folds import for_classes, out_of_fold
-from skreject._core.inputs import check_weights, listing
-from skreject._core.rejector import all_or_nothing
-from skreject._core.splits import (
+from skreject._base.gate import Gate, Rating, Verdict
+from skreject._base.rejector import all_or_nothing
+from skreject._utils import params as checks
+from skreject._utils.folds import for_classes, out_of_fold
+from skreject._utils.inputs import check_weights, listing
+from skreject._utils.row_hash import choose_precision, row_coins
+from skreject._utils.splits import (
     Split,
     check_folds,
     check_training_rows,
@@ -22,15 +24,13 @@ from skreject._core.splits import (
     make_folds,
     require_classes,
 )
-from skreject._core.subgroups import check_by, find_subgroups, settle_by
-from skreject._core.tables import count_rows, take_rows
-from skreject._core.training import TrainingSet
-from skreject._core.warn import warn
-from skreject._gates.coverage import expected_miss, in_subgroups, pooled_gate
-from skreject._gates.gate import Gate, Rating, Verdict
-from skreject.wrappers._base import Wrapper
-from skreject.wrappers._rater import Rater
-from skreject.wrappers._row_hash import choose_precision, row_coins
+from skreject._utils.subgroups import check_by, find_subgroups, settle_by
+from skreject._utils.tables import count_rows, take_rows
+from skreject._utils.training import TrainingSet
+from skreject._utils.warn import warn
+from skreject.wrappers._coverage_gate import expected_miss, in_subgroups, pooled_gate
+from skreject.wrappers.base import Wrapper
+from skreject.wrappers.rater import Rater
 
 # A miss of the target that is worth a warning: one standard error of 400 rows at 0.8.
 _NOTABLE_MISS = 0.02

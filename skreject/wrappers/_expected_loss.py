@@ -4,16 +4,16 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from skreject._core.costs import cost_matrix_of, cost_of
-from skreject._core.decision import verdict_of
-from skreject._core.inputs import listing
-from skreject._core.parts import passes_over_directly, spends_directly
-from skreject._core.scores import are_probabilities, probabilities
-from skreject._gates.cost import as_saving, least_loss
-from skreject._gates.gate import Rating
-from skreject._gates.rounding import NEAR
+from skreject._base.costs import cost_matrix_of, cost_of
+from skreject._base.decision import verdict_of
+from skreject._base.gate import Rating
+from skreject._base.parts import passes_over_directly, spends_directly
+from skreject._base.rounding import NEAR
+from skreject._base.scores import are_probabilities, probabilities
+from skreject._utils.inputs import listing
 from skreject.wrappers._confidence import rate
 from skreject.wrappers._labels import trust
+from skreject.wrappers.chow_rule import as_saving, least_loss
 
 
 class ExpectedLoss(NamedTuple):

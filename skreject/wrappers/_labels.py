@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.frozen import FrozenEstimator
 
-from skreject._core.decision import final_estimator
-from skreject._core.inputs import as_labels
-from skreject._core.loss import encode
-from skreject._gates.cost import others
-from skreject._gates.gate import Rating
+from skreject._base.decision import final_estimator
+from skreject._base.gate import Rating
+from skreject._base.loss import encode
+from skreject._utils.inputs import as_labels
+from skreject.wrappers.chow_rule import others
 
 #: Takes the classifier, its scores, and a function that asks `predict` about a mask of
 #: the rows. Returns each row's label, as a position in the classes.

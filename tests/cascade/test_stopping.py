@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skreject._gates.gate import Rating
-from skreject._gates.sample import Sample
+from skreject._base.gate import Rating
+from skreject._utils.sample import Sample
 from skreject.cascade import stopping
 from skreject.cascade.stopping import Offer, plan_stops
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from skreject._gates.gate import Gate, Rating
+from skreject._base.gate import Gate, Rating
 from skreject.cascade.walk import count_passed, decide_in_turn
 
 # A row a stage. Each stage's label is its own number.

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skreject._core.marker import append_marker, could_be_marker, resolve_marker
+from skreject._base.marker import append_marker, could_be_marker, resolve_marker
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skreject import CachedOracle, PurchaseError, decide
-from skreject.explore._database import Database
+from skreject.purchases._database import Database
 from tests.explore.test_laboratory import FEES, TABLE, VISITS, Lab, buyer, y
 from tests.explore.test_money import PRICES
 from tests.helpers import assert_same_decision

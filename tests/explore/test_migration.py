@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from skreject import CachedOracle, PurchaseError
-from skreject.explore import _database
+from skreject.purchases import _database
 from tests.helpers import ROOT, closed_lab, run_python
 
 KILLED = """

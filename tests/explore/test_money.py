@@ -16,7 +16,7 @@ from skreject import (
     RejectOptionClassifier,
     decide,
 )
-from skreject._core.training import TrainingSet
+from skreject._utils.training import TrainingSet
 from skreject.explore._hindsight import CalibratedTrial, steady_losses
 from skreject.explore._trial import Evaluator
 from tests.helpers import assert_same_decision

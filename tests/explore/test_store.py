@@ -318,7 +318,7 @@ def test_a_long_wait_is_explained(path, monkeypatch):
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(oracle, "part", ids).result()
 
-    monkeypatch.setattr("skreject.explore._database._LONG_WAIT", 0)
+    monkeypatch.setattr("skreject.purchases._database._LONG_WAIT", 0)
     oracle = CachedOracle(lab, path)
     # Warnings are errors here, which ends the wait.
     with pytest.raises(PurchaseError, match="Still waiting"):

@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom
 
-from skreject._gates import policy as policy_module
-from skreject._gates.design import Counts, Policy
-from skreject._gates.forecast import Tuning
-from skreject._gates.gate import Rating
-from skreject._gates.guarantee import errors_allowed, find_p_values, pass_in_sequence
-from skreject._gates.planner import design_tests
-from skreject._gates.policy import by_policy
+from skreject._base.gate import Rating
+from skreject.guarantee import _policy as policy_module
+from skreject.guarantee._design import Counts, Policy
+from skreject.guarantee._policy import by_policy
+from skreject.guarantee._theorem import errors_allowed, find_p_values, pass_in_sequence
+from skreject.guarantee.planning.forecast import Tuning
+from skreject.guarantee.planning.planner import design_tests
 
 POLICIES = [
     Policy(2, {None: 0.2}, {}, 0.1),

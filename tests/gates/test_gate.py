@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.stats import binom
 
-from skreject._gates.accuracy import by_accuracy
-from skreject._gates.coverage import by_coverage
-from skreject._gates.gate import Gate, Rating, Verdict, for_each_subgroup
-from skreject._gates.guarantee import find_p_values, pass_in_sequence
-from skreject._gates.rounding import stretch, unstretch
+from skreject._base.gate import Gate, Rating, Verdict, for_each_subgroup
+from skreject._base.rounding import stretch, unstretch
+from skreject.explore._accuracy_gate import by_accuracy
+from skreject.guarantee._theorem import find_p_values, pass_in_sequence
+from skreject.wrappers._coverage_gate import by_coverage
 
 
 def rating(confidence, **others):

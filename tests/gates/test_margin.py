@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit
 
-from skreject._gates.gate import Rating
-from skreject._gates.margin import by_margin
+from skreject._base.gate import Rating
+from skreject.svm._margin_gate import by_margin
 
 
 def simulate(chance_wrong, n_rows=100_000, seed=0):

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from skreject._gates.design import Counts, Policy
-from skreject._gates.forecast import Bands, Tuning, draw_error_rates
-from skreject._gates.guarantee import pass_in_sequence
-from skreject._gates.planner import design_tests, each_test
-from skreject._gates.rehearsal import Rehearsal, Setting
+from skreject.guarantee._design import Counts, Policy
+from skreject.guarantee._theorem import pass_in_sequence
+from skreject.guarantee.planning.forecast import Bands, Tuning, draw_error_rates
+from skreject.guarantee.planning.planner import design_tests, each_test
+from skreject.guarantee.planning.rehearsal import Rehearsal, Setting
 
 RISK = Policy(2, {None: 0.05}, {}, 0.1)
 U = (np.arange(2000) + 0.5) / 2000

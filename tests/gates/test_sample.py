@@ -8,11 +8,11 @@ from scipy.stats import sem
 from sklearn.linear_model import LogisticRegression
 
 from skreject import PrecomputedClassifier, RejectOptionClassifier
-from skreject._core.training import TrainingSet
-from skreject._gates.gate import Rating
-from skreject._gates.logistic import LEAST_POSITIVE, fit_logistic
-from skreject._gates.margin import by_margin
-from skreject._gates.sample import Sample
+from skreject._base.gate import Rating
+from skreject._utils.logistic import LEAST_POSITIVE, fit_logistic
+from skreject._utils.sample import Sample
+from skreject._utils.training import TrainingSet
+from skreject.svm._margin_gate import by_margin
 from skreject.wrappers._blend import GuardedBlend
 
 RNG = np.random.default_rng(0)

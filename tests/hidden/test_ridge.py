@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.kernel_ridge import KernelRidge
 
-from skreject._gates.sample import Sample
+from skreject._utils.sample import Sample
 from skreject.hidden import _ridge
 from skreject.hidden._ridge import Exact, Landmarks, expand, leave_out
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import accuracy_score, f1_score
 
-from skreject import metrics
+from skreject import RiskMonitor, metrics
 
 ROWS = st.lists(
     st.tuples(st.integers(0, 2), st.integers(-1, 2), st.integers(1, 3)), min_size=1
@@ -163,7 +163,7 @@ def test_a_metric_gets_the_answered_rows_of_its_other_arguments():
         metrics.selective_risk,
         metrics.rejection_report,
         lambda y_true, y_pred: metrics.aurc(y_true, y_pred, np.arange(len(y_true))),
-        lambda y_true, y_pred: metrics.RiskMonitor().update(y_true, y_pred),
+        lambda y_true, y_pred: RiskMonitor().update(y_true, y_pred),
     ],
     ids=range(4),
 )

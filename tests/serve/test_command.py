@@ -97,7 +97,7 @@ def test_a_skops_file_may_hold_other_code_only_by_name(tmp_path):
 @pytest.mark.parametrize(
     "name",
     [
-        "skreject._core.buyers.Path",
+        "skreject._base.buyers.Path",
         "skreject.serve._files.load_model",
         "sklearn.datasets._base.clear_data_home",
         "sklearnish.Model",

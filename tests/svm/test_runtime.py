@@ -137,8 +137,8 @@ assert counts() == before, (counts(), before)
 @pytest.mark.parametrize(("limit", "n_helpers"), [("1", 0), ("3", 2)])
 def test_without_a_visible_blas_it_follows_joblibs_limit(monkeypatch, limit, n_helpers):
     nothing = ThreadpoolController().select(user_api="no such library")
-    monkeypatch.setattr("skreject._core.blas.blas", lambda: nothing)
-    monkeypatch.setattr("skreject._core.blas.cpu_count", lambda: 8)
+    monkeypatch.setattr("skreject._utils.blas.blas", lambda: nothing)
+    monkeypatch.setattr("skreject._utils.blas.cpu_count", lambda: 8)
     for variable in "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS":
         monkeypatch.setenv(variable, limit)
     with threads(None) as run:

@@ -22,8 +22,8 @@ from skreject import (
     RiskThresholdWrapper,
     decide,
 )
-from skreject._gates.gate import Rating
-from skreject._gates.margin import by_margin
+from skreject._base.gate import Rating
+from skreject.svm._margin_gate import by_margin
 from tests.helpers import overlapping, run_python
 
 X, y = overlapping(240)

@@ -147,8 +147,8 @@ def test_stated_levels_get_the_same_answers_in_either_precision(policy, max_miss
 @pytest.mark.parametrize(
     ("target", "fault"),
     [
-        ("skreject._gates.gate.unstretch", lambda level, _: (level - 0.2, 1e-3)),
-        ("skreject._gates.guarantee.just_above", lambda level, _: level),
+        ("skreject._base.gate.unstretch", lambda level, _: (level - 0.2, 1e-3)),
+        ("skreject.guarantee._theorem.just_above", lambda level, _: level),
     ],
     ids=["the gate is not the one tested", "the floor passes its own level"],
 )

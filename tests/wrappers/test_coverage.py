@@ -19,7 +19,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from skreject import CoverageThresholdWrapper, PrecomputedClassifier, decide
-from skreject._core.subgroups import Subgroups
+from skreject._utils.subgroups import Subgroups
 from tests.helpers import Echo, column, frozen_echo, overlapping
 
 X, y = overlapping(8000, n_classes=3)

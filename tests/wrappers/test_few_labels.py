@@ -17,7 +17,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from skreject import PrecomputedClassifier, RiskThresholdWrapper, decide, plan_labels
-from skreject.wrappers import _tuning
+from skreject.guarantee import _tuning
 from tests.helpers import name, overlapping
 
 pytestmark = pytest.mark.filterwarnings("ignore:No threshold")

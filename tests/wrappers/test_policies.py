@@ -17,7 +17,7 @@ from sklearn.base import clone
 
 import skreject
 from skreject import PrecomputedClassifier, RiskThresholdWrapper, decide
-from skreject._gates.guarantee import errors_allowed, find_floor
+from skreject.guarantee._theorem import errors_allowed, find_floor
 from tests.helpers import assert_same_decision
 
 U = (np.arange(500) + 0.5) / 500

@@ -23,7 +23,7 @@ from skreject import (
     RiskThresholdWrapper,
     decide,
 )
-from skreject._core.diagnosis import Separation
+from skreject._base.diagnosis import Separation
 from skreject.plot import RejectionRegionDisplay, RiskCoverageDisplay
 from tests.helpers import assert_same_decision, frozen_echo, name, overlapping, wrappers
 

@@ -4,7 +4,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 from skreject import RiskThresholdWrapper
-from skreject._gates.guarantee import find_p_values, pass_in_sequence
+from skreject.guarantee._theorem import find_p_values, pass_in_sequence
 from tests.helpers import Echo, column, frozen_echo, overlapping
 
 GRID = (np.arange(20_000) + 0.5) / 20_000

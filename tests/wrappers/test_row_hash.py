@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.stats import kstest
 
-from skreject.wrappers._row_hash import choose_precision, row_coins
+from skreject._utils.row_hash import choose_precision, row_coins
 
 CELLS = st.sampled_from([0.0, -0.0, np.nan, np.inf, 1.0]) | st.floats(-1e6, 1e6)
 

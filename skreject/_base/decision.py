@@ -1,0 +1,207 @@
+"""Reaching a rejector through the objects that hide its methods."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from skreject._base.gate import Verdict
+from skreject._base.legacy import Upgradable
+from skreject._base.rejector import Rejector
+
+
+@dataclass(frozen=True, eq=False)
+class Decision(Upgradable):
+    """What a rejector makes of some rows. :func:`decide` returns it.
+
+    Attributes
+    ----------
+    label : ndarray of shape (n_samples,)
+        The best guess. Always a real class, also for a rejected row.
+    accepted : ndarray of bool of shape (n_samples,)
+        Whether `predict` answers the row.
+    accept_proba : ndarray of shape (n_samples,)
+        The probability of answering: 0 or 1, except on a randomised tie.
+    confidence : ndarray of shape (n_samples,)
+        Higher is more willing to answer. It is -inf for a vetoed row.
+    reason : ndarray of str of shape (n_samples,)
+        "" for an accepted row, "veto" for one that is vetoed or whose bought result
+        failed, and else "uncertain".
+    """
+
+    label: NDArray
+    accepted: NDArray
+    accept_proba: NDArray
+    confidence: NDArray
+    reason: Any = None
+
+    def __post_init__(self) -> None:
+        if self.reason is None:
+            vars(self)["reason"] = np.where(self.accepted, "", "uncertain")
+
+
+def is_search(model: Any) -> bool:
+    """Tell whether the model is a search object. They share no public base."""
+    return all(
+        name in vars(model) for name in ("estimator", "cv", "return_train_score")
+    )
+
+
+def _inside(model: Any) -> Any:
+    """Return the model that this one hands its predictions to, or None."""
+    if isinstance(model, FrozenEstimator):
+        return model.estimator
+    if isinstance(model, Pipeline):
+        return model.steps[-1][1]
+    if hasattr(model, "__dict__") and is_search(model):
+        return getattr(model, "best_estimator_", model.estimator)
+    return None
+
+
+def final_estimator(model: Any) -> Any:
+    """Return the estimator at the end of any Pipelines, searches and freezes."""
+    while (inner := _inside(model)) is not None:
+        model = inner
+    return model
+
+
+def is_rejector(model: Any) -> bool:
+    """Tell whether the model is a rejector, or hands its predictions to one."""
+    return isinstance(final_estimator(model), Rejector)
+
+
+def require_rejector(model: Any) -> None:
+    """Refuse a model whose predictions do not come from a rejector."""
+    if not is_rejector(model):
+        raise TypeError(
+            f"{type(final_estimator(model)).__name__} is not a rejector. The rejector "
+            "must be outermost, with only a Pipeline, a search object or a "
+            "FrozenEstimator round it: put calibration and ensembles inside it."
+        )
+
+
+def unwrap(model: Any, X: Any) -> tuple[Any, Any]:
+    """Return the rejector inside a model, and X as it reaches that rejector.
+
+    Pipelines and search objects forward no custom method. Use this to call one,
+    such as `recalibrate` or `required_features`.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted rejector, inside any nesting of ``Pipeline``, search object and
+        ``FrozenEstimator``.
+    X : array-like of shape (n_samples, n_features)
+        Rows as `model` takes them.
+
+    Returns
+    -------
+    rejector : estimator
+        The outermost rejector itself, not a copy.
+    X : array-like
+        The rows after the transformers before it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.decomposition import PCA
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skreject import RejectOptionClassifier, unwrap
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = make_pipeline(PCA(2), RejectOptionClassifier(GaussianNB())).fit(X, y)
+    >>> rejector, reduced = unwrap(model, X)
+    >>> rejector.theta_, reduced.shape
+    (0.2, (150, 2))
+    """
+    require_rejector(model)
+    return descend(model, X)
+
+
+def transformers_of(model: Any) -> tuple[Any, ...]:
+    """Return the fitted steps that X goes through before the final estimator."""
+    transformers = []
+    while (inner := _inside(model)) is not None:
+        if isinstance(model, Pipeline):
+            for _, step in model.steps[:-1]:
+                # Samplers, as in imbalanced-learn, act in `fit` only.
+                if not (step in (None, "passthrough") or hasattr(step, "fit_resample")):
+                    transformers.append(step)
+        elif is_search(model) and not hasattr(model, "best_estimator_"):
+            raise NotFittedError(
+                f"This {type(model).__name__} has no best_estimator_. Fit it, with "
+                "refit enabled."
+            )
+        model = inner
+    return tuple(transformers)
+
+
+def transform(transformers: tuple[Any, ...], X: Any) -> Any:
+    """Put X through each in turn."""
+    for step in transformers:
+        X = step.transform(X)
+    return X
+
+
+def descend(model: Any, X: Any) -> tuple[Any, Any]:
+    """Return the final estimator of a fitted model, and X as it reaches that."""
+    return final_estimator(model), transform(transformers_of(model), X)
+
+
+def past_plain_pipelines(model: Any, X: Any) -> tuple[Any, Any]:
+    """As `descend`, unless a subclass on the way might predict in its own manner."""
+    outer = model
+    while (inner := _inside(outer)) is not None:
+        if not type(outer).__module__.startswith("sklearn."):
+            return model, X
+        outer = inner
+    return descend(model, X)
+
+
+def decide(model: Any, X: Any) -> Decision:
+    """Return the label, the decision and the confidence of each row, in one pass.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted rejector, inside any nesting of ``Pipeline``, search object and
+        ``FrozenEstimator``.
+    X : array-like of shape (n_samples, n_features)
+        Rows as `model` takes them.
+
+    Returns
+    -------
+    decision : Decision
+        Arrays with one entry a row. They do not depend on `reject_label`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skreject import RejectOptionClassifier, decide
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = RejectOptionClassifier(GaussianNB(), cost=0.1).fit(X, y)
+    >>> decision = decide(model, X[[0, 50]])
+    >>> decision.label, decision.accepted
+    (array([0, 1]), array([ True, False]))
+    """
+    verdict = verdict_of(model, X)
+    reason = np.where(verdict.accepted, "", "uncertain")
+    reason[~verdict.is_rated] = "veto"
+    return Decision(
+        label=final_estimator(model).classes_[verdict.code],
+        accepted=verdict.accepted,
+        accept_proba=verdict.chance.astype(np.float64),
+        confidence=verdict.confidence.astype(np.float64),
+        reason=reason,
+    )
+
+
+def verdict_of(model: Any, X: Any) -> Verdict:
+    """Return all that the rejector inside a model makes of X."""
+    rejector, X = unwrap(model, X)
+    return rejector._decide(X)

@@ -1,0 +1,142 @@
+"""The estimators inside a model."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.multiclass import OneVsRestClassifier
+
+from skreject._base.decision import final_estimator, transformers_of
+from skreject._base.rejector import Rejector
+from skreject._utils.params import refuse
+
+#: A fitted estimator, after the transformers that X goes through on its way there.
+Reached = tuple[tuple[Any, ...], Any]
+
+
+def parts_of(model: Any) -> Iterator[Any]:
+    """Yield a model and all estimators that it holds, as templates or as fitted."""
+    seen = set()
+    waiting = [model]
+    while waiting:
+        part = waiting.pop()
+        if id(part) in seen:
+            continue
+        seen.add(id(part))
+        if isinstance(part, list | tuple):
+            waiting.extend(part)
+        elif _is_model(part):
+            yield part
+            waiting.extend(filter(_may_hold_models, vars(part).values()))
+
+
+def _is_model(value: Any) -> bool:
+    """A calibrator, paired with its classifier, predicts but has no parameters."""
+    has_methods = hasattr(type(value), "get_params") or hasattr(
+        type(value), "predict_proba"
+    )
+    return has_methods and hasattr(value, "__dict__")
+
+
+def _may_hold_models(value: Any) -> bool:
+    """Judge a list by its first item, so that no long list of numbers is walked."""
+    if not isinstance(value, list | tuple):
+        return _is_model(value)
+    return len(value) > 0 and (_is_model(value[0]) or isinstance(value[0], tuple))
+
+
+def reach(model: Any, transformers: tuple[Any, ...] = ()) -> Iterator[Reached]:
+    """Yield the fitted estimators whose input we can work out, from the outside in."""
+    transformers += transformers_of(model)
+    final = final_estimator(model)
+    yield transformers, final
+    for member in _members(final):
+        yield from reach(member, transformers)
+
+
+def _members(model: Any) -> list[Any]:
+    """Return the fitted classifiers to which a model is known to hand X as it is."""
+    if isinstance(model, CalibratedClassifierCV):
+        return [pair.estimator for pair in model.calibrated_classifiers_]
+    if isinstance(model, VotingClassifier | StackingClassifier | OneVsRestClassifier):
+        return list(model.estimators_)
+    if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return [getattr(model, "estimator_", model.estimator)]
+    if isinstance(model, Rejector) and hasattr(model, "veto_"):
+        return [model.estimator_]
+    return []
+
+
+def _rejectors_in_line(model: Any) -> Iterator[Rejector]:
+    """Yield a fitted rejector, and any that it wraps with nothing in between."""
+    if isinstance(final := final_estimator(model), Rejector):
+        yield final
+        for member in _members(final):
+            yield from _rejectors_in_line(member)
+
+
+def spends_directly(model: Any) -> bool:
+    """Tell whether a fitted model is a cascade with prices, or wrappers round one."""
+    return any(rejector._spends for rejector in _rejectors_in_line(model))
+
+
+def passes_over_directly(model: Any) -> bool:
+    """The same for a cascade that passes over the stages whose outputs are missing."""
+    return any(rejector._passes_over for rejector in _rejectors_in_line(model))
+
+
+def cascades_that_pass_over(model: Any) -> list[Reached]:
+    """Return all such cascades in a fitted model whose input we can work out."""
+    return [
+        (transformers, part)
+        for transformers, part in reach(model)
+        if isinstance(part, Rejector) and part._passes_over
+    ]
+
+
+def find_method(model: Any, method: str) -> Reached | None:
+    """Return the one estimator in a fitted model that offers a method, if any does."""
+    for transformers, part in reach(model):
+        if hasattr(part, method):
+            return transformers, part
+        if len(_members(part)) != 1:
+            break
+    return None
+
+
+def spends_anywhere(model: Any) -> bool:
+    """Tell whether there is a cascade with prices in a fitted model, however deep."""
+    rejectors = (part for part in parts_of(model) if isinstance(part, Rejector))
+    return any(part.__sklearn_is_fitted__() and part._spends for part in rejectors)
+
+
+def own_veto(model: Any) -> Any:
+    """Return a wrapper's veto, fitted if the wrapper is, or None."""
+    if not isinstance(model, Rejector):
+        return None
+    return getattr(model, "veto_", getattr(model, "veto", None))
+
+
+def has_veto(model: Any) -> bool:
+    """Tell whether the model, or any estimator inside it, vetoes rows."""
+    return any(own_veto(part) is not None for part in parts_of(model))
+
+
+def refuse_veto(name: str, model: Any) -> None:
+    """Refuse a stage or layer with a veto, which a cascade would not keep."""
+    if has_veto(model):
+        hint = "Put the veto on a wrapper round the whole cascade."
+        raise refuse(name, "free of any veto", model, hint)
+
+
+def refuse_hidden_veto(classifier: Any) -> None:
+    """Refuse a fitted classifier with a veto whose rows we could not tell."""
+    for _, part in reach(classifier):
+        if not _members(part) and has_veto(part):
+            raise ValueError(
+                f"A wrapper inside {type(part).__name__} has a veto, and there is no "
+                "telling which rows reach it, so vetoed rows would be answered. Put "
+                "the veto on the outermost wrapper."
+            )

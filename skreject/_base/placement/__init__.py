@@ -1,0 +1,1 @@
+"""Refusing a rejector in a place where its thresholds would be false."""

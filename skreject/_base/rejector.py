@@ -1,0 +1,290 @@
+"""The base class of every rejector."""
+
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Bunch, Tags, get_tags
+
+from skreject._base.costs import cost_matrix_of, cost_of
+from skreject._base.gate import Gate, Verdict
+from skreject._base.legacy import Upgradable
+from skreject._base.loss import answer_loss, check_truth, rejection_loss
+from skreject._base.marker import (
+    append_marker,
+    check_reject_label,
+    find_marker,
+    resolve_marker,
+)
+from skreject._base.schema import describe_columns
+from skreject._utils.inputs import check_weights
+from skreject._utils.params import Rule, check_cost, check_parameters
+
+Params = ParamSpec("Params")
+Model = TypeVar("Model")
+
+
+def all_or_nothing(
+    method: Callable[Concatenate[Model, Params], Model],
+) -> Callable[Concatenate[Model, Params], Model]:
+    """Put the old model back if a method that changes it fails."""
+
+    @wraps(method)
+    def guarded(self: Model, /, *args: Params.args, **kwargs: Params.kwargs) -> Model:
+        before = vars(self).copy()
+        try:
+            return method(self, *args, **kwargs)
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    return guarded
+
+
+def fit_method(
+    fit: Callable[Concatenate[Model, Params], Model],
+) -> Callable[Concatenate[Model, Params], Model]:
+    """Open a `fit`: forget the last one and check the parameters.
+
+    If it fails, the old model is put back. `TrainingSet.read` checks the arguments.
+    """
+
+    @wraps(fit)
+    def afresh(self: Model, /, *args: Params.args, **kwargs: Params.kwargs) -> Model:
+        for name in list(vars(self)):
+            if name.endswith("_") and not name.startswith("__"):
+                delattr(self, name)
+        check_parameters(self)
+        return fit(self, *args, **kwargs)
+
+    return all_or_nothing(afresh)
+
+
+def tags_of(estimator: Any) -> Tags | None:
+    """Return an inner estimator's tags, which are read before `fit` can refuse it."""
+    usable = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
+    return get_tags(estimator) if usable else None
+
+
+class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
+    """A classifier that may decline to answer.
+
+    A subclass calls `_set_classes` in `fit`, and provides `_decide`.
+    """
+
+    __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
+    _parameter_rules: ClassVar[dict[str, Rule]] = {
+        "cost": check_cost,
+        "reject_label": check_reject_label,
+    }
+
+    cost: Any
+    reject_label: Any
+    threshold_: Any
+    #: The rest of a fitted gate, beside `threshold_`.
+    _gate_fields: Mapping[str, Any]
+    #: From `read_form`. It is empty in a model from before version 0.3.
+    _input_form: dict[str, Any]
+
+    def _check_combinations(self) -> None:
+        """Apply any rules that depend on several parameters, before the table's."""
+
+    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
+        """Check X, label its rows and decide on each.
+
+        With `quick`, only what `predict` shows has to be right.
+        """
+        raise NotImplementedError
+
+    @property
+    def _gate(self) -> Gate:
+        """The gate of an estimator that fits one."""
+        return Gate(self.threshold_, **self._gate_fields)
+
+    @_gate.setter
+    def _gate(self, gate: Gate) -> None:
+        fields = gate._asdict()
+        self.threshold_ = fields.pop("threshold")
+        self._gate_fields = fields
+
+    @property
+    def _spends(self) -> bool:
+        """Whether its verdicts carry an outlay of its own, which `score` counts."""
+        return False
+
+    @property
+    def _passes_over(self) -> bool:
+        """Whether its verdicts may veto a row that its classifiers failed to rate."""
+        return False
+
+    @property
+    def _promises(self) -> bool:
+        """Whether it promises something of its answers, which only its gate keeps."""
+        return False
+
+    @property
+    def _certifies(self) -> bool:
+        """Whether that promise needs some rows of `fit` to stand for new ones."""
+        return False
+
+    def _gate_parameters(self) -> dict[str, Any]:
+        """Return the settings that act only through the gate, which a cascade drops."""
+        return {"cost": self.cost} if callable(self.cost) else {}
+
+    def _set_classes(self, classes: NDArray, also_avoid: NDArray | None = None) -> None:
+        self.classes_ = classes
+        taken = classes if also_avoid is None else np.union1d(classes, also_avoid)
+        self.reject_label_ = marker = resolve_marker(self.reject_label, taken)
+        # A clash cannot be an error yet: cross_val_predict recodes y before `fit`.
+        usable = marker is not None and not find_marker(taken, marker).any()
+        self._outputs = append_marker(classes, marker) if usable else None
+
+    def _check_fitted(self) -> None:
+        # check_is_fitted builds the estimator's tags, a tenth of a one-row request.
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted yet. Call 'fit' first."
+            )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "classes_" in vars(self)
+
+    def describe_input(self) -> Bunch:
+        """Return the form that X had in `fit`, so that you can build more like it.
+
+        Returns
+        -------
+        form : Bunch
+            "container" is "pandas", "polars" or "pyarrow" for a frame with names, and
+            else "array", "sparse", "series" or "list". It is None for a model from
+            before version 0.3.
+
+            For a frame, "columns" has a dict for each name. Its "type" is "number",
+            "integer", "boolean", "text", "category", "date", "datetime", "duration" or
+            "other", or None if that was not recorded. Where they apply, it also has
+            "categories", "categories_dtype", "ordered", a time's "unit" and "zone",
+            "nullable" for pandas' integers and booleans, and "gaps_are_none" if missing
+            values were None and not NaN. "for_sale" lists the further columns that a
+            learner takes in place of an oracle's answers.
+
+            For anything else, "columns" is None. "row_shape" is the shape of one row,
+            which is () for a text, and "cell_type" is the type of its cells. That is
+            "frame" for a frame without names whose columns are not all numeric.
+        """
+        self._check_fitted()
+        form = self._input_form
+        columns = None
+        if hasattr(self, "feature_names_in_") and "row_shape" not in form:
+            types = vars(self).get("feature_types_in_")
+            names = self.feature_names_in_.tolist()
+            columns = describe_columns(names, types, form.get("details", {}))
+        width = vars(self).get("n_features_in_")
+        return Bunch(
+            container=form.get("container"),
+            columns=columns,
+            for_sale=[n for n in self._columns_for_sale() if n not in (columns or ())],
+            row_shape=tuple(form.get("row_shape", () if width is None else (width,))),
+            cell_type=form.get("cell_type", "other"),
+        )
+
+    def _columns_for_sale(self) -> list[str]:
+        """Return the columns that a request may add to those of `fit`."""
+        return []
+
+    def predict(self, X: Any) -> NDArray:
+        """Predict a class for each row, or `reject_label_` for a rejected row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes.
+
+        Returns
+        -------
+        y_pred : ndarray of shape (n_samples,)
+            The labels, in a dtype wide enough for the classes and the marker.
+            With ``reject_label=None`` every row gets a real class.
+        """
+        self._check_fitted()
+        if self.reject_label_ is None:
+            return self.classes_[self._decide(X, quick=True).code]
+        if self._outputs is None:
+            raise ValueError(
+                f"reject_label={self.reject_label_!r} is also a class, so a rejection "
+                "would read as an answer. Refit with another value, or with 'auto'."
+            )
+        verdict = self._decide(X, quick=True)
+        # The marker is the last output, so counted from the end a rejection is 0. That
+        # allows a product, where np.where is slow on a mask that it cannot predict.
+        from_the_end = len(self.classes_) - verdict.code
+        from_the_end *= verdict.accepted
+        return self._outputs[::-1].take(from_the_end)
+
+    def score_samples(self, X: Any) -> NDArray:
+        """Return each row's confidence. Higher is more willing to answer.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes.
+
+        Returns
+        -------
+        confidence : ndarray of shape (n_samples,)
+            The score that the gate compares with its threshold.
+        """
+        return self._decide(X).confidence.astype(np.float64)
+
+    def accept_proba(self, X: Any) -> NDArray:
+        """Return the probability of answering each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes.
+
+        Returns
+        -------
+        accept_proba : ndarray of shape (n_samples,)
+            0 or 1, except on a tie that is broken at random.
+        """
+        return self._decide(X).chance.astype(np.float64)
+
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return one minus the rejection risk at this estimator's `cost`.
+
+        The money that a cascade spends counts too, also inside a wrapper: a row's spend
+        over `error_cost` is added to its loss.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, in any form that `fit` takes.
+        y : array-like of shape (n_samples,)
+            The true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        score : float
+            Higher is better. It does not depend on `reject_label`.
+        """
+        verdict = self._decide(X)
+        y = check_truth(y, len(verdict.code), "y")
+        weights = check_weights(sample_weight, len(y))
+        matrix = vars(self).get("cost_matrix_")
+        matrix = cost_matrix_of(matrix, X, self.classes_, verdict.vetoed)
+        loss = answer_loss(y, self.classes_[verdict.code], self.classes_, matrix)
+        loss = rejection_loss(loss, verdict.chance, cost_of(self.cost, X))
+        return 1.0 - float(np.average(loss + self._outlay_of(verdict), weights=weights))
+
+    def _outlay_of(self, verdict: Verdict) -> Any:
+        return 0.0 if verdict.outlay is None else verdict.outlay

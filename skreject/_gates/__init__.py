@@ -1,1 +1,0 @@
-"""Thresholds on arrays: who passes. Nothing here knows an estimator."""

@@ -1,0 +1,1 @@
+"""Tables, checks of parameters and inputs, splits and warnings. No rejector."""

@@ -1,0 +1,69 @@
+"""The one loop that fits on some rows and asks about the others."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.parallel import Parallel, delayed
+
+from skreject._base.gate import Rating
+from skreject._base.loss import encode
+from skreject._utils.rows import counted_as
+from skreject._utils.training import TrainingSet
+
+Rated = TypeVar("Rated", bound=Rating)
+
+
+def out_of_fold(
+    fit: Callable[[TrainingSet], Any],
+    ask: Callable[[Any, Any], Any],
+    data: TrainingSet,
+    folds: Sequence[tuple[NDArray, NDArray]],
+    n_jobs: int | None = 1,
+) -> tuple[NDArray, list[Any]]:
+    """Return the test rows of all folds in turn, and each fold's ``ask(model, X)``."""
+
+    def in_parallel(function: Callable[[Any], Any], tasks: list[Any]) -> list[Any]:
+        return Parallel(n_jobs=n_jobs)(map(delayed(function), tasks))
+
+    rows, (answers,) = each_out_of_fold([fit], ask, data, folds, in_parallel)
+    return rows, answers
+
+
+def each_out_of_fold(
+    fits: Sequence[Callable[[TrainingSet], Any]],
+    ask: Callable[[Any, Any], Any],
+    data: TrainingSet,
+    folds: Sequence[tuple[NDArray, NDArray]],
+    map_: Callable[[Callable[[Any], Any], list[Any]], list[Any]],
+) -> tuple[NDArray, list[list[Any]]]:
+    """The same for several ways to fit, whose folds are all tasks of one `map_`."""
+    tasks = [(fit, ask, data, *fold) for fit in fits for fold in folds]
+    answers = map_(_fit_and_ask, tasks)
+    n = len(folds)
+    rows = np.concatenate([test for _, test in folds])
+    return rows, [answers[start : start + n] for start in range(0, len(tasks), n)]
+
+
+def _fit_and_ask(task: tuple[Any, ...]) -> Any:
+    fit, ask, data, train, test = task
+    with counted_as(train):
+        model = fit(data.subset(train))
+    with counted_as(test):
+        return ask(model, data.inputs(test, train))
+
+
+def for_classes(rating: Rated, own: Any, classes: NDArray) -> Rated:
+    """Restate a rating for all the classes, of which a fold's model may lack some."""
+    scores = None if rating.scores is None else widen(rating.scores, own, classes)
+    code = encode(np.asarray(own), classes, "")[rating.code]
+    return replace(rating, code=code, scores=scores)
+
+
+def widen(scores: NDArray, own: Any, classes: NDArray, cap: float = np.inf) -> NDArray:
+    """Return a column a class. A lacking one gets the least score, up to `cap`."""
+    wide = scores.min(axis=1, keepdims=True, initial=cap).repeat(len(classes), axis=1)
+    wide[:, encode(np.asarray(own), classes, "")] = scores
+    return wide

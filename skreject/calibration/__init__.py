@@ -1,0 +1,1 @@
+"""Maps from a classifier's scores to probabilities."""

@@ -1,0 +1,272 @@
+"""The maths of ``calibration="auto"``: five nested maps, and the choice among them.
+
+A logit is a class's log-probability or margin. `docs/methods/calibration.md` has the
+idea.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logsumexp, softmax
+
+from skreject._utils.logistic import LEAST_POSITIVE, fit_logistic, minimise
+from skreject._utils.sample import Sample
+
+# Where no reason gives a value, it is a rule of thumb, whose effect
+# `benchmarks/calibration.py` measures.
+
+# The log-likelihood that each parameter must earn. For one, that is a 5% test.
+_PRICE = 2.0
+# The most that one row can count against the classifier's own probabilities is the
+# log of this.
+_LEAST_PROBABILITY = 1e-15
+# Keeps the offset of a rare class from running away.
+_OFFSET_PENALTY = 0.1
+# Draws the rises of neighbouring pieces together, where few rows tell them apart.
+_BEND_PENALTY = 0.5
+# The cube root of the errors sets the number, and reaches this at some 1,500.
+_MAX_PIECES = 12
+# A matrix has a parameter for each pair of classes, and takes their square in time.
+_MATRIX_MAX_CLASSES = 10
+_MATRIX_MAX_ROWS = 20_000
+# Twice the usual rule of ten cases a parameter.
+_MATRIX_ROWS_A_PARAMETER = 20
+# No slope or rise is less, so that a map never ties rows that the logits rank.
+_LEAST_RISE = LEAST_POSITIVE
+
+
+@dataclass(frozen=True)
+class LogitMap:
+    """``softmax(logits . slope + offsets)``, and then perhaps a monotone map.
+
+    The slope is a number or a matrix. The monotone map is linear between `knots`, where
+    it has `heights`. It acts on the log-odds of the top class. With two classes it acts
+    on those of the second, which lets each class have its own tail.
+    """
+
+    method: str
+    slope: float | NDArray
+    offsets: NDArray
+    knots: NDArray | None = None
+    heights: NDArray | None = None
+
+    def predict_proba(self, logits: NDArray) -> NDArray:
+        logits = np.dot(logits, self.slope) + self.offsets
+        if self.knots is None or self.heights is None:
+            return softmax(logits, axis=1)
+        odds, is_top, shares = _split_top(logits)
+        beyond = odds - odds.clip(self.knots[0], self.knots[-1])
+        odds = np.interp(odds, self.knots, self.heights)
+        odds += _LEAST_RISE * np.arcsinh(beyond)
+        if logits.shape[1] == 2:
+            return np.column_stack([expit(-odds), expit(odds)])
+        # The map says nothing about the other classes, so none may overtake the top
+        # one. Their shares of the rest are evened out as far as that takes.
+        even = 1 / (logits.shape[1] - 1)
+        odds = np.maximum(odds, np.log(even) + _LEAST_RISE)
+        room = np.exp(np.minimum(odds, 1.0)) - even
+        kept = 0.99 * room / np.maximum(shares.max(axis=1) - even, 0.99 * room)
+        shares = even + kept[:, None] * (shares - even)
+        return np.where(is_top, expit(odds)[:, None], expit(-odds)[:, None] * shares)
+
+
+def choose_map(
+    logits: NDArray, own: NDArray | None, codes: NDArray, sample: Sample
+) -> LogitMap | None:
+    """Return the map of best penalised likelihood, or None to keep `own`.
+
+    `own` holds the classifier's probabilities, if it has any. Weights are positive.
+    """
+    weights = _as_repeats(sample.weight)
+    log_loss = partial(_log_loss, codes)
+    temperature, offsets = _fit_linear(logits, codes, weights)
+    # Rows that err together hold less evidence, so each parameter must earn more.
+    design_effect = sample.design_effect(log_loss(temperature.predict_proba(logits)))
+
+    def price(proba: NDArray, n_parameters: int) -> float:
+        return _PRICE * design_effect * n_parameters + float(weights @ log_loss(proba))
+
+    offers: list[tuple[float, int, LogitMap | None]] = []
+
+    def offer(candidate: LogitMap, n_parameters: int) -> None:
+        proba = candidate.predict_proba(logits)
+        offers.append((price(proba, n_parameters), n_parameters, candidate))
+
+    n_classes = logits.shape[1]
+    offer(temperature, 1)
+    # Offsets would learn that a class without rows never occurs.
+    if len(np.unique(codes)) == n_classes:
+        offer(offsets, n_classes)
+        n_entries = n_classes * (n_classes - 1)
+        enough = weights.sum() >= _MATRIX_ROWS_A_PARAMETER * n_entries
+        if 2 < n_classes <= _MATRIX_MAX_CLASSES and enough:
+            offer(_fit_matrix(offsets, logits, codes, weights), n_entries)
+    _, n_parameters, linear = min(offers, key=lambda entry: entry[:2])
+    assert linear is not None
+    bent = _fit_monotone(linear, logits, codes, weights)
+    assert bent.knots is not None
+    # Two classes leave nothing of the linear map that the knots do not replace.
+    offer(bent, len(bent.knots) + (n_parameters if n_classes > 2 else 0))
+    if own is not None:
+        offers.append((price(own, 0), 0, None))
+    return min(offers, key=lambda entry: entry[:2])[2]
+
+
+def least_log_loss(logits: NDArray, codes: NDArray, sample: Sample) -> float:
+    """Return the mean log loss of some logits at their best slope and offsets."""
+    _, offsets = _fit_linear(logits, codes, _as_repeats(sample.weight))
+    return sample.mean(_log_loss(codes, offsets.predict_proba(logits)))
+
+
+def _as_repeats(weights: NDArray) -> NDArray:
+    """Whole weights are repeated rows. Others say nothing about the sample's size."""
+    return weights / weights.mean() if (weights % 1).any() else weights
+
+
+def _log_loss(codes: NDArray, proba: NDArray) -> NDArray:
+    return -np.log(proba[np.arange(len(codes)), codes].clip(min=_LEAST_PROBABILITY))
+
+
+def _fit_linear(
+    logits: NDArray, codes: NDArray, weights: NDArray
+) -> tuple[LogitMap, LogitMap]:
+    """Fit a temperature, and then a temperature with offsets."""
+    n_rows, n_classes = logits.shape
+    # A class a row, since NumPy reduces along a short last axis slowly.
+    z = np.ascontiguousarray(logits.T)
+    z = z - z.mean(axis=0)
+    scale = np.sqrt(np.average((z**2).mean(axis=0), weights=weights)) or 1.0
+    z /= scale
+    trust = _trust(weights)
+    wanted_logit = trust * weights @ z[codes, np.arange(n_rows)]
+    wanted_counts = trust * np.bincount(codes, weights, n_classes)
+    wanted_counts += (1 - trust) * weights.sum() / n_classes
+
+    def objective(x: NDArray) -> tuple[float, NDArray, NDArray]:
+        slope = x[0]
+        offsets = x[1:]
+        p = slope * z + offsets[:, None] if len(offsets) else slope * z
+        top = p.max(axis=0)
+        total = np.exp(p - top, out=p).sum(axis=0)
+        p /= total
+        mean = (p * z).sum(axis=0)
+        centred = z - mean
+        spread = p * centred
+        value = weights @ (top + np.log(total)) - slope * wanted_logit
+        gradient = np.empty(len(x))
+        hessian = np.empty((len(x), len(x)))
+        gradient[0] = weights @ mean - wanted_logit
+        hessian[0, 0] = weights @ (spread * centred).sum(axis=0)
+        if len(offsets):
+            counts = p @ weights
+            value += offsets @ (_OFFSET_PENALTY * offsets / 2 - wanted_counts)
+            gradient[1:] = counts - wanted_counts + _OFFSET_PENALTY * offsets
+            hessian[0, 1:] = hessian[1:, 0] = spread @ weights
+            hessian[1:, 1:] = np.diag(counts + _OFFSET_PENALTY) - (p * weights) @ p.T
+        return value, gradient, hessian
+
+    none = np.zeros(n_classes)
+    alone = minimise(objective, np.ones(1), positive=slice(0, 1))
+    both = minimise(objective, np.append(alone, none), positive=slice(0, 1))
+    return (
+        LogitMap("temperature", alone[0] / scale, none),
+        LogitMap("offsets", both[0] / scale, both[1:]),
+    )
+
+
+def _fit_matrix(
+    linear: LogitMap, logits: NDArray, codes: NDArray, weights: NDArray
+) -> LogitMap:
+    """Let every class's logit count for every class, drawn towards the linear map."""
+    n_classes = logits.shape[1]
+    if len(codes) > _MATRIX_MAX_ROWS:
+        rows = np.random.default_rng(0).choice(len(codes), _MATRIX_MAX_ROWS, False)
+        logits = logits[rows]
+        codes = codes[rows]
+        weights = weights[rows]
+    centring = linear.slope * (np.eye(n_classes) - 1 / n_classes)
+    design = np.column_stack([logits @ centring, np.ones(len(codes))])
+    prior = np.vstack([np.eye(n_classes), linear.offsets])
+    trust = _trust(weights)
+    targets = trust * np.eye(n_classes)[codes] + (1 - trust) / n_classes
+    wanted = (design.T * weights) @ targets
+    same_class = np.tile(np.eye(n_classes), (n_classes + 1,) * 2)
+
+    def objective(x: NDArray) -> tuple[float, NDArray, NDArray]:
+        mapped = design @ x.reshape(prior.shape)
+        shift = x - prior.ravel()
+        total = logsumexp(mapped, axis=1)
+        p = np.exp(mapped - total[:, None])
+        value = weights @ total - x @ wanted.ravel() + shift @ shift / 2
+        terms = (design[:, :, None] * p[:, None, :]).reshape(len(p), -1)
+        weighted = terms.T * weights
+        own = (weighted @ design).repeat(n_classes, axis=1) * same_class
+        gradient = weighted.sum(axis=1) - wanted.ravel() + shift
+        return value, gradient, own - weighted @ terms + np.eye(len(x))
+
+    found = minimise(objective, prior.ravel(), slice(0)).reshape(prior.shape)
+    return LogitMap("matrix", centring @ found[:-1], found[-1])
+
+
+def _fit_monotone(
+    linear: LogitMap, logits: NDArray, codes: NDArray, weights: NDArray
+) -> LogitMap:
+    """Add the monotone map: a logistic regression on ramps, none of which falls."""
+    logits = np.dot(logits, linear.slope) + linear.offsets
+    odds, _, _ = _split_top(logits)
+    hits: NDArray = codes.astype(np.float64)
+    if logits.shape[1] > 2:
+        # Classes that tie for the top share the hit, so their order cannot matter.
+        tied = logits == logits.max(axis=1, keepdims=True)
+        hits = tied[np.arange(len(codes)), codes] / tied.sum(axis=1)
+    # Rounded, so that no piece can rise between two spellings of one number.
+    odds, level = np.unique(odds.round(8), return_inverse=True)
+    hits = np.bincount(level, weights * hits)
+    weights = np.bincount(level, weights)
+    knots = _place_knots(odds, hits, weights - hits)
+    ramps = ((odds - knots[:-1, None]) / np.diff(knots)[:, None]).clip(0, 1)
+    design = np.vstack([np.ones(len(odds)), ramps]).T
+    trust = _trust(weights)
+    hits = trust * hits + (1 - trust) * weights / 2
+    bends = np.diff(np.eye(len(knots))[1:], axis=0)
+    penalty = _BEND_PENALTY * bends.T @ bends
+    start = np.append(0.0, np.full(len(ramps), _LEAST_RISE))
+    rises = fit_logistic(
+        design, hits, weights, penalty, start=start, positive=slice(1, None)
+    )
+    return replace(linear, method="monotone", knots=knots, heights=rises.cumsum())
+
+
+def _place_knots(odds: NDArray, hits: NDArray, misses: NDArray) -> NDArray:
+    """Return quantiles of the sorted odds, in which hits and misses weigh the same.
+
+    The rarer outcome sets their number, since it limits what can be learned.
+    """
+    totals = np.maximum([hits.sum(), misses.sum()], 1.0)
+    n_pieces = int(np.clip(np.cbrt(totals.min()) + 0.5, 2, _MAX_PIECES))
+    mass = hits / totals[0] + misses / totals[1]
+    middle = mass.cumsum() - mass / 2
+    steps = np.linspace(middle[0], middle[-1], n_pieces + 1)
+    return np.unique(np.interp(steps, middle, odds))
+
+
+def _split_top(logits: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """Return the odds to be mapped, the top class's mask, and the others' shares."""
+    if logits.shape[1] == 2:
+        return logits[:, 1] - logits[:, 0], logits[:0], logits[:0]
+    is_top = np.arange(logits.shape[1]) == logits.argmax(axis=1)[:, None]
+    others = np.where(is_top, -np.inf, logits)
+    second = others.max(axis=1)
+    shares = np.exp(others - second[:, None])
+    total = shares.sum(axis=1)
+    return logits[is_top] - second - np.log(total), is_top, shares / total[:, None]
+
+
+def _trust(weights: NDArray) -> float:
+    """Return the weight of a row's own label. The rest is spread over all classes.
+
+    That is about one row in doubt, so that no sample can teach certainty.
+    """
+    return 1 - 1 / (weights.sum() + 2)

@@ -1,0 +1,312 @@
+"""The record of what a `RiskThresholdWrapper` certified."""
+
+from datetime import UTC, datetime
+from hashlib import sha256
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import binom
+from sklearn.utils import Bunch
+
+from skreject._base.gate import Rating
+from skreject._utils.inputs import listing
+from skreject._utils.report import write_table
+from skreject._utils.warn import warn
+from skreject.guarantee._design import Counts
+from skreject.guarantee._plan import LabelPlan
+from skreject.guarantee._policy import Bound, Certified
+
+# A message names no more bounds than fit on a screen.
+_MOST_NAMED = 8
+# Parts of delta that are added up again may exceed it by this share.
+_BUDGET_ROUNDING = 1e-9
+# The libraries that compute a certificate, with the names that they are imported by.
+_LIBRARIES = {
+    "skreject": "skreject",
+    "scikit-learn": "sklearn",
+    "numpy": "numpy",
+    "scipy": "scipy",
+}
+
+
+class Certificate(Bunch):
+    """A dict of columns, with an entry for each bound. It prints as a table."""
+
+    def __repr__(self) -> str:
+        has_subgroups = any(name is not None for name in self["subgroup"])
+        table = [
+            ["subgroup", "bound", "level", "threshold", "rows", "errors", "coverage"]
+        ]
+        lines = self._lines()
+        for line in lines:
+            threshold = f"{line.threshold:.6g}" if line.certified else "not certified"
+            coverage = "-" if np.isnan(line.coverage) else f"{line.coverage:.3f}"
+            names = [str(line.subgroup), _name(line), f"{line.level:g}"]
+            table.append(
+                [*names, threshold, str(line.rows), str(line.errors), coverage]
+            )
+        if not has_subgroups:
+            table = [row[1:] for row in table]
+        n_titles = 2 if has_subgroups else 1
+        level = self["confidence_level"][0]
+        outcome = f"The bounds hold together with a probability of {level:g}."
+        if not any(self["certified"]):
+            outcome = "Nothing was certified."
+        if any(not line.certified and line.threshold == np.inf for line in lines):
+            outcome += " The answers that could break a failed bound are rejected."
+        text = f"{write_table([table], n_titles)}\n\n{outcome}"
+        if self["date"][0] is None:  # Version 0.2 kept no record.
+            return text
+        return (
+            f"{text}\nTested on {self['date'][0]}, with {self['versions'][0]}.\n"
+            f"Digest of the certifying rows: {self['digest'][0]}"
+        )
+
+    def _lines(self) -> list[Bunch]:
+        return [
+            Bunch(**dict(zip(self, row, strict=True)))
+            for row in zip(*self.values(), strict=True)
+        ]
+
+
+def _name(line: Bunch) -> str:
+    return line.bound if line.label is None else f"{line.bound}[{line.label!r}]"
+
+
+def write_certificate(
+    tested: Certified,
+    rating: Rating,
+    accepted: NDArray,
+    coverages: list[float],
+    subgroups: list[Any],
+    labels: NDArray,
+    confidence_level: float,
+) -> Certificate:
+    """Count how the certifying rows fare, of which the model answers the `accepted`."""
+    record = _record(rating)
+    lines = []
+    for bound, coverage in zip(tested.bounds, coverages, strict=True):
+        design = bound.design
+        answered = accepted[bound.rows]
+        gated = design.classes_gated(tested.gate.threshold.shape[1])
+        line = {
+            "subgroup": subgroups[bound.subgroup],
+            "bound": design.kind,
+            "label": None if design.code is None else labels[design.code],
+            "level": design.level,
+            "confidence_level": confidence_level,
+            "certified": bound.is_certified,
+            "threshold": float(tested.gate.threshold[bound.subgroup, gated].min()),
+            "rows": int(answered.sum()) if design.kind == "max_risk" else len(answered),
+            "errors": int((answered & rating.wrong[bound.rows]).sum()),
+            "coverage": coverage,
+            "rows_needed": bound.rows_needed,
+        }
+        lines.append(line | record)
+    return Certificate(**{key: [line[key] for line in lines] for key in lines[0]})
+
+
+def measure_coverage(
+    tested: Certified, rating: Rating, accepted: NDArray, plan: LabelPlan | None
+) -> tuple[float, list[float]]:
+    """Return the answered share of all rows, and of each bound's."""
+    # A pool with waiting rows is not rated yet, and its plan drew from all of it.
+    if plan is None or plan._pool_rating().waiting is not None:
+        return float(accepted.mean()), _each_coverage(tested, rating, accepted)
+    pool = plan._pool_rating()
+    in_pool = tested.gate.apply(pool).accepted
+    if plan._settings["max_miss"]:
+        # Only labels show a true class. Such a plan drew them from the whole pool.
+        return float(in_pool.mean()), _each_coverage(tested, rating, accepted)
+    return float(in_pool.mean()), _each_coverage(tested, pool, in_pool)
+
+
+def _each_coverage(tested: Certified, rating: Rating, accepted: NDArray) -> list[float]:
+    """Return the answered share of each bound's class and subgroup in these rows."""
+    n_subgroups, n_classes = tested.gate.threshold.shape
+    given = Counts.of(rating, n_subgroups, n_classes)
+    kept = Counts.of(rating.take(accepted), n_subgroups, n_classes)
+    coverages = []
+    for bound in tested.bounds:
+        subgroup = bound.subgroup
+        code = bound.design.code
+        if code is None:
+            coverage = _share(kept.rows[subgroup], given.rows[subgroup])
+        elif bound.design.kind == "max_risk":
+            # A vetoed row has no predicted class, so it counts against all alike.
+            rated = _share(given.answers[subgroup].sum(), given.rows[subgroup])
+            passed = _share(kept.answers[subgroup, code], given.answers[subgroup, code])
+            coverage = rated * passed
+        else:
+            coverage = _share(accepted[bound.rows].sum(), len(bound.rows))
+        coverages.append(coverage)
+    return coverages
+
+
+def _share(part: int, whole: int) -> float:
+    return float(part / whole) if whole else np.nan
+
+
+def _record(rating: Rating) -> dict[str, str]:
+    """Return when and from what a certificate is made.
+
+    `docs/methods/guarantee.md` has the format of the digest.
+    """
+    versions = [
+        f"{name} {import_module(module).__version__}"
+        for name, module in _LIBRARIES.items()
+    ]
+    # Single precision hides the last bits, which may differ from batch to batch.
+    with np.errstate(over="ignore"):
+        rows = np.column_stack([rating.confidence, rating.code, rating.truth])
+        rows = rows.astype("<f4")
+    in_order = rows[np.lexsort(rows.T[::-1])]
+    return {
+        "date": datetime.now(UTC).date().isoformat(),
+        "versions": ", ".join(versions),
+        "digest": sha256(in_order.tobytes()).hexdigest(),
+    }
+
+
+def _false_claims(certificate: Certificate) -> list[str]:
+    """Describe each certified bound whose own counts would fail on all of delta."""
+    claims = []
+    for line in certificate._lines():
+        # A bound without errors may answer no row at all, and is then true anyway.
+        if not (line.certified and line.errors):
+            continue
+        p_value = binom.cdf(line.errors, line.rows, line.level)
+        if p_value > (1 - line.confidence_level) * (1 + _BUDGET_ROUNDING):
+            where = "" if line.subgroup is None else f" in subgroup {line.subgroup!r}"
+            claims.append(
+                f"{_name(line)}={line.level:g}{where} has {line.errors} errors in "
+                f"{line.rows} rows"
+            )
+    return claims
+
+
+def confirm(certificate: Certificate, accepted: NDArray, tested: NDArray) -> None:
+    """Fail unless the model answers just the rows that passed the tests."""
+    faults = _false_claims(certificate)
+    if n_differ := np.count_nonzero(accepted != tested):
+        faults.append(f"{n_differ} certifying rows are decided otherwise than tested")
+    if faults:
+        raise RuntimeError(
+            f"Nothing was certified, since the certificate failed its own check: "
+            f"{'; '.join(faults[:_MOST_NAMED])}. This is a bug in skreject. Please "
+            "report it."
+        )
+
+
+def warn_if_false(certificate: Certificate) -> bool:
+    """Tell whether a stored certificate's own counts contradict it, and say so."""
+    if claims := _false_claims(certificate):
+        warn(
+            "This stored model did not keep its promise: on the certifying rows, "
+            f"{'; '.join(claims[:_MOST_NAMED])}. Version 0.2 could lose a threshold to "
+            "rounding. The model now rejects every row, until you certify it again "
+            "with model.certify(X, y), on fresh labelled rows."
+        )
+    return bool(claims)
+
+
+def withdrawn(certificate: Certificate) -> Certificate:
+    """Return the same record, with no bound certified."""
+    uncertified = [False] * len(certificate["bound"])
+    return Certificate(**certificate | {"certified": uncertified})
+
+
+def warn_of_the_outcome(
+    certificate: Certificate,
+    tested: Certified,
+    wrong: NDArray,
+    strays: str,
+    *,
+    has_subgroups: bool,
+    is_frozen: bool,
+) -> bool:
+    """Warn if a bound failed or nothing is answered, and tell whether that is so."""
+    if not all(certificate.certified):
+        failures = _describe_failures(certificate, tested, wrong, has_subgroups)
+        which = " for some bounds" if any(certificate.certified) else ""
+        more_rows = "Add rows," if is_frozen else "Add rows, raise cv,"
+        warn(
+            "No threshold could be certified at confidence_level="
+            f"{certificate.confidence_level[0]}{which}. {strays}{failures}{more_rows} "
+            "improve the classifier or its confidence, or relax the bounds."
+        )
+        return True
+    if not tested.answered.any():
+        warn(
+            "No threshold that answers any certifying row keeps the bounds, so "
+            f"next to every row will be rejected. {strays}Even the surest answers "
+            "are wrong too often, as a full tree's are. Improve the classifier or "
+            "its confidence, or relax the bounds."
+        )
+        return True
+    return False
+
+
+def _describe_failures(
+    certificate: Certificate, tested: Certified, wrong: NDArray, has_subgroups: bool
+) -> str:
+    """Name each bound that was not certified, with the rows that it needs and had."""
+    n_classes = tested.gate.threshold.shape[1]
+    failed = [
+        (line, bound)
+        for line, bound in zip(certificate._lines(), tested.bounds, strict=True)
+        if not line.certified
+    ]
+    # Where subgroups share a threshold, the smallest is the likeliest cause.
+    failed.sort(key=lambda pair: len(pair[1].rows) if _is_shared(pair[1]) else 0)
+    failures = [
+        _describe_failure(line, bound, wrong, n_classes, has_subgroups)
+        for line, bound in failed[:_MOST_NAMED]
+    ]
+    if (rest := len(failed) - _MOST_NAMED) > 0:
+        failures.append(f"certificate_ lists {rest} more. ")
+    if _is_shared(failed[0][1]):
+        failures.append("With same_threshold, one subgroup that fails stops them all. ")
+    return "".join(failures)
+
+
+def _is_shared(bound: Bound) -> bool:
+    return len(bound.design.subgroups) > 1
+
+
+def _describe_failure(
+    line: Bunch, bound: Bound, wrong: NDArray, n_classes: int, has_subgroups: bool
+) -> str:
+    where = f" in subgroup {line.subgroup!r}" if has_subgroups else ""
+    needs = "accepted certifying rows"
+    had = f"{len(bound.rows)} certifying rows"
+    lost = "every row there" if has_subgroups else "every row"
+    if line.bound == "max_miss":
+        needs = "certifying rows of that class"
+        if not bound.design.classes_gated(n_classes).all():
+            lost = "every other answer"
+    elif line.bound == "max_wrong":
+        needs = "certifying rows"
+    elif line.label is not None:
+        had = f"{len(bound.rows)} such answers"
+        lost = "every such answer"
+    return (
+        f"For {_name(line)}={line.level:g}{where}, {lost} will be rejected. It takes "
+        f"at least {line.rows_needed} {needs} without an error, and more for each "
+        f"error. There were {had}, {wrong[bound.rows].sum()} of them wrong. "
+    )
+
+
+def describe_strays(strays: NDArray, classes: NDArray) -> str:
+    """Name the labels that are no class of the model, and were not declared."""
+    if not strays.size:
+        return ""
+    labels = listing(list(dict.fromkeys(strays.tolist())))
+    return (
+        f"{len(strays)} certifying rows have the labels {labels}, which the model has "
+        f"never had, so they count as errors. Its classes are {listing(classes)}: "
+        "check that the labels are coded alike. If those rows are out of scope, name "
+        "their label in max_miss. "
+    )

@@ -1,0 +1,187 @@
+"""The record of which rows to label, and the check that just those came back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._base.gate import Rating
+from skreject._base.legacy import Upgradable
+from skreject._utils.params import refuse
+from skreject._utils.row_hash import fingerprints
+from skreject._utils.subgroups import Subgroups
+from skreject._utils.tables import as_table, count_rows, take_columns
+from skreject.guarantee._design import Policy
+from skreject.guarantee._tuning import StoredTuning
+
+# A model in single precision may give a row a confidence that differs by this share,
+# in another batch or on another machine.
+_SAME_CONFIDENCE = 1e-4
+_PLAN_AGAIN = "Restore it as it was, or make a new plan and label that one's rows."
+
+
+@dataclass(frozen=True, eq=False)
+class LabelPlan(Upgradable):
+    """Which rows of a pool to label, and what to expect of them.
+
+    :func:`plan_labels` makes one. It can be pickled. It holds the confidences, answers
+    and subgroups of the pool's rows, and no other value of X.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (n,)
+        The positions in the pool of the rows to label, in a random order.
+    coverage : float
+        A forecast of the share of the pool that will be answered. It is a mean over
+        all outcomes, in which certifying nothing counts as 0.
+    chance : float
+        A forecast of the chance that any rows will be answered.
+    from_probabilities : bool
+        Whether the forecasts rest on confidences between 0 and 1. If not, they know
+        nothing of how good the model is, and show only what more labels would add.
+    """
+
+    rows: NDArray
+    coverage: float
+    chance: float
+    from_probabilities: bool
+
+    # Pickles hold the rest, so it is all made of plain values and arrays.
+    #: The bounds and `by`, as `describe_settings` gives them.
+    _settings: dict[str, Any] = field(repr=False)
+    _tuning: StoredTuning = field(repr=False)
+    #: The rows were drawn from at or above this, on the scale of the tuning rows.
+    _cut_off: float = field(repr=False)
+    #: The ceiling and the `find_limits` of the whole pool.
+    _ceiling: float = field(repr=False)
+    _output_limits: list[float] = field(repr=False)
+    #: The fields of a `Rating` of the pool, or of a sample of a large one.
+    _pool: dict[str, Any] = field(repr=False)
+    #: The same for the planned rows, with their fingerprints, in the order of those.
+    _drawn: dict[str, Any] = field(repr=False)
+    _fingerprints: NDArray = field(repr=False)
+    #: The columns that the fingerprints leave out, since outputs will be filled in.
+    _open_columns: list[int] = field(repr=False)
+    #: From `digest_vetoes`, or None if it is not known.
+    _vetoes: dict[str, str] | None = field(repr=False)
+
+    def __repr__(self) -> str:
+        basis = "" if self.from_probabilities else ", guessed without probabilities"
+        return (
+            f"LabelPlan({len(self.rows)} rows, coverage={self.coverage:.2f}, "
+            f"chance={self.chance:.2f}{basis})"
+        )
+
+    def _scale(self) -> tuple[float, float, list[float]]:
+        """Return the cut-off, and what the planned rows cannot show of the pool."""
+        return self._cut_off, self._ceiling, self._output_limits
+
+    def _pool_rating(self) -> Rating:
+        return Rating(**self._pool)
+
+    def _match(
+        self,
+        settings: dict[str, Any],
+        vetoes: dict[str, str],
+        X: Any,
+        rating: Rating,
+        subgroups: Subgroups,
+    ) -> None:
+        """Refuse other settings, rows or ratings than the plan's. Any order will do."""
+        for name, value in settings.items():
+            if value != self._settings[name]:
+                raise ValueError(
+                    f"This plan was made for another setting of {name}. A choice "
+                    f"after seeing the labels voids the guarantee. {_PLAN_AGAIN}"
+                )
+
+        if self._vetoes is None:
+            is_changed = rating.vetoed is None
+        else:
+            is_changed = not self._vetoes.items() <= vetoes.items()
+        if is_changed and not self._pool_rating().is_rated.all():
+            raise ValueError(
+                "This plan was made with another veto. None of its rows stands for "
+                "those that were vetoed, so they would be answered untested. "
+                f"{_PLAN_AGAIN}"
+            )
+
+        prints = identify(X, self._open_columns)
+        order = np.lexsort([rating.confidence, prints])
+        if not np.array_equal(prints[order], self._fingerprints):
+            n_foreign = np.count_nonzero(~np.isin(prints, self._fingerprints))
+            fault = f"{n_foreign} rows of X are not" if n_foreign else "X repeats some"
+            raise ValueError(
+                f"{fault} among the plan's rows. plan.rows are positions in the pool, "
+                "and not its index: pass X[plan.rows] or X.iloc[plan.rows], with every "
+                "value as it was in the pool, but for outputs that a cascade needs."
+            )
+
+        drawn = Rating(**self._drawn)
+        sizes = np.abs(drawn.confidence[drawn.is_rated])
+        slack = _SAME_CONFIDENCE * np.median(sizes) if sizes.size else 0.0
+        is_same = np.isclose(
+            rating.confidence[order], drawn.confidence, _SAME_CONFIDENCE, slack
+        )
+        if drawn.waiting is not None:  # Their confidence was yet to come.
+            is_same |= np.isin(self._fingerprints, self._fingerprints[drawn.waiting])
+        is_same &= subgroups.among(self._tuning["names"])[order] == drawn.subgroup
+        if not is_same.all():
+            raise ValueError(
+                f"{np.count_nonzero(~is_same)} of the plan's rows now get another "
+                "confidence or subgroup, so the classifier, confidence, veto or by "
+                f"has changed since the plan was made. {_PLAN_AGAIN}"
+            )
+
+
+def identify(X: Any, open_columns: list[int]) -> NDArray:
+    """Return the fingerprints of some rows, without the columns that may yet change."""
+    if not open_columns:
+        return fingerprints(X)
+    X = as_table(X)
+    width = X.shape[1] if len(X.shape) == 2 else 1
+    fixed = [k for k in range(width) if k not in open_columns]
+    return fingerprints(take_columns(X, fixed)) if fixed else np.zeros(count_rows(X))
+
+
+def describe_by(by: Any) -> Any:
+    """Return `by` as a plain value, which any format stores."""
+    return "a function" if callable(by) else by
+
+
+def describe_settings(policy: Policy, by: Any, classes: NDArray) -> dict[str, Any]:
+    """Return what must not change between a plan and its certificate."""
+    # These are lists, since skops cannot store a dict that has the key None.
+    bounds = {kind: list(levels.items()) for kind, levels in policy.levels.items()}
+    return bounds | {
+        "the labels of max_miss": list(policy.out_of_scope),
+        "confidence_level": 1 - policy.delta,
+        "same_threshold": policy.same_threshold,
+        "by": describe_by(by),
+        "the model's classes": classes.tolist(),
+    }
+
+
+def check_plan(plan: Any, X: Any, groups: Any, unlabelled: Any) -> None:
+    """Refuse what cannot go with a plan, and another number of rows than it has."""
+    if plan is None:
+        return
+    if not isinstance(plan, LabelPlan):
+        raise refuse("plan", "None or what plan_labels returned", plan)
+    if unlabelled is not None:
+        raise ValueError(
+            "plan and unlabelled cannot be used together. The plan already holds what "
+            "the unlabelled rows of its pool have to say, so leave unlabelled out."
+        )
+    if groups is not None:
+        raise ValueError(
+            "plan and groups cannot be used together, since a plan takes the rows of "
+            "its pool for independent. Plan on one random row of each group instead."
+        )
+    if count_rows(X) != len(plan.rows):
+        raise ValueError(
+            f"The plan has {len(plan.rows)} rows, but X has {count_rows(X)}. Pass just "
+            "the rows at the positions plan.rows, and all of them: leaving out those "
+            "that are hard to label would void the guarantee."
+        )

@@ -1,0 +1,94 @@
+"""Recognising rows that a `RiskThresholdWrapper` has used before."""
+
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._utils.prints import row_prints
+from skreject._utils.repeats import are_among, find_copies, sketch
+from skreject._utils.row_hash import fingerprints
+from skreject._utils.tables import count_rows
+from skreject.guarantee._design import Policy
+from skreject.guarantee._plan import LabelPlan, describe_by
+
+# A random sample holds this share of a plan's rows only if it holds that of its pool.
+_NEARLY_ALL = 0.9
+# Rows that are all answered are taken for an audit, if chance does that less often.
+_CHANCE_OF_ALL_ACCEPTED = 1e-4
+
+
+class Learned(TypedDict):
+    """What a model keeps of the rows that it learned from. It holds none of them."""
+
+    sketch: NDArray
+    n_rows: int
+
+
+class Planned(TypedDict):
+    """What a model keeps of the rows that a plan drew from above a cut-off."""
+
+    prints: NDArray
+    n_in_pool: int
+
+
+def note_learned(X: Any, rows: NDArray | None) -> Learned | None:
+    """Return the record of these rows of X, or None if nothing learned from any."""
+    if rows is None:
+        return None
+    return Learned(sketch=sketch(row_prints(X)[rows]), n_rows=len(rows))
+
+
+def refuse_learned(learned: Learned | None, X: Any, name: str) -> None:
+    """Refuse rows of which some have trained the model, beyond any natural copies."""
+    if learned and are_among(learned["sketch"], learned["n_rows"], row_prints(X)):
+        raise ValueError(
+            f"{name} holds rows that this model learned from in fit. It errs less on "
+            "those than on new ones, so the certificate would be false. fit has "
+            "already certified the model, on rows that it held out. To certify it "
+            "again, pass only rows that fit has not had. If you drop duplicates, do "
+            "that before you split the rows."
+        )
+
+
+def note_planned(plan: LabelPlan | None) -> Planned | None:
+    """Return the record of a plan's rows, or None if they are a random sample."""
+    if plan is None or plan._cut_off == -np.inf:
+        return None
+    return Planned(prints=plan._fingerprints, n_in_pool=len(plan._pool["code"]))
+
+
+def refuse_pooled(planned: Planned | None, X: Any) -> None:
+    """Refuse a plan's rows among others, since sure rows are then too many."""
+    if planned is None:
+        return
+    n_planned = len(planned["prints"])
+    if not n_planned < count_rows(X) < _NEARLY_ALL * planned["n_in_pool"]:
+        return
+    if find_copies(planned["prints"], fingerprints(X)).sum() >= _NEARLY_ALL * n_planned:
+        raise ValueError(
+            f"X holds the {n_planned} rows of this model's last plan, among others. "
+            "That plan drew only sure rows, so together they have too few errors, and "
+            "the certificate could be false. Make one plan of the full size, and pass "
+            "its rows with plan=plan. A row that has a label needs no new one."
+        )
+
+
+def describe_layout(policy: Policy, by: Any) -> list[str]:
+    """Return what decides which rows share a threshold."""
+    bounds = [[kind, *levels] for kind, levels in policy.levels.items()]
+    return [repr(each) for each in (bounds, describe_by(by), policy.same_threshold)]
+
+
+def refuse_uneven_audit(accepted: NDArray, coverage: float) -> None:
+    """Refuse rows that all pass some uneven thresholds, for bounds of another layout.
+
+    A test that joins two classes would answer one down to the other's least confidence.
+    """
+    if accepted.all() and coverage ** len(accepted) < _CHANCE_OF_ALL_ACCEPTED:
+        raise ValueError(
+            "The model answers every one of these rows, so they are an audit of its "
+            "answers. Its thresholds differ by class or subgroup, so such rows can "
+            "certify only the same kinds of bound, with the same by. To change those, "
+            "certify on a random sample of all rows."
+        )

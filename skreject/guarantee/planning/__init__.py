@@ -1,0 +1,1 @@
+"""Designing the tests. A fault here costs coverage, and never the guarantee."""

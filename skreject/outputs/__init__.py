@@ -1,0 +1,5 @@
+"""The stored outputs of a model that lives elsewhere."""
+
+from skreject.outputs.precomputed import PrecomputedClassifier
+
+__all__ = ["PrecomputedClassifier"]
