@@ -2,6 +2,7 @@
 
 from skreject import datasets, metrics, plot
 from skreject._base.decision import Decision, decide, unwrap
+from skreject._migrations import names as _names
 from skreject.cascade import CascadeClassifier
 from skreject.explore import ExploratoryLearner
 from skreject.guarantee import LabelPlan, RiskThresholdWrapper, plan_labels
@@ -16,6 +17,8 @@ from skreject.wrappers import (
     LearnedConfidence,
     RejectOptionClassifier,
 )
+
+_names.provide_old_names()
 
 __version__ = "0.3.0"
 

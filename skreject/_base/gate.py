@@ -260,3 +260,8 @@ def split_rows(subgroup: NDArray, n_subgroups: int) -> list[NDArray]:
     """Return the rows of each subgroup."""
     ends = np.bincount(subgroup, minlength=n_subgroups).cumsum()
     return np.split(np.argsort(subgroup, kind="stable"), ends[:-1])
+
+
+def others(scores: NDArray, code: NDArray, filler: float) -> NDArray:
+    """Return the scores of each row's other classes, and `filler` for its own."""
+    return np.where(np.arange(scores.shape[1]) == code[:, None], filler, scores)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.costs import read_cost_matrix
-from skreject._base.marker import find_missing
 from skreject._utils.inputs import as_labels, listing
+from skreject._utils.labels import encode, find_missing
 from skreject._utils.tables import plain
 
 
@@ -56,28 +56,6 @@ def _one_of_each_kind(labels: NDArray) -> dict[type, Any]:
         kind = next((k for k in (Number, bytes) if isinstance(label, k)), str)
         examples.setdefault(kind, label)
     return examples
-
-
-def positions_in(classes: NDArray, labels: NDArray) -> NDArray:
-    """Return each label's position in `classes`, or -1 if it is none of them."""
-    position = {value: index for index, value in enumerate(classes.tolist())}
-    if labels.dtype.kind == "O":
-        return np.array([position.get(value, -1) for value in labels], dtype=np.intp)
-    values, inverse = np.unique(labels, return_inverse=True)
-    known = [position.get(value, -1) for value in values.tolist()]
-    return np.array(known, dtype=np.intp)[inverse]
-
-
-def encode(labels: NDArray, classes: NDArray, problem: str) -> NDArray:
-    """Return each label's position in `classes`, or raise `problem` for others."""
-    codes = positions_in(classes, labels)
-    if (codes < 0).any():
-        unknown = list(dict.fromkeys(labels[codes < 0].tolist()))
-        raise ValueError(
-            f"Found {listing(unknown)} outside the classes {listing(classes)}. "
-            + problem
-        )
-    return codes
 
 
 def answer_loss(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._utils.params import refuse
-from skreject._utils.tables import is_missing, plain
+from skreject._utils.tables import plain
 
 
 def is_auto(reject_label: Any) -> bool:
@@ -44,28 +44,6 @@ def could_be_marker(value: Any, classes: NDArray) -> bool:
         return False
     numbers = (label for label in classes.tolist() if isinstance(label, int | float))
     return value == -1 or all(label > value for label in numbers)
-
-
-def find_marker(labels: NDArray, marker: Any) -> NDArray:
-    """Return a mask of the labels that are the marker, which may be NaN."""
-    if marker is None:
-        return np.zeros(len(labels), dtype=bool)
-    if is_missing(marker):
-        return find_missing(labels)
-    if labels.dtype.kind != "O" and isinstance(marker, str) != (
-        labels.dtype.kind in "UT"
-    ):
-        return np.zeros(len(labels), dtype=bool)
-    return np.asarray(labels == marker, dtype=bool)
-
-
-def find_missing(labels: NDArray) -> NDArray:
-    """Return a mask of the labels that are NaN, None or NA."""
-    if labels.dtype.kind == "f":
-        return np.isnan(labels)
-    if labels.dtype.kind == "O" and any(map(is_missing, set(labels))):
-        return np.fromiter(map(is_missing, labels), dtype=bool, count=len(labels))
-    return np.zeros(len(labels), dtype=bool)
 
 
 def append_marker(classes: NDArray, marker: Any) -> NDArray:

@@ -14,14 +14,10 @@ from skreject._base.costs import cost_matrix_of, cost_of
 from skreject._base.gate import Gate, Verdict
 from skreject._base.legacy import Upgradable
 from skreject._base.loss import answer_loss, check_truth, rejection_loss
-from skreject._base.marker import (
-    append_marker,
-    check_reject_label,
-    find_marker,
-    resolve_marker,
-)
+from skreject._base.marker import append_marker, check_reject_label, resolve_marker
 from skreject._base.schema import describe_columns
 from skreject._utils.inputs import check_weights
+from skreject._utils.labels import find_marker
 from skreject._utils.params import Rule, check_cost, check_parameters
 
 Params = ParamSpec("Params")
@@ -121,6 +117,11 @@ class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
     def _passes_over(self) -> bool:
         """Whether its verdicts may veto a row that its classifiers failed to rate."""
         return False
+
+    @property
+    def _stages(self) -> list[Any]:
+        """Its fitted classifiers, if each reads X in turn and may stop a row."""
+        return []
 
     @property
     def _promises(self) -> bool:

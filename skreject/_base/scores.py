@@ -1,11 +1,14 @@
 """Reading a fitted classifier's probabilities or margins, and checking them."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.decision import final_estimator
+from skreject._base.gate import Rating
+from skreject._utils.labels import encode
 from skreject._utils.rows import about_rows
 
 #: How far outside [0, 1] a probability may lie. fastText adds 1e-5 to each of its own.
@@ -98,3 +101,20 @@ def margins(classifier: Any, X: Any, *, allow_gaps: bool = False) -> NDArray:
     if allow_gaps:
         return _with_gaps(values, np.isfinite(values))
     return as_scores(values, values.shape, source)
+
+
+Rated = TypeVar("Rated", bound=Rating)
+
+
+def for_classes(rating: Rated, own: Any, classes: NDArray) -> Rated:
+    """Restate a rating for all the classes, of which a fold's model may lack some."""
+    scores = None if rating.scores is None else widen(rating.scores, own, classes)
+    code = encode(np.asarray(own), classes, "")[rating.code]
+    return replace(rating, code=code, scores=scores)
+
+
+def widen(scores: NDArray, own: Any, classes: NDArray, cap: float = np.inf) -> NDArray:
+    """Return a column a class. A lacking one gets the least score, up to `cap`."""
+    wide = scores.min(axis=1, keepdims=True, initial=cap).repeat(len(classes), axis=1)
+    wide[:, encode(np.asarray(own), classes, "")] = scores
+    return wide

@@ -1,19 +1,14 @@
 """The one loop that fits on some rows and asks about the others."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
-from skreject._base.gate import Rating
-from skreject._base.loss import encode
 from skreject._utils.rows import counted_as
 from skreject._utils.training import TrainingSet
-
-Rated = TypeVar("Rated", bound=Rating)
 
 
 def out_of_fold(
@@ -53,17 +48,3 @@ def _fit_and_ask(task: tuple[Any, ...]) -> Any:
         model = fit(data.subset(train))
     with counted_as(test):
         return ask(model, data.inputs(test, train))
-
-
-def for_classes(rating: Rated, own: Any, classes: NDArray) -> Rated:
-    """Restate a rating for all the classes, of which a fold's model may lack some."""
-    scores = None if rating.scores is None else widen(rating.scores, own, classes)
-    code = encode(np.asarray(own), classes, "")[rating.code]
-    return replace(rating, code=code, scores=scores)
-
-
-def widen(scores: NDArray, own: Any, classes: NDArray, cap: float = np.inf) -> NDArray:
-    """Return a column a class. A lacking one gets the least score, up to `cap`."""
-    wide = scores.min(axis=1, keepdims=True, initial=cap).repeat(len(classes), axis=1)
-    wide[:, encode(np.asarray(own), classes, "")] = scores
-    return wide

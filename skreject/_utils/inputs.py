@@ -1,22 +1,17 @@
 """Checks of y, weights and the names of X's columns."""
 
-from itertools import zip_longest
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import assert_all_finite, check_array, column_or_1d
+from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
-from skreject._base.schema import read_form
 from skreject._utils.params import is_integer, refuse
 from skreject._utils.tables import (
     as_array,
     as_table,
-    column_names,
-    column_types,
     headers,
     is_missing,
     plain,
@@ -180,68 +175,3 @@ def find_columns(name: str, columns: Any, X: Any) -> list[int]:
         else:
             found.append(column % width)
     return found
-
-
-def record_columns(estimator: Any, X: Any) -> None:
-    """Note the form of X, and if it has names, those and `feature_types_in_`."""
-    estimator._input_form = read_form(X)
-    if names := column_names(X):
-        estimator.feature_names_in_ = np.array(names, dtype=object)
-        if len(set(names)) == len(names):
-            estimator.feature_types_in_ = column_types(X)
-
-
-def check_columns(estimator: Any, X: Any) -> bool:
-    """Refuse columns that are not those of `fit`. Return whether both have names."""
-    # scikit-learn 1.8 does not recognise newer polars frames, so we compare names.
-    if not (hasattr(estimator, "feature_names_in_") and (given := column_names(X))):
-        return False
-    expected = estimator.feature_names_in_.tolist()
-    # LightGBM reports the spaces in its names as underscores.
-    if given == expected or [name.replace(" ", "_") for name in given] == expected:
-        return True
-    # scikit-learn's checks require this wording.
-    message = "The feature names should match those that were passed during fit.\n"
-    for title, names in (
-        ("unseen at fit time", set(given) - set(expected)),
-        ("seen at fit time, yet now missing", set(expected) - set(given)),
-    ):
-        if names:
-            message += f"Feature names {title}:\n"
-            message += "".join(f"- {name}\n" for name in sorted(names)[:10])
-    if set(given) == set(expected):
-        moved = [a for a, b in zip_longest(given, expected) if a != b]
-        message += "Feature names must be in the same order as they were in fit.\n"
-        message += f"Out of place: {listing(moved)}. "
-    elif set(expected) - set(given):
-        message += "Add the missing columns. A test that is yet to be done holds NaN. "
-    raise ValueError(message + "Pass X[list(model.feature_names_in_)].")
-
-
-def is_plain_request(estimator: Any, X: Any) -> bool:
-    """Tell whether X is one row of floats that `validate_input` would pass as it is.
-
-    This takes a twentieth of that function's time, which is much of such a request's.
-    """
-    return (
-        type(X) is np.ndarray
-        and X.shape == (1, estimator.n_features_in_)
-        and X.dtype.char in "fd"
-        and not hasattr(estimator, "feature_names_in_")
-        and bool(np.isfinite(X).all())
-    )
-
-
-def validate_input(estimator: Any, X: Any, *, reset: bool, **options: Any) -> Any:
-    """As `validate_data`, with our reading of the column names.
-
-    X is converted only if there are `options` for `check_array`.
-    """
-    if not reset and check_columns(estimator, X):
-        where = {"estimator": estimator, "input_name": "X"}
-        return check_array(X, **where, **options) if options else X
-    skip = not options
-    checked = validate_data(estimator, X, reset=reset, skip_check_array=skip, **options)
-    if reset:
-        record_columns(estimator, X)
-    return checked

@@ -23,17 +23,24 @@ from skreject._base.decision import (
     is_rejector,
     past_plain_pipelines,
 )
-from skreject._base.loss import encode
-from skreject._base.scores import are_probabilities, as_scores, margins, probabilities
-from skreject._utils.folds import out_of_fold, widen
+from skreject._base.fitting import fit_clone
+from skreject._base.gate import others
+from skreject._base.scores import (
+    are_probabilities,
+    as_scores,
+    margins,
+    probabilities,
+    widen,
+)
+from skreject._base.stand_in import score_as_margins, scores_answers
+from skreject._utils.folds import out_of_fold
 from skreject._utils.inputs import listing, require_two_classes
+from skreject._utils.labels import encode
 from skreject._utils.params import is_integer
 from skreject._utils.sample import Sample
 from skreject._utils.splits import Split, make_folds, require_classes, shuffled_folds
-from skreject._utils.training import TrainingSet, fit_clone
+from skreject._utils.training import TrainingSet
 from skreject.calibration.logit_map import choose_map
-from skreject.outputs.precomputed import score_as_margins, scores_answers
-from skreject.wrappers.chow_rule import others
 
 METHODS = "auto", "sigmoid", "isotonic", "temperature"
 

@@ -11,10 +11,12 @@ from sklearn.utils import Bunch, Tags
 
 from skreject._base.costs import check_costs
 from skreject._base.gate import Gate, Verdict
-from skreject._base.loss import positions_in
 from skreject._base.placement.checks import check_placement
 from skreject._base.rejector import Rejector, fit_method, tags_of
-from skreject._utils import inputs, params, training
+from skreject._base.schema import check_columns, record_columns
+from skreject._base.stand_in import is_frozen, scores_answers
+from skreject._utils import inputs, params
+from skreject._utils.labels import positions_in
 from skreject._utils.params import refuse
 from skreject._utils.splits import check_folds, shuffled_folds
 from skreject._utils.training import TrainingSet
@@ -23,10 +25,14 @@ from skreject.calibration.fitting import Calibration, calibrate
 from skreject.cascade._judge import Judge
 from skreject.cascade._outputs import calibrate_frozen, freeze
 from skreject.cascade._route import Link, Route
-from skreject.cascade._stages import check_stages, named_stages, read_prices
+from skreject.cascade._stages import (
+    check_stages,
+    named_stages,
+    read_prices,
+    warn_of_a_dropped_gate,
+)
 from skreject.cascade._trials import Trials, rows_to_try
 from skreject.cascade.costs import agreed_cost_matrix, check_error_cost
-from skreject.outputs.precomputed import scores_answers
 
 _DEFAULT_ERROR_COST = 1.0
 
@@ -240,11 +246,11 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
             raise refuse("stages", "named unlike any parameter", names, hint)
         prices = read_prices(self.prices, names)
         self._check_budget(prices)
-        learns = [not training.is_frozen(stage) for stage in stages.values()]
+        learns = [not is_frozen(stage) for stage in stages.values()]
         data = TrainingSet.read(X, y, sample_weight, groups, to_split=any(learns))
         check_placement(self, data)
         for name, stage in stages.items():
-            training.warn_of_a_dropped_gate(f"Stage {name!r}", stage, self.cost)
+            warn_of_a_dropped_gate(f"Stage {name!r}", stage, self.cost)
             stages[name] = freeze(name, stage, data, skips=self._passes_over)
 
         classes = self._find_classes(stages, data)
@@ -275,7 +281,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         for stage in fitted:
             if hasattr(stage.classifier, "n_features_in_"):
                 self.n_features_in_ = stage.classifier.n_features_in_
-        inputs.record_columns(self, X)
+        record_columns(self, X)
         return self
 
     def _check_budget(self, prices: list[float]) -> None:
@@ -306,7 +312,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
                     "pass the rows that this rejects to the next model."
                 )
             if isinstance(stage, FrozenEstimator):
-                inputs.check_columns(stage, data.X)
+                check_columns(stage, data.X)
                 known = np.asarray(stage.classes_)
                 if new := sorted(set(labels.tolist()) - set(known.tolist())):
                     raise ValueError(
@@ -325,11 +331,11 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         """Fit all stages, and calibrate them on the same folds."""
         rng = np.random.default_rng(params.draw_seed(self.random_state))
         folds = None
-        if not all(map(training.is_frozen, stages.values())):
+        if not all(map(is_frozen, stages.values())):
             folds = shuffled_folds(self.cv, data, rng)
         return [
             calibrate_frozen(name, stage, data, skips=self._passes_over)
-            if training.is_frozen(stage)
+            if is_frozen(stage)
             else calibrate(stage, data, "auto", folds, self.n_jobs)
             for name, stage in stages.items()
         ]
@@ -343,13 +349,17 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         return self.on_missing == "skip"
 
     @property
+    def _stages(self) -> list[Any]:
+        return self.estimators_
+
+    @property
     def _spends(self) -> bool:
         return self.budget is None and bool(self._spend.any())
 
     def _route(self, X: Any) -> Route:
         """Check X, and return its way down the stages."""
         self._check_fitted()
-        inputs.check_columns(self, X)
+        check_columns(self, X)
         gates = [
             Gate(threshold, **fields)
             for threshold, fields in zip(

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.gate import Verdict
-from skreject._utils.folds import widen
+from skreject._base.scores import widen
 from skreject.cascade._outputs import has_output
 from skreject.wrappers.chow_rule import chows_rule
 

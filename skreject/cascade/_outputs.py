@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from skreject._base.decision import final_estimator, past_plain_pipelines
 from skreject._base.scores import probabilities
-from skreject._utils import training
+from skreject._base.stand_in import freeze_outputs
 from skreject._utils.rows import without_bad_rows
 from skreject._utils.tables import count_rows, take_rows
 from skreject._utils.training import TrainingSet
@@ -79,14 +79,14 @@ def _read(method: Callable[..., NDArray], model: Any, X: Any, skips: bool) -> Ou
 def freeze(name: str, stage: Any, data: TrainingSet, *, skips: bool) -> Any:
     """Freeze a stand-in for stored outputs. If it `skips`, on the usable rows."""
     if not (skips and isinstance(stage, PrecomputedClassifier)):
-        return training.freeze_outputs(stage, data)
+        return freeze_outputs(stage, data)
 
     def on_rows(rows: NDArray) -> Any:
-        return training.freeze_outputs(stage, data.subset(rows))
+        return freeze_outputs(stage, data.subset(rows))
 
     rows, frozen = without_bad_rows(on_rows, np.arange(len(data.y)))
     if frozen is None:
-        return training.freeze_outputs(stage, data)  # It fails, and says why.
+        return freeze_outputs(stage, data)  # It fails, and says why.
     n_filled = np.count_nonzero(~find_blanks(frozen.estimator, data.X))
     if n_filled - len(rows) > _MOST_FAILURES * n_filled:
         warn(

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.gate import Verdict
-from skreject._base.loss import answer_loss, positions_in, rejection_loss
+from skreject._base.loss import answer_loss, rejection_loss
+from skreject._utils.labels import positions_in
 from skreject._utils.training import TrainingSet
 from skreject.calibration.fitting import Calibration
 from skreject.cascade._blend import Blend, combine

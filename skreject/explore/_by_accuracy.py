@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._base.fitting import fit_clone
 from skreject._base.gate import Gate, Verdict
-from skreject._utils.training import fit_clone
 from skreject._utils.warn import warn
 from skreject.explore._accuracy_gate import by_accuracy
 from skreject.explore._goal import Cascade, Goal

@@ -17,6 +17,7 @@ from skreject._base.costs import check_costs
 from skreject._base.gate import Gate, Verdict
 from skreject._base.placement.checks import check_placement
 from skreject._base.rejector import Rejector, fit_method, tags_of
+from skreject._base.schema import check_columns, validate_input
 from skreject._utils import inputs, params
 from skreject._utils.params import optional, rule
 from skreject._utils.tables import as_array, column_names, count_rows, headers
@@ -318,7 +319,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         """Check the arguments of `fit`, and return the rows that have any weight."""
         self._layout = self._read_layout(X)
         X = check_table(X)
-        inputs.validate_input(self, X, reset=True)
+        validate_input(self, X, reset=True)
         data = TrainingSet.read(X, y, sample_weight, groups)
         check_placement(self, data)
         if data.weights is not None and self.estimator is None:
@@ -410,8 +411,8 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
             held = X
             X, layout, required = layout.split_request(X, fitted_names)
         expected = SimpleNamespace(feature_names_in_=np.array(required, dtype=object))
-        if not (required and inputs.check_columns(expected, X)):
-            inputs.validate_input(self, X, reset=False)
+        if not (required and check_columns(expected, X)):
+            validate_input(self, X, reset=False)
         if column_names(X) and not fitted_names:
             X = as_array(X)
 

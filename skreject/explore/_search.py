@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
 from skreject._base.decision import final_estimator
+from skreject._base.fitting import fit_clone
 from skreject._base.gate import Verdict
 from skreject._utils.sample import Sample
-from skreject._utils.training import TrainingSet, fit_clone
+from skreject._utils.training import TrainingSet
 from skreject.explore._budget import Ledger, Schedule
 from skreject.explore._default import DefaultLayer
 from skreject.explore._latent import LatentLayer

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._base.marker import find_marker
 from skreject._utils.inputs import check_weights
+from skreject._utils.labels import find_marker
 from skreject._utils.subgroups import Subgroups
 from skreject._utils.training import TrainingSet
 from skreject.guarantee.planning.planner import count_tuning_rows

@@ -29,7 +29,7 @@ from skreject.guarantee._waiting import columns_to_fill, find_waiting
 from skreject.guarantee._wrapper import RiskThresholdWrapper
 from skreject.guarantee.planning.pool import choose_cut_off, foresee
 from skreject.outputs.precomputed import PrecomputedClassifier
-from skreject.wrappers import veto as _veto
+from skreject.wrappers.veto import apply_if_fixed
 
 # This share of the rows that stay unlabelled are tuning rows. The labels are drawn from
 # the others, which must leave enough above a high cut-off.
@@ -161,7 +161,7 @@ def _ready_to_rate(model: RiskThresholdWrapper, X: Any) -> RiskThresholdWrapper:
         fitted = final_estimator(model.estimator_)
         if repr(fitted) == repr(model.estimator):
             copy.estimator = model.estimator_  # Only labels may have shown its classes.
-    vetoed = _veto.apply_if_fixed(model.veto, X)
+    vetoed = apply_if_fixed(model.veto, X)
     copy._fit_rater(replace(without_labels(X), vetoed=vetoed), None)
     return copy
 

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from skreject._base.decision import transform
 from skreject._base.gate import Gate, Rating
 from skreject._base.parts import reach
+from skreject._base.rejector import Rejector
 from skreject._base.rounding import find_ceiling
 from skreject._base.scores import OVERSHOOT
 from skreject._utils.rows import on_rows, without_bad_rows
 from skreject._utils.tables import count_rows, take_rows
 from skreject._utils.warn import warn
-from skreject.cascade import CascadeClassifier
 from skreject.outputs.precomputed import has_open_scale, output_sizes, states_confidence
 
 # A row is off the scale if it exceeds the largest size by half their range. That is six
@@ -111,24 +111,24 @@ def _each_sizes(
                 sizes = on_rows(partial(_sizes, transformers, part), X, is_read)
             yield part, rows, sizes
     for transformers, part in parts:
-        if isinstance(part, CascadeClassifier):
+        if isinstance(part, Rejector):
             yield from _sizes_in_stages(transformers, part, X, is_read, depth)
 
 
 def _sizes_in_stages(
     before: tuple[Any, ...],
-    cascade: CascadeClassifier,
+    cascade: Rejector,
     X: Any,
     is_read: NDArray,
     depth: NDArray | None,
 ) -> Iterator[_Sizes]:
     """An output that a row does not need, or that failed, has no say in its answer."""
-    for number, stage in enumerate(cascade.estimators_):
+    for number, stage in enumerate(cascade._stages):
         has_reached = is_read if depth is None else is_read & (depth >= number)
         for transformers, part in reach(stage, before):
             if has_open_scale(part):
                 yield _usable_sizes(transformers, part, X, np.flatnonzero(has_reached))
-            elif isinstance(part, CascadeClassifier):
+            elif isinstance(part, Rejector):
                 yield from _sizes_in_stages(transformers, part, X, has_reached, None)
 
 

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.gate import Rating
-from skreject._base.loss import positions_in
-from skreject._base.marker import find_marker
 from skreject._base.rounding import PROBABILITY_SLACK, find_ceiling, restretch
+from skreject._utils.labels import find_marker, positions_in
 from skreject._utils.prints import row_prints
 from skreject._utils.repeats import find_copies
 from skreject._utils.subgroups import Subgroups, find_subgroups, settle_by

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from skreject._base.decision import transform
 from skreject._base.gate import Rating
-from skreject._base.marker import find_missing
 from skreject._base.parts import cascades_that_pass_over
 from skreject._utils import tables
+from skreject._utils.labels import find_missing
 from skreject._utils.rows import about_rows, on_rows
 
 

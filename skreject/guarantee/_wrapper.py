@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._base.gate import Rating
-from skreject._base.loss import find_errors, positions_in
+from skreject._base.loss import find_errors
 from skreject._base.parts import cascades_that_pass_over
 from skreject._base.placement.checks import groups_of_the_search, refuse_oversampled
 from skreject._base.rejector import all_or_nothing
 from skreject._base.rounding import find_ceiling
+from skreject._base.stand_in import scores_answers
+from skreject._utils.labels import positions_in
 from skreject._utils.params import (
     check_bound,
     check_flag,
@@ -81,7 +83,7 @@ from skreject.guarantee._tuning import (
 )
 from skreject.guarantee._veto_digest import digest_vetoes
 from skreject.guarantee._waiting import find_waiting, refuse_waiting
-from skreject.outputs.precomputed import require_right_or_wrong, scores_answers
+from skreject.outputs.precomputed import require_right_or_wrong
 from skreject.wrappers.base import Wrapper
 from skreject.wrappers.rater import Rater
 

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 
 from skreject._base.gate import Gate, Rating, Verdict
 from skreject._base.rejector import Rejector, fit_method
+from skreject._base.schema import validate_input
 from skreject._utils import inputs, params
 from skreject._utils.blas import one_blas_thread
 from skreject._utils.tables import without_duplicates
@@ -246,7 +247,7 @@ class HiddenClassClassifier(Rejector):
 
     def _read(self, X: Any, *, reset: bool) -> Any:
         options = {"accept_sparse": "csr", "dtype": np.float64}
-        X = without_duplicates(inputs.validate_input(self, X, reset=reset, **options))
+        X = without_duplicates(validate_input(self, X, reset=reset, **options))
         return sparse.csr_array(X) if sparse.issparse(X) else X
 
     def _states(self, X: Any) -> NDArray:

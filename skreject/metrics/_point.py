@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._base.loss import encode
+from skreject._utils.labels import encode
 from skreject._utils.params import refuse
 from skreject.metrics.outcomes import read_outcomes, warn_undefined
 

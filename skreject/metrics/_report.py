@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._base.gate import split_rows
-from skreject._base.loss import encode
 from skreject._utils.inputs import codes_by_appearance
+from skreject._utils.labels import encode
 from skreject._utils.params import check_flag, check_integer, check_real
 from skreject._utils.report import write_table
 from skreject._utils.subgroups import Subgroups

@@ -13,12 +13,11 @@ from skreject._base.loss import answer_loss, check_truth, find_errors, rejection
 from skreject._base.marker import (
     check_reject_label,
     could_be_marker,
-    find_marker,
-    find_missing,
     is_auto,
     resolve_marker,
 )
 from skreject._utils.inputs import as_labels, check_weights, listing
+from skreject._utils.labels import find_marker, find_missing
 from skreject._utils.tables import is_missing, plain, take_metadata
 from skreject._utils.warn import warn
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.loss import answer_loss, check_truth, find_errors
-from skreject._base.marker import find_missing
 from skreject._utils.inputs import as_labels, check_weights, listing
+from skreject._utils.labels import find_missing
 from skreject._utils.params import check_real, rule
 from skreject.metrics.curve import Curve, build_curve
 from skreject.metrics.outcomes import (

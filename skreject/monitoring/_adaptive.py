@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._base.gate import Gate, Rating
-from skreject._base.loss import find_errors, positions_in
+from skreject._base.loss import find_errors
 from skreject._base.rejector import all_or_nothing
 from skreject._base.rounding import find_ceiling
 from skreject._utils.inputs import listing
+from skreject._utils.labels import positions_in
 from skreject._utils.params import check_parameters, check_real, rule
 from skreject._utils.prints import row_prints
 from skreject._utils.rows import on_rows

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.loss import find_errors
-from skreject._base.marker import find_marker, find_missing
 from skreject._utils.inputs import as_labels, listing
+from skreject._utils.labels import find_marker, find_missing
 
 
 def read_answered(answered: Any, n_rows: int) -> NDArray:

@@ -8,17 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
-from skreject._base.loss import encode, find_errors, positions_in
+from skreject._base.loss import find_errors
 from skreject._base.marker import (
     check_reject_label,
     could_be_marker,
-    find_marker,
-    find_missing,
     is_auto,
     resolve_marker,
 )
 from skreject._utils import params
 from skreject._utils.inputs import as_labels, codes_by_appearance, listing
+from skreject._utils.labels import encode, find_marker, find_missing, positions_in
 from skreject._utils.tables import distinct, plain
 from skreject._utils.training import check_groups
 from skreject._utils.warn import warn

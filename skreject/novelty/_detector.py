@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skreject._base.legacy import Upgradable
 from skreject._base.rejector import fit_method
-from skreject._utils import inputs, params, tables
+from skreject._base.schema import is_plain_request, validate_input
+from skreject._utils import params, tables
 from skreject.novelty._columns import Categories, Cells, Column, describe
 from skreject.novelty._copies import without_copies
 from skreject.novelty._directions import Directions, count_kept, to_unit_length
@@ -175,7 +176,7 @@ class NoveltyDetector(Upgradable, OutlierMixin, BaseEstimator):
             )
         if not tables.headers(X):
             check_array(X, dtype=None, ensure_all_finite=False)
-        inputs.validate_input(self, X, reset=reset)
+        validate_input(self, X, reset=reset)
         return X
 
     @staticmethod
@@ -259,7 +260,7 @@ class NoveltyDetector(Upgradable, OutlierMixin, BaseEstimator):
             cell, such as an unseen category. With "cosine" it is otherwise the cosine
             less 1. One copy of the row itself is left out, with either metric.
         """
-        if hasattr(self, "offset_") and inputs.is_plain_request(self, X):
+        if hasattr(self, "offset_") and is_plain_request(self, X):
             return -self._measure(X)
         check_is_fitted(self)
         X = self._check(X, reset=False)

@@ -8,14 +8,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from skreject._base.decision import descend, final_estimator
+from skreject._base.decision import descend
 from skreject._base.diagnosis import Separation, warn_of_a_bad_ranking
-from skreject._base.loss import positions_in
-from skreject._base.marker import find_missing
 from skreject._base.rejector import fit_method
+from skreject._base.schema import check_columns, record_columns
+from skreject._base.stand_in import StandIn
 from skreject._utils import inputs, params, tables
 from skreject._utils.headers import find_classes, names_only_first
 from skreject._utils.inputs import listing
+from skreject._utils.labels import find_missing, positions_in
 from skreject._utils.warn import warn
 from skreject.outputs import reading as stored
 
@@ -33,7 +34,7 @@ def _check_classes(name: str, classes: Any) -> None:
         raise params.refuse(name, expected, classes)
 
 
-class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
+class PrecomputedClassifier(StandIn, ClassifierMixin, BaseEstimator):
     """Read a model's outputs from X, such as a network's logits.
 
     It learns nothing, so wrappers and cascades treat it as frozen: all rows
@@ -118,7 +119,7 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         X = _as_table(X)
         self.n_features_in_ = X.shape[1]
         self._kind = self.kind
-        inputs.record_columns(self, X)
+        record_columns(self, X)
         self._positions = list(range(X.shape[1]))
         if self.columns is not None:
             self._positions = inputs.find_columns("columns", self.columns, X)
@@ -253,7 +254,7 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
 
     def _outputs(self, X: Any) -> list[NDArray]:
         check_is_fitted(self)
-        inputs.check_columns(self, X := _as_table(X))
+        check_columns(self, X := _as_table(X))
         if X.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {X.shape[1]} features, but PrecomputedClassifier is expecting "
@@ -277,6 +278,12 @@ class PrecomputedClassifier(ClassifierMixin, BaseEstimator):
         confidence = stored.as_floats(confidence)
         stored.require(np.isfinite(confidence), "The confidence is missing or infinite")
         return code, confidence
+
+    def _score_as_margins(self, X: Any) -> NDArray:
+        score = self._read_answers(X)[1].astype(np.float64)
+        # This rises with the score, and draws in a long tail, as that of a likelihood.
+        margin = np.arcsinh((score - self._centre) / self._spread)
+        return np.column_stack([-margin, margin]) / 2
 
     def predict_proba(self, X: Any) -> NDArray:
         """Return the outputs as probabilities.
@@ -336,12 +343,6 @@ def states_confidence(classifier: Any) -> bool:
     return isinstance(classifier, PrecomputedClassifier) and classifier.kind in _STATED
 
 
-def scores_answers(classifier: Any) -> bool:
-    """Tell whether a model ends in a stand-in of the kind "score"."""
-    final = final_estimator(classifier)
-    return isinstance(final, PrecomputedClassifier) and final.kind == "score"
-
-
 def require_right_or_wrong(y: NDArray) -> None:
     """Require labels that say whether each answer was right."""
     if others := [label for label in np.unique(y).tolist() if label not in (0, 1)]:
@@ -356,15 +357,6 @@ def stated_confidence(classifier: Any, X: Any) -> NDArray:
     """Return the confidences in X, on any scale, if the model ends in a stand-in."""
     stand_in, X = descend(classifier, X)
     return stand_in._read_answers(X)[1]
-
-
-def score_as_margins(classifier: Any, X: Any) -> NDArray:
-    """Return a column for False and for True, on a scale that a calibrator can fit."""
-    stand_in, X = descend(classifier, X)
-    score = stand_in._read_answers(X)[1].astype(np.float64)
-    # This rises with the score, and draws in a long tail such as that of a likelihood.
-    margin = np.arcsinh((score - stand_in._centre) / stand_in._spread)
-    return np.column_stack([-margin, margin]) / 2
 
 
 def chance_of_right(classifier: Any, X: Any) -> NDArray:

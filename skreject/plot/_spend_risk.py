@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._base.decision import descend, verdict_of
+from skreject._base.fitting import fit_clone, unfitted_copy
 from skreject._base.loss import answer_loss, rejection_loss
-from skreject._utils import params, training
+from skreject._utils import params
 from skreject._utils.folds import out_of_fold
 from skreject._utils.splits import check_folds, shuffled_folds
 from skreject._utils.training import TrainingSet
@@ -122,7 +123,7 @@ class SpendRiskDisplay:
             The figures and the artists.
         """
         pyplot()  # Fail before the fits, which may be slow or cost money.
-        model = training.unfitted_copy(estimator)
+        model = unfitted_copy(estimator)
         cascade = _find_cascade(model)
         if not np.size(error_costs):
             raise params.refuse("error_costs", "one or more numbers", error_costs)
@@ -204,7 +205,7 @@ def _find_cascade(model: Any) -> Any:
 
 def _cross_validate(model: Any, data: TrainingSet, folds: Any, n_jobs: Any) -> NDArray:
     """Return the mean spend and the rejection risk of the folds' test rows."""
-    fit = partial(training.fit_clone, model)
+    fit = partial(fit_clone, model)
     rows, parts = out_of_fold(fit, _ask, data, folds, n_jobs)
     losses = []
     for (_, test), (cascade, verdict, _) in zip(folds, parts, strict=True):

@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 
 from skreject._base.gate import Gate, Rating, Verdict
 from skreject._base.rejector import Rejector, fit_method
+from skreject._base.schema import is_plain_request
 from skreject._utils import params
-from skreject._utils.inputs import is_plain_request
 from skreject._utils.params import optional, rule
 from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import compute_class_weight
 
+from skreject._base.schema import validate_input
 from skreject._utils import params
-from skreject._utils.inputs import require_two_classes, validate_input
+from skreject._utils.inputs import require_two_classes
 from skreject._utils.tables import as_array, without_duplicates
 from skreject._utils.training import TrainingSet
 from skreject.svm._problem import Loss, Problem

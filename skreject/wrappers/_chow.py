@@ -15,20 +15,18 @@ from skreject._base.costs import (
     or_function,
 )
 from skreject._base.decision import final_estimator
+from skreject._base.fitting import fit_clone
 from skreject._base.gate import Gate, Rating, Verdict
+from skreject._base.stand_in import scores_answers
 from skreject._utils import params as checks
 from skreject._utils.params import optional, refuse, rule
 from skreject._utils.rows import counted_as
 from skreject._utils.splits import check_folds
 from skreject._utils.tables import headers
-from skreject._utils.training import TrainingSet, fit_clone
+from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
 from skreject.calibration.fitting import METHODS, Calibration, calibrate
-from skreject.outputs.precomputed import (
-    chance_of_right,
-    scores_answers,
-    warn_of_two_orders,
-)
+from skreject.outputs.precomputed import chance_of_right, warn_of_two_orders
 from skreject.wrappers._expected_loss import ExpectedLoss
 from skreject.wrappers._learned import LearnedConfidence
 from skreject.wrappers.base import Wrapper

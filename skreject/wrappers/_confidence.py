@@ -13,11 +13,10 @@ from skreject._base.decision import (
     past_plain_pipelines,
     verdict_of,
 )
-from skreject._base.gate import Rating
+from skreject._base.gate import Rating, others
 from skreject._base.scores import as_scores, class_scores
 from skreject._utils.rows import on_rows
 from skreject.wrappers._labels import Labeller, lead, predicted_codes
-from skreject.wrappers.chow_rule import others
 
 NAMED_CONFIDENCES = ("auto", "margin", "entropy")
 

@@ -11,8 +11,9 @@ from sklearn.utils import Tags
 
 from skreject._base.gate import Gate, Rating, Verdict
 from skreject._base.rejector import all_or_nothing
+from skreject._base.scores import for_classes
 from skreject._utils import params as checks
-from skreject._utils.folds import for_classes, out_of_fold
+from skreject._utils.folds import out_of_fold
 from skreject._utils.inputs import check_weights, listing
 from skreject._utils.row_hash import choose_precision, row_coins
 from skreject._utils.splits import (

@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 from sklearn.frozen import FrozenEstimator
 
 from skreject._base.decision import final_estimator
-from skreject._base.gate import Rating
-from skreject._base.loss import encode
+from skreject._base.gate import Rating, others
 from skreject._utils.inputs import as_labels
-from skreject.wrappers.chow_rule import others
+from skreject._utils.labels import encode
 
 #: Takes the classifier, its scores, and a function that asks `predict` about a mask of
 #: the rows. Returns each row's label, as a position in the classes.

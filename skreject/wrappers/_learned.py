@@ -12,15 +12,16 @@ from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
 
 from skreject._base.buyers import seed_for
+from skreject._base.fitting import fit_clone
 from skreject._base.gate import Rating
 from skreject._base.legacy import Upgradable
 from skreject._base.loss import find_errors
-from skreject._base.scores import class_scores, probabilities
+from skreject._base.scores import class_scores, for_classes, probabilities
 from skreject._utils import tables
-from skreject._utils.folds import for_classes, out_of_fold
+from skreject._utils.folds import out_of_fold
 from skreject._utils.params import Rule, optional, refuse
 from skreject._utils.splits import check_folds, shuffled_folds
-from skreject._utils.training import TrainingSet, fit_clone
+from skreject._utils.training import TrainingSet
 from skreject.wrappers._blend import GuardedBlend
 from skreject.wrappers._confidence import rate
 from skreject.wrappers._labels import (

@@ -15,23 +15,26 @@ from sklearn.utils.metaestimators import available_if
 from skreject._base.buyers import buyers_in, buying_once, columns_for_sale, seed_for
 from skreject._base.costs import or_function
 from skreject._base.diagnosis import warn_of_a_bad_ranking
+from skreject._base.fitting import check_classifier, routing_enabled
 from skreject._base.gate import Gate, Rating, Verdict
-from skreject._base.loss import positions_in
 from skreject._base.parts import spends_anywhere
 from skreject._base.placement.checks import check_placement, refuse_inner_promise
 from skreject._base.rejector import Rejector, fit_method, tags_of
-from skreject._utils import inputs, training
+from skreject._base.schema import check_columns, record_columns
+from skreject._base.stand_in import is_frozen
+from skreject._utils import inputs
+from skreject._utils.labels import positions_in
 from skreject._utils.params import check_cost, check_parameters, refuse
 from skreject._utils.rows import on_rows
 from skreject._utils.subgroups import read_subgroups
 from skreject._utils.tables import count_rows
 from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
-from skreject.wrappers import veto as _veto
 from skreject.wrappers._cascades import CascadeMethods
 from skreject.wrappers._confidence import NAMED_CONFIDENCES
 from skreject.wrappers._learned import LearnedConfidence
 from skreject.wrappers.rater import Rater
+from skreject.wrappers.veto import apply_if_fixed, check_veto, is_learned
 
 
 def _check_confidence(name: str, confidence: Any) -> None:
@@ -51,9 +54,9 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
 
     _parameter_rules = Rejector._parameter_rules | {
         "cost": or_function(check_cost),
-        "estimator": training.check_classifier,
+        "estimator": check_classifier,
         "confidence": _check_confidence,
-        "veto": _veto.check_veto,
+        "veto": check_veto,
     }
 
     estimator: Any
@@ -131,7 +134,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
 
     @property
     def _frozen(self) -> bool:
-        return training.is_frozen(self.estimator)
+        return is_frozen(self.estimator)
 
     @property
     def _learns_from_labels(self) -> bool:
@@ -140,7 +143,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
     @property
     def _learns_nothing(self) -> bool:
         """Whether all rows are fresh to the classifier, the confidence and the veto."""
-        return not (self._learns_from_labels or _veto.is_learned(self.veto))
+        return not (self._learns_from_labels or is_learned(self.veto))
 
     @property
     def _learns_a_gate(self) -> bool:
@@ -164,13 +167,13 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
             y = np.zeros(count_rows(X))
         data = TrainingSet.read(X, y, sample_weight, groups, to_split=self._splits_rows)
         if self._frozen:
-            inputs.check_columns(self.estimator, X)
+            check_columns(self.estimator, X)
         else:
             inputs.require_two_classes(np.unique(data.y))
         pairwise = get_tags(self.estimator).input_tags.pairwise and not self._frozen
         if pairwise:
             self._check_kernel(data)
-        if training.routing_enabled() and params:
+        if routing_enabled() and params:
             routed = metadata_routing.process_routing(self, "fit", **params)
             params = routed.estimator.fit
         return replace(
@@ -178,7 +181,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
             params=dict(params),
             pairwise=pairwise,
             has_labels=has_labels,
-            vetoed=_veto.apply_if_fixed(self.veto, X),
+            vetoed=apply_if_fixed(self.veto, X),
         )
 
     def _check_kernel(self, data: TrainingSet) -> None:
@@ -204,7 +207,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
             for name in "n_features_in_", "feature_names_in_":
                 if hasattr(self.estimator_, name):
                     setattr(self, name, getattr(self.estimator_, name))
-        inputs.record_columns(self, data.X)
+        record_columns(self, data.X)
 
     def _rate_held_out(self, data: TrainingSet, rows: NDArray) -> Rating:
         """Rate the rows that will set the gate, with their weights and any errors.
@@ -286,7 +289,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         self._check_fitted()
         rater = self._rater
         X = rater.own_columns(X)
-        inputs.check_columns(self, X)
+        check_columns(self, X)
         is_kernel = self._kernel_columns is not None
         if is_kernel and np.shape(X)[1:] != (self.n_features_in_,):
             raise ValueError(

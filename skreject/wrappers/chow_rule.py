@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._base.gate import Gate, Rating, Verdict
+from skreject._base.gate import Gate, Rating, Verdict, others
 from skreject._base.rounding import NEAR, rounding_error
 
 # A small probability that was computed as 1 - p has more than its share of rounding.
@@ -67,8 +67,3 @@ def chows_rule(proba: NDArray, theta: float, cost_matrix: NDArray | None) -> Ver
     """Decide from class probabilities."""
     gate = by_cost(theta, proba, has_matrix=cost_matrix is not None)
     return gate.apply(least_loss(proba, cost_matrix))
-
-
-def others(scores: NDArray, code: NDArray, filler: float) -> NDArray:
-    """Return the scores of each row's other classes, and `filler` for its own."""
-    return np.where(np.arange(scores.shape[1]) == code[:, None], filler, scores)

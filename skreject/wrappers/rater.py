@@ -11,8 +11,8 @@ from sklearn.frozen import FrozenEstimator
 
 from skreject._base.buyers import columns_for_sale
 from skreject._base.decision import transform
+from skreject._base.fitting import fit_clone, unfitted_copy
 from skreject._base.gate import Rating
-from skreject._base.loss import positions_in
 from skreject._base.parts import (
     find_method,
     has_veto,
@@ -20,21 +20,13 @@ from skreject._base.parts import (
     reach,
     refuse_hidden_veto,
 )
+from skreject._base.stand_in import freeze_outputs, scores_answers
+from skreject._utils.labels import positions_in
 from skreject._utils.params import refuse
 from skreject._utils.rows import counted_as, on_rows
 from skreject._utils.tables import column_names, count_rows, take_columns
-from skreject._utils.training import (
-    TrainingSet,
-    fit_clone,
-    freeze_outputs,
-    unfitted_copy,
-)
-from skreject.outputs.precomputed import (
-    scores_answers,
-    stated_confidence,
-    states_confidence,
-)
-from skreject.wrappers import veto as _veto
+from skreject._utils.training import TrainingSet
+from skreject.outputs.precomputed import stated_confidence, states_confidence
 from skreject.wrappers._confidence import rate, require_scores
 from skreject.wrappers._labels import (
     Labeller,
@@ -43,6 +35,7 @@ from skreject.wrappers._labels import (
     trust,
 )
 from skreject.wrappers._learned import LearnedConfidence
+from skreject.wrappers.veto import apply_veto, class_shares, fit_veto
 
 
 @dataclass
@@ -91,7 +84,7 @@ class Rater:
                 partial(fit_classifier, template), training_set
             )
 
-        veto = _veto.fit_veto(self.veto, data, rows, classifier)
+        veto = fit_veto(self.veto, data, rows, classifier)
         fitted = replace(self, classifier=classifier, confidence=confidence, veto=veto)
         if data.pairwise:
             fitted.kernel_columns = rows
@@ -121,7 +114,7 @@ class Rater:
         return classifier, self.confidence
 
     def _count_classes(self, codes: NDArray, weights: NDArray) -> NDArray:
-        return _veto.class_shares(codes, weights, len(self.classifier.classes_))
+        return class_shares(codes, weights, len(self.classifier.classes_))
 
     def rate(self, X: Any) -> Rating:
         """Return each row's label and confidence. No vetoed row is classified."""
@@ -208,7 +201,7 @@ class Rater:
     def _own_vetoed(self, X: Any) -> NDArray:
         if self.veto is None:
             return np.zeros(count_rows(X), dtype=bool)
-        return _veto.apply_veto(self.veto, self.own_columns(X))
+        return apply_veto(self.veto, self.own_columns(X))
 
     def own_columns(self, X: Any) -> Any:
         """Return X without the results that a request brings for a learner inside."""

@@ -8,12 +8,13 @@ from sklearn.base import is_outlier_detector
 from sklearn.frozen import FrozenEstimator
 
 from skreject._base.decision import final_estimator
-from skreject._base.loss import positions_in
+from skreject._base.fitting import unfitted_copy
 from skreject._utils.inputs import listing
+from skreject._utils.labels import positions_in
 from skreject._utils.params import refuse
 from skreject._utils.rows import about_rows
 from skreject._utils.tables import as_array, count_rows, is_missing, take_rows
-from skreject._utils.training import TrainingSet, unfitted_copy
+from skreject._utils.training import TrainingSet
 
 
 def check_veto(name: str, veto: Any) -> None:

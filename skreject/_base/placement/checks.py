@@ -6,14 +6,16 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 
 from skreject._base.decision import is_search
+from skreject._base.fitting import routing_enabled
 from skreject._base.outside import Outside, look_outside
 from skreject._base.parts import parts_of
 from skreject._base.placement.oversampling import count_appended
 from skreject._base.placement.right_call import can_hold_samplers, write_right_call
 from skreject._base.placement.steps import each_step, find_leak, is_sampler
 from skreject._base.rejector import Rejector
+from skreject._utils import folds
 from skreject._utils.tables import count_rows, plain
-from skreject._utils.training import TrainingSet, routing_enabled
+from skreject._utils.training import TrainingSet
 
 # These answer in their own way, from the outputs of the classifiers that they fit. The
 # packages may fit them in other processes alone, where no estimator is in sight.
@@ -88,7 +90,7 @@ def groups_of_the_search(rejector: Rejector, n_rows: int) -> Any:
 
 def _is_part_of_a_rejector(outside: Outside) -> bool:
     is_in_sight = any(isinstance(each, Rejector) for each in outside.estimators)
-    return is_in_sight or outside.is_called_from("skreject._utils.folds")
+    return is_in_sight or outside.is_called_from(folds.__name__)
 
 
 # What drops rejections.

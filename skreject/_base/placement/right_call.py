@@ -9,7 +9,7 @@ from skreject._base.outside import Outside
 from skreject._base.placement.script import Script
 from skreject._base.placement.steps import each_step, is_sampler
 from skreject._base.rejector import Rejector
-from skreject._utils.training import is_frozen
+from skreject._base.stand_in import is_frozen
 
 
 class _Step(NamedTuple):

@@ -1,0 +1,1 @@
+"""Everything about the files that earlier releases stored."""
