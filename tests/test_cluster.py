@@ -8,7 +8,7 @@ from sklearn.naive_bayes import GaussianNB
 
 from skreject import CoverageThresholdWrapper, KernelRejectionSVM, decide
 from skreject.metrics import make_rejection_scorer
-from tests.explore.lab import X_NEW, X, learner, y
+from tests.explore.helpers import X_NEW, X, learner, y
 from tests.helpers import assert_same_decision
 
 

@@ -16,7 +16,7 @@ from skreject import (
     RiskThresholdWrapper,
     decide,
 )
-from tests.cascade.pairs import cascade, logits, stored
+from tests.cascade.helpers import cascade, logits, stored
 
 X, y = logits(4000)
 X_NEW, y_NEW = logits(20_000, seed=1)

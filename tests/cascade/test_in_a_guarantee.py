@@ -14,7 +14,7 @@ from skreject import (
     decide,
     plan_labels,
 )
-from tests.cascade.pairs import cascade, fill_as_asked, logits
+from tests.cascade.helpers import cascade, fill_as_asked, logits
 from tests.helpers import assert_same_decision
 
 SKIPPING = cascade(on_missing="skip").fit(*logits(1000))

@@ -21,7 +21,7 @@ from skreject import (
     RiskThresholdWrapper,
     decide,
 )
-from tests.cascade.pairs import cascade, fill_as_asked, logits
+from tests.cascade.helpers import cascade, fill_as_asked, logits
 from tests.helpers import Echo, assert_same_decision, name
 
 X, y = logits(2000)

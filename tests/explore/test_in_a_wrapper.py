@@ -18,10 +18,10 @@ from skreject import (
     RiskThresholdWrapper,
     decide,
 )
-from tests.explore.lab import WITH_IDS
-from tests.explore.lab import Lab as LoggingLab
-from tests.explore.lab import buyer as logged_buyer
-from tests.explore.lab import y as logged_y
+from tests.explore.helpers import WITH_IDS
+from tests.explore.helpers import Lab as LoggingLab
+from tests.explore.helpers import buyer as logged_buyer
+from tests.explore.helpers import y as logged_y
 from tests.explore.test_laboratory import (
     TABLE,
     VISITS,

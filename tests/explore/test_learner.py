@@ -20,7 +20,7 @@ from skreject import (
 )
 from skreject.datasets import make_hidden_class
 from skreject.explore._default import BlockScaler
-from tests.explore.lab import DATA, QUICK_LAYER, TRUTH, X_NEW, X, learner, y
+from tests.explore.helpers import DATA, QUICK_LAYER, TRUTH, X_NEW, X, learner, y
 from tests.helpers import assert_same_decision, name
 
 # On so few rows the observed columns seldom reach the default accept_accuracy.

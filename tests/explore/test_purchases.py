@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from skreject import CachedOracle, PurchaseError, decide
-from tests.explore.lab import DATA, WITH_IDS, X_NEW, Lab, X, buyer, learner, y
+from tests.explore.helpers import DATA, WITH_IDS, X_NEW, Lab, X, buyer, learner, y
 from tests.helpers import assert_same_decision
 
 pytestmark = pytest.mark.filterwarnings(

@@ -21,9 +21,10 @@ from skreject.plot import (
     SpendRiskDisplay,
 )
 from tests.cascade.test_classifier import cascade, evidence
-from tests.explore import lab, test_money
+from tests.explore import helpers as lab
+from tests.explore import test_money
 from tests.helpers import overlapping, run_python
-from tests.wrappers import test_adaptive
+from tests.monitoring import test_adaptive
 
 X, y = overlapping()
 X = X[:, :2]

@@ -21,7 +21,7 @@ from skreject import (
 )
 from skreject.serve._files import _is_trusted, load_model
 from tests.helpers import ROOT, is_noisy
-from tests.serve.client import (
+from tests.serve.helpers import (
     CHOW,
     FRAME,
     MIXED,

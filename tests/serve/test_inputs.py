@@ -25,7 +25,7 @@ from skreject import (
 )
 from skreject.serve import make_app
 from tests.helpers import every_rejector, name
-from tests.serve.client import (
+from tests.serve.helpers import (
     CHOW,
     FRAME,
     MIXED,

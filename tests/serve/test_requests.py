@@ -21,7 +21,7 @@ from skreject import (
     RejectOptionClassifier,
     RiskThresholdWrapper,
 )
-from tests.serve.client import (
+from tests.serve.helpers import (
     CHOW,
     FRAME,
     MIXED,

@@ -14,8 +14,8 @@ from skreject import (
     RiskThresholdWrapper,
     decide,
 )
-from tests.cascade.pairs import cascade, logits
-from tests.serve.client import (
+from tests.cascade.helpers import cascade, logits
+from tests.serve.helpers import (
     CHOW,
     FRAME,
     X,

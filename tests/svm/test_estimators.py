@@ -16,7 +16,7 @@ from sklearn.preprocessing import scale
 
 from skreject import DoubleHingeSVM, KernelRejectionSVM, decide
 from tests.helpers import overlapping
-from tests.svm.marks import needs_cvxopt
+from tests.svm.helpers import needs_cvxopt
 
 X, y = overlapping(150)
 X3, y3 = overlapping(150, n_classes=3)

@@ -16,7 +16,7 @@ from skreject.svm._problem import Loss, Problem
 from skreject.svm._threads import run_serially
 from skreject.svm._trend import Trend
 from tests.helpers import overlapping
-from tests.svm.marks import needs_cvxopt
+from tests.svm.helpers import needs_cvxopt
 
 X, y = overlapping(100)
 X = X / 2 + np.random.default_rng(0).normal(size=X.shape) / 2

@@ -34,8 +34,8 @@ from skreject import (
     metrics,
 )
 from skreject.plot import RiskCoverageDisplay
+from tests.guarantee import test_policies as known
 from tests.helpers import Echo, frozen_echo, name, overlapping, wrappers
-from tests.wrappers import test_policies as known
 
 X, y = overlapping(600)
 y = np.where(np.arange(len(y)) < 20, 1, y)

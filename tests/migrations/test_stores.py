@@ -13,7 +13,7 @@ from tests.helpers import ROOT, closed_lab, run_python
 KILLED = """
 import os, sys
 from skreject import CachedOracle
-from skreject.explore._database import Database
+from skreject.purchases._database import Database
 run = Database._run
 def run_then_die(self, statement, *arguments):
     run(self, "PRAGMA cache_size = 0")  # Spill half-made pages to the file.

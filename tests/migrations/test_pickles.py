@@ -2,7 +2,6 @@ import pickle
 import shutil
 import sys
 import warnings
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -24,13 +23,14 @@ from skreject import (
     RejectOptionClassifier,
     RiskThresholdWrapper,
 )
-from tests.explore.lab import learner
-from tests.helpers import is_noisy, name, overlapping, run_python
-from tests.serve.client import served
+from tests.explore.helpers import learner
+from tests.helpers import ROOT, is_noisy, name, overlapping, run_python
+from tests.serve.helpers import served
 from tests.stored.make import NEW_RECORDS, X_NEW, answers, fit_models
 from tests.stored.make_more import NEW_DATED, scores
 
-VERSIONS = sorted(Path(__file__).parent.glob("stored/*/models.pkl"))
+STORED = ROOT / "tests/stored"
+VERSIONS = sorted(STORED.glob("*/models.pkl"))
 RELOAD = """
 import os, pickle, sys, joblib
 from tests.stored.make import X_NEW, answers
@@ -95,7 +95,7 @@ def _old_pickles(monkeypatch):
 
 @pytest.mark.usefixtures("_old_pickles")
 def test_calibrations_and_fresh_coins_of_version_0_1():
-    path = Path(__file__).parent / "stored/more-of-0.1.pkl"
+    path = STORED / "more-of-0.1.pkl"
     X, calibrated, random_ties = pickle.loads(path.read_bytes())
     for method, (model, expected) in calibrated.items():
         assert model.calibration_ == method
@@ -137,7 +137,7 @@ def test_what_earlier_versions_stored_can_be_served(path):
 
 @pytest.mark.usefixtures("_old_pickles")
 def test_a_false_certificate_of_version_0_2_rejects_until_it_is_renewed():
-    path = Path(__file__).parent / "stored/false-certificate-of-0.2.pkl"
+    path = STORED / "false-certificate-of-0.2.pkl"
     with pytest.warns(UserWarning, match=r"max_miss\[1\]=0.05 has .* certify it again"):
         model = pickle.loads(path.read_bytes())
     for each in model, pickle.loads(pickle.dumps(model)):
@@ -152,7 +152,7 @@ def test_a_false_certificate_of_version_0_2_rejects_until_it_is_renewed():
 
 @pytest.mark.usefixtures("_old_pickles")
 def test_a_plan_and_an_error_budget_of_version_0_3_can_be_continued():
-    folder = Path(__file__).parent / "stored/0.3"
+    folder = STORED / "0.3"
     model, pool, is_right, plan = pickle.loads((folder / "plan.pkl").read_bytes())
     assert model.fit(pool[plan.rows], is_right[plan.rows], plan=plan).certified_
 
@@ -166,7 +166,7 @@ def test_a_plan_and_an_error_budget_of_version_0_3_can_be_continued():
 
 @pytest.mark.usefixtures("_old_pickles")
 def test_a_plan_of_version_0_3_needs_a_veto_if_it_had_one():
-    path = Path(__file__).parent / "stored/0.3/plan-with-a-veto.pkl"
+    path = STORED / "0.3/plan-with-a-veto.pkl"
     model, pool, plan = pickle.loads(path.read_bytes())
     rows = pool[plan.rows], np.ones(len(plan.rows), dtype=bool)
     assert model.fit(*rows, plan=plan).certified_
@@ -177,7 +177,7 @@ def test_a_plan_of_version_0_3_needs_a_veto_if_it_had_one():
 @pytest.mark.parametrize("version", ["0.2", "0.3"])
 @pytest.mark.usefixtures("_old_pickles")
 def test_a_stored_monitor_and_detector(version):
-    path = Path(__file__).parent / "stored" / version / "others.pkl"
+    path = STORED / version / "others.pkl"
     monitor, detector, scores = pickle.loads(path.read_bytes())
     assert_allclose(detector.score_samples(NEW_RECORDS), scores)
     whole = clone(monitor).update(["icu"] * 4, ["home", "icu", "reject", "home"])
@@ -186,7 +186,7 @@ def test_a_stored_monitor_and_detector(version):
 
 @pytest.mark.usefixtures("_old_pickles")
 def test_the_rarer_models_of_version_0_3():
-    more = pickle.loads((Path(__file__).parent / "stored/0.3/more.pkl").read_bytes())
+    more = pickle.loads((STORED / "0.3/more.pkl").read_bytes())
     for model, expected in more["models"].values():
         assert_same_answers(answers(model, X_NEW), expected)
     search, _ = more["models"]["search with our scorer"]
@@ -207,7 +207,7 @@ def load_skops(path):
 )
 @pytest.mark.usefixtures("_old_pickles")
 def test_the_joblib_and_skops_files_of_version_0_3(file, load):
-    stored = load(Path(__file__).parent / "stored/0.3" / file)
+    stored = load(STORED / "0.3" / file)
     assert len(stored) == 28
     for model, expected in stored.values():
         assert_same_answers(answers(model, X_NEW), expected)

@@ -13,7 +13,7 @@ import pytest
 from sklearn.model_selection import GridSearchCV
 
 from skreject import CachedOracle, PurchaseError
-from tests.explore.lab import WITH_IDS, Lab, buyer, y
+from tests.explore.helpers import WITH_IDS, Lab, buyer, y
 from tests.helpers import run_python
 
 
@@ -85,7 +85,7 @@ def test_a_second_run_pays_only_for_the_rest(path, tmp_path, ending):
     if ending == "is killed":
         code = (
             "import sys; from skreject import CachedOracle\n"
-            "from tests.explore.lab import *\n"
+            "from tests.explore.helpers import *\n"
             "oracle = CachedOracle(Lab(sys.argv[1], dies_at=150), sys.argv[2])\n"
             "buyer(oracle, selection='train').fit(WITH_IDS[:600], y)"
         )
