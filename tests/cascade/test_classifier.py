@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -17,37 +17,8 @@ from skreject import (
     RiskThresholdWrapper,
     decide,
 )
+from tests.cascade.helpers import ASKED, Adds, adding_cascade, evidence
 from tests.helpers import assert_same_decision, overlapping
-
-ASKED = []
-
-
-class Adds(ClassifierMixin, BaseEstimator):
-    """Takes the sum of the first columns for the log-odds, and logs its rows."""
-
-    def __init__(self, n_columns=1):
-        self.n_columns = n_columns
-
-    def fit(self, X, y, sample_weight=None):
-        self.classes_ = np.unique(y)
-        return self
-
-    def predict_proba(self, X):
-        ASKED.append((self.n_columns, X[:, 0].tolist()))
-        return expit(np.outer(X[:, : self.n_columns].sum(axis=1), [-1, 1]))
-
-
-def evidence(n_rows, seed=0):
-    """Two independent log-likelihood ratios, so that `Adds` is exactly calibrated."""
-    rng = np.random.default_rng(seed)
-    y, spread = rng.integers(2, size=n_rows), np.array([2.0, 3.5])
-    return np.outer(y - 0.5, spread**2) + spread * rng.normal(size=(n_rows, 2)), y
-
-
-def cascade(**params):
-    defaults = {"prices": {"both": 3}, "error_cost": 100, "random_state": 0}
-    return CascadeClassifier([("one", Adds(1)), ("both", Adds(2))], **defaults | params)
-
 
 X, y = evidence(4000)
 X_NEW, y_NEW = evidence(40_000, seed=1)
@@ -63,7 +34,7 @@ def true_total(threshold, matrix=1 - np.eye(2), price=0.03):  # noqa: B008
 
 @pytest.mark.parametrize("matrix", [1 - np.eye(2), np.array([[0, 1], [4, 0]])])
 def test_it_comes_close_to_the_best_possible_total(matrix):
-    model = cascade(cost_matrix=matrix).fit(X, y)
+    model = adding_cascade(cost_matrix=matrix).fit(X, y)
     best = min(true_total(level, matrix) for level in np.linspace(0.7, 1, 61))
     assert best < 0.95 * min(true_total(-np.inf, matrix), true_total(np.inf, matrix))
     assert true_total(model.thresholds_[0], matrix) < 1.03 * best
@@ -71,7 +42,7 @@ def test_it_comes_close_to_the_best_possible_total(matrix):
 
 
 def test_the_score_is_the_bill():
-    model = cascade(prices={"one": 0.5, "both": 3}).fit(X, y)
+    model = adding_cascade(prices={"one": 0.5, "both": 3}).fit(X, y)
     trace, answers = model.trace(X_NEW), model.predict(X_NEW)
     assert_array_equal(trace.spend, np.array([0.5, 3.5])[trace.stage])
     bill = trace.spend + np.where(answers == -1, 20, 100 * (answers != y_NEW))
@@ -80,7 +51,7 @@ def test_the_score_is_the_bill():
 
 @pytest.mark.parametrize("method", ["predict", "predict_proba", "score_samples"])
 def test_a_stopped_row_never_reaches_a_later_stage(method):
-    model, rows = cascade().fit(X, y), X_NEW[:200]
+    model, rows = adding_cascade().fit(X, y), X_NEW[:200]
     ASKED.clear()
     goes_on = model.trace(rows).stage == 1
     assert [stage for stage, _ in ASKED] == [1]
@@ -98,7 +69,7 @@ def test_a_stopped_row_never_reaches_a_later_stage(method):
     [({"both": 50}, ["one"]), ({"one": 3, "both": 3}, ["both"])],
 )
 def test_a_stage_that_does_not_pay_is_never_run(prices, kept):
-    model = cascade(prices=prices).fit(X, y)
+    model = adding_cascade(prices=prices).fit(X, y)
     ASKED.clear()
     model.predict(X_NEW[:50])
     assert (model.selected_, len(ASKED)) == (kept, 1)
@@ -106,8 +77,10 @@ def test_a_stage_that_does_not_pay_is_never_run(prices, kept):
 
 
 def test_only_the_ratio_of_price_to_error_cost_matters():
-    cents = cascade(prices={"both": 300}, error_cost=10_000).fit(X, y)
-    assert_same_decision(decide(cents, X_NEW), decide(cascade().fit(X, y), X_NEW))
+    cents = adding_cascade(prices={"both": 300}, error_cost=10_000).fit(X, y)
+    assert_same_decision(
+        decide(cents, X_NEW), decide(adding_cascade().fit(X, y), X_NEW)
+    )
 
 
 def test_frozen_stages_count_weights_as_repeated_rows():
@@ -137,9 +110,12 @@ def test_groups_keep_a_stage_that_memorises_from_looking_good():
 def test_a_stages_cost_matrix_is_adopted_or_refused():
     matrix = [[0, 1], [4, 0]]
     stage = RejectOptionClassifier(Adds(2), cost_matrix=matrix)
-    assert cascade().set_params(both=stage).fit(X, y).cost_matrix_.tolist() == matrix
+    assert (
+        adding_cascade().set_params(both=stage).fit(X, y).cost_matrix_.tolist()
+        == matrix
+    )
     with pytest.raises(ValueError, match="outer estimator only"):
-        cascade(cost_matrix=[[0, 1], [2, 0]]).set_params(both=stage).fit(X, y)
+        adding_cascade(cost_matrix=[[0, 1], [2, 0]]).set_params(both=stage).fit(X, y)
 
 
 def test_stages_are_tuned_by_name_on_a_frame():
@@ -171,7 +147,7 @@ def test_stages_are_tuned_by_name_on_a_frame():
 )
 def test_mistakes_are_named(params, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        cascade().set_params(**params).fit(X, y)
+        adding_cascade().set_params(**params).fit(X, y)
 
 
 def test_a_guarantee_holds_from_end_to_end():
@@ -179,7 +155,7 @@ def test_a_guarantee_holds_from_end_to_end():
     truth, risks, coverages = expit(rows.sum(axis=1)), [], []
     for seed in range(100):
         model = RiskThresholdWrapper(
-            cascade(prices={"both": 8}, cv=2),
+            adding_cascade(prices={"both": 8}, cv=2),
             max_risk=0.03,
             confidence_level=0.8,
             cv=0.7,

@@ -1,11 +1,20 @@
-"""A hidden-class task, and an oracle for it that keeps a log."""
+"""A hidden-class task and a priced one, each with an oracle that keeps a log."""
 
 import os
+import pickle
 
 import numpy as np
+import pandas as pd
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
 
-from skreject import ExploratoryLearner, RejectOptionClassifier
+from skreject import (
+    ExploratoryLearner,
+    PurchaseError,
+    RejectOptionClassifier,
+)
 from skreject.datasets import make_hidden_class
 
 DATA = make_hidden_class(1600, random_state=0)
@@ -43,3 +52,73 @@ def learner(**params):
 
 def buyer(oracle, **params):
     return learner(oracle=oracle, id_column=0, **params)
+
+
+SPREAD = np.array([2.0, 3.5, 2.5, 0.0])
+CANDIDATES = {"strong": 1, "fair": 2, "noise": 3}
+PRICES = {"strong": 3, "fair": 3, "noise": 1}
+
+
+def patients(n_rows, seed=0, sick=0.5):
+    """Independent log-likelihood ratios, of which the first is observed, and noise."""
+    rng = np.random.default_rng(seed)
+    y = (rng.random(n_rows) < sick).astype(int)
+    noise = rng.normal(size=(n_rows, 4))
+    return np.outer(y - 0.5, SPREAD**2) + np.where(SPREAD, SPREAD, 1) * noise, y
+
+
+def money_learner(layer=None, **params):
+    layer = RejectOptionClassifier(layer or LinearDiscriminantAnalysis())
+    defaults = {
+        "candidates": CANDIDATES,
+        "prices": PRICES,
+        "error_cost": 100,
+        "cost": 0.2,
+        "budget_ratio": 1,
+        "random_state": 0,
+    }
+    return ExploratoryLearner(**{"estimator": layer} | defaults | params)
+
+
+ROWS, DIAGNOSES = patients(700)
+TABLE = pd.DataFrame(ROWS, columns=["seen", *PRICES]).reset_index(names="id")
+VISITS = TABLE[["id", "seen"]]
+FEES = {"draw": (2.1, ["strong", "fair"]), "courier": (0.3, ["fair", "noise"])}
+IMPUTING = make_pipeline(SimpleImputer(), LinearDiscriminantAnalysis())
+
+
+class TableLab:
+    def __init__(self, table=TABLE):
+        self.table, self.sold = table, []
+
+    def __call__(self, name, ids):
+        self.sold += [(name, id_) for id_ in ids.tolist()]
+        return self.table.loc[ids, name]
+
+    def __deepcopy__(self, memo):
+        return self
+
+    def bill(self, fees):
+        payers = [{i for n, i in self.sold if n in names} for _, names in fees.values()]
+        owed = (fee * len(p) for (fee, _), p in zip(fees.values(), payers, strict=True))
+        return sum(PRICES[name] for name, _ in self.sold) + sum(owed)
+
+
+def table_buyer(oracle, **params):
+    defaults = {"candidates": list(PRICES), "oracle": oracle, "id_column": "id"}
+    return money_learner(IMPUTING, **defaults | params)
+
+
+def fill_orders(store, lab, call):
+    """Repeat the call until it has its results. Return them, and the sheets."""
+    sheets = []
+    while len(sheets) < 20:
+        try:
+            return call(), sheets
+        except PurchaseError as error:
+            sheets.append(pickle.loads(pickle.dumps(error)).orders)
+        for name, ids in sheets[-1].items():
+            for part in ids[::2][::-1], ids[1::2]:
+                if len(part):
+                    store.add(name, part, lab(name, part))
+    raise AssertionError(sheets)

@@ -18,17 +18,17 @@ from skreject import (
     RiskThresholdWrapper,
     decide,
 )
-from tests.explore.helpers import WITH_IDS
+from tests.explore.helpers import (
+    DIAGNOSES,
+    TABLE,
+    VISITS,
+    WITH_IDS,
+    TableLab,
+    fill_orders,
+)
 from tests.explore.helpers import Lab as LoggingLab
 from tests.explore.helpers import buyer as logged_buyer
 from tests.explore.helpers import y as logged_y
-from tests.explore.test_laboratory import (
-    TABLE,
-    VISITS,
-    Lab,
-    fill_orders,
-    y,
-)
 from tests.helpers import assert_same_decision, name
 
 pytestmark = pytest.mark.filterwarnings(
@@ -52,7 +52,7 @@ def buyer(oracle, **params):
 def test_without_a_seed_it_finishes_with_a_lab_that_answers_later(wrapper, tmp_path):
     store = CachedOracle(None, tmp_path / "lab.db")
     model = clone(wrapper).set_params(estimator=buyer(store, budget=60))
-    _, sheets = fill_orders(store, Lab(), lambda: model.fit(VISITS, y))
+    _, sheets = fill_orders(store, TableLab(), lambda: model.fit(VISITS, DIAGNOSES))
     assert len(sheets) < 10
 
 
@@ -60,14 +60,14 @@ def test_a_seed_that_moves_on_is_refused_before_any_order(tmp_path):
     learner = buyer(CachedOracle(None, tmp_path / "lab.db"))
     model = CoverageThresholdWrapper(learner, random_state=np.random.RandomState(0))
     with pytest.raises(ValueError, match="None or an integer for a lab that answers"):
-        model.fit(VISITS, y)
+        model.fit(VISITS, DIAGNOSES)
 
 
 @pytest.mark.parametrize("wrapper", WRAPPERS, ids=name)
 def test_no_cell_is_bought_twice_in_one_fit(wrapper):
-    lab = Lab()
+    lab = TableLab()
     learner = buyer(lab, budget=300)
-    model = clone(wrapper).set_params(estimator=learner).fit(VISITS, y)
+    model = clone(wrapper).set_params(estimator=learner).fit(VISITS, DIAGNOSES)
     assert 0 < len(lab.sold) == len(set(lab.sold))
     assert model.estimator is learner
     assert model.estimator_.oracle is learner.oracle is lab
@@ -84,9 +84,9 @@ def test_nor_by_folds_in_other_processes(tmp_path):
 
 @pytest.mark.parametrize("wrapper", WRAPPERS[::2], ids=name)
 def test_without_its_oracle_it_is_served_in_two_steps(wrapper):
-    lab = Lab()
+    lab = TableLab()
     model = clone(wrapper).set_params(estimator=buyer(lab), veto=NoveltyDetector())
-    expected = decide(model.fit(VISITS, y), VISITS)
+    expected = decide(model.fit(VISITS, DIAGNOSES), VISITS)
     model.set_params(estimator__oracle=None)
     lab.sold.clear()
     needed = model.estimator_.required_features(VISITS)
@@ -97,11 +97,11 @@ def test_without_its_oracle_it_is_served_in_two_steps(wrapper):
 
 
 def test_one_learners_oracle_is_not_given_to_another():
-    labs = Lab(), Lab()
+    labs = TableLab(), TableLab()
     voters = [(f"l{k}", buyer(lab, reject_label=None)) for k, lab in enumerate(labs)]
     model = CoverageThresholdWrapper(
         VotingClassifier(voters), confidence=lambda _, X: X.seen.abs().to_numpy()
-    ).fit(VISITS, y)
+    ).fit(VISITS, DIAGNOSES)
     with pytest.warns(UserWarning, match="several learners"):
-        model.set_params(estimator__l0__oracle=Lab())
+        model.set_params(estimator__l0__oracle=TableLab())
     assert model.estimator_.estimators_[1].oracle is labs[1]

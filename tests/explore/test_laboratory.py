@@ -1,7 +1,5 @@
 """Fees, text, failed and held results, and a lab that answers later."""
 
-import pickle
-
 import narwhals as nw
 import numpy as np
 import pandas as pd
@@ -12,8 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -24,39 +20,24 @@ from skreject import (
     RejectOptionClassifier,
     decide,
 )
-from tests.explore.test_money import PRICES, learner, patients
+from tests.explore.helpers import (
+    DIAGNOSES,
+    FEES,
+    IMPUTING,
+    PRICES,
+    TABLE,
+    VISITS,
+    TableLab,
+    fill_orders,
+    table_buyer,
+)
 from tests.helpers import assert_same_decision
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:There is one layer", "ignore:budget_ratio", "ignore:Next to every row"
 )
-ROWS, y = patients(700)
-TABLE = pd.DataFrame(ROWS, columns=["seen", *PRICES]).reset_index(names="id")
-VISITS, FAILS = TABLE[["id", "seen"]], np.arange(700) % 9 == 4
-FEES = {"draw": (2.1, ["strong", "fair"]), "courier": (0.3, ["fair", "noise"])}
-IMPUTING = make_pipeline(SimpleImputer(), LinearDiscriminantAnalysis())
-
-
-class Lab:
-    def __init__(self, table=TABLE):
-        self.table, self.sold = table, []
-
-    def __call__(self, name, ids):
-        self.sold += [(name, id_) for id_ in ids.tolist()]
-        return self.table.loc[ids, name]
-
-    def __deepcopy__(self, memo):
-        return self
-
-    def bill(self, fees):
-        payers = [{i for n, i in self.sold if n in names} for _, names in fees.values()]
-        owed = (fee * len(p) for (fee, _), p in zip(fees.values(), payers, strict=True))
-        return sum(PRICES[name] for name, _ in self.sold) + sum(owed)
-
-
-def buyer(oracle, **params):
-    defaults = {"candidates": list(PRICES), "oracle": oracle, "id_column": "id"}
-    return learner(IMPUTING, **defaults | params)
+y = DIAGNOSES
+FAILS = np.arange(700) % 9 == 4
 
 
 def failing(mark=np.nan):
@@ -82,12 +63,12 @@ def failing(mark=np.nan):
     stored=st.booleans(),
 )
 def test_the_books_balance(tmp_path_factory, held, options, stored):
-    lab, rng = Lab(failing()), np.random.default_rng(0)
+    lab, rng = TableLab(failing()), np.random.default_rng(0)
     holds = {name: rng.random(700) < share for name, share in held.items()}
     X = VISITS.assign(**{name: TABLE[name].where(holds[name]) for name in holds})
     store = CachedOracle(lab, tmp_path_factory.mktemp("store") / "lab.db", PRICES)
     rows = np.arange(260) % 200
-    model = buyer(store if stored else lab, fees=FEES, **options)
+    model = table_buyer(store if stored else lab, fees=FEES, **options)
     model.fit(X.iloc[rows], y[rows])
     assert lab.bill(FEES) == pytest.approx(model.spent_)
     assert model.history_["spend"].sum() == pytest.approx(model.spent_)
@@ -101,9 +82,11 @@ def test_the_books_balance(tmp_path_factory, held, options, stored):
 
 
 def test_held_results_are_used_first():
-    lab, holds = Lab(), np.arange(700) % 2 == 0
+    lab, holds = TableLab(), np.arange(700) % 2 == 0
     X = VISITS.assign(strong=TABLE.strong.where(holds))
-    model = buyer(lab, candidates=["strong"], prices={"strong": 3}, budget=30).fit(X, y)
+    model = table_buyer(
+        lab, candidates=["strong"], prices={"strong": 3}, budget=30
+    ).fit(X, y)
     assert model.selected_ == ["strong"]
     assert model.history_["rows"].max() > 300
     assert len(lab.sold) <= 10
@@ -111,17 +94,19 @@ def test_held_results_are_used_first():
 
 @pytest.mark.parametrize("mark", [np.nan, None, "haemolysed", "", np.inf])
 def test_a_failed_result_stops_only_its_own_row(mark):
-    model = buyer(Lab(), on_missing="reject").fit(VISITS, y)
+    model = table_buyer(TableLab(), on_missing="reject").fit(VISITS, y)
     buys, expected = model.trace(VISITS).layer > 0, model.predict(VISITS)
     assert (buys & FAILS & (expected != -1)).any()
-    model.set_params(oracle=Lab(failing(mark)))
+    model.set_params(oracle=TableLab(failing(mark)))
     assert_array_equal(model.predict(VISITS), np.where(buys & FAILS, -1, expected))
     with pytest.raises(PurchaseError, match="on_missing"):
         model.set_params(on_missing="raise").predict(VISITS)
 
 
 def test_a_failed_result_reaches_the_layer_as_nan():
-    model = buyer(Lab(failing("haemolysed")), on_missing="pass").fit(VISITS, y)
+    model = table_buyer(TableLab(failing("haemolysed")), on_missing="pass").fit(
+        VISITS, y
+    )
     rows = (model.trace(VISITS).layer > 0) & FAILS
     inputs = TABLE.loc[rows, ["seen"]].assign(**{model.selected_[0]: np.nan})
     assert_array_equal(model.predict(VISITS)[rows], model.layers_[1].predict(inputs))
@@ -130,15 +115,15 @@ def test_a_failed_result_reaches_the_layer_as_nan():
 
 
 def test_the_default_layer_takes_failed_results():
-    model = buyer(Lab(failing()), on_missing="pass", estimator=None)
+    model = table_buyer(TableLab(failing()), on_missing="pass", estimator=None)
     assert model.fit(VISITS[:250], y[:250]).selected_ == ["strong"]
     assert model.score(VISITS[250:], y[250:]) > 0.88
 
 
 def test_a_failed_result_is_paid_for_once_and_can_be_mended(tmp_path):
-    lab = Lab(failing())
+    lab = TableLab(failing())
     store = CachedOracle(lab, tmp_path / "lab.db", PRICES)
-    model = buyer(store, on_missing="reject").fit(VISITS, y)
+    model = table_buyer(store, on_missing="reject").fit(VISITS, y)
     spent, before = store.spent, model.predict(VISITS)
     assert store.spent == spent == lab.bill({})
     store.add("strong", TABLE.id[FAILS], TABLE.strong[FAILS])
@@ -164,12 +149,12 @@ def test_text_results_reach_the_layer_as_they_were_given(wrap, dtype, source, tm
     words = pd.Series(np.where(TABLE.strong > 0, "growth", "clear")).mask(FAILS)
     table = VISITS.assign(culture=words.astype(dtype))
     layer = make_pipeline(FunctionTransformer(read_words), IMPUTING[-1])
-    model = buyer(None, candidates=["culture"], prices=None, on_missing="pass")
+    model = table_buyer(None, candidates=["culture"], prices=None, on_missing="pass")
     coded = table.assign(culture=words.map({"clear": -1, "growth": 1}).fillna(0))
     expected = decide(clone(model).fit(coded, y), coded)
     model.set_params(estimator=RejectOptionClassifier(layer))
     if source != "in X":
-        lab, table = Lab(table), VISITS
+        lab, table = TableLab(table), VISITS
         store = CachedOracle(lab, tmp_path / "lab.db")
         model.set_params(oracle=store if source == "store" else lab)
     assert model.fit(wrap(table), y).selected_ == ["culture"]
@@ -180,22 +165,7 @@ def test_text_results_reach_the_layer_as_they_were_given(wrap, dtype, source, tm
 def test_text_for_a_layer_that_takes_none_is_explained():
     table = TABLE.assign(fair=np.where(TABLE.fair > 0, "high", "low"))
     with pytest.raises(PurchaseError, match=r"'fair'.* are text.* encodes the text"):
-        buyer(Lab(table)).fit(VISITS, y)
-
-
-def fill_orders(store, lab, call):
-    """Repeat the call until it has its results. Return them, and the sheets."""
-    sheets = []
-    while len(sheets) < 20:
-        try:
-            return call(), sheets
-        except PurchaseError as error:
-            sheets.append(pickle.loads(pickle.dumps(error)).orders)
-        for name, ids in sheets[-1].items():
-            for part in ids[::2][::-1], ids[1::2]:
-                if len(part):
-                    store.add(name, part, lab(name, part))
-    raise AssertionError(sheets)
+        table_buyer(TableLab(table)).fit(VISITS, y)
 
 
 @pytest.mark.parametrize("error_cost", [None, 100])
@@ -203,10 +173,12 @@ def test_a_late_lab_gets_one_sheet_a_round_and_gives_the_same_model(
     error_cost, tmp_path
 ):
     params = {"fees": FEES, "budget_ratio": 0.5, "on_missing": "reject"}
-    prompt, lab = Lab(failing()), Lab(failing())
-    expected = buyer(prompt, error_cost=error_cost, **params).fit(VISITS[:500], y[:500])
+    prompt, lab = TableLab(failing()), TableLab(failing())
+    expected = table_buyer(prompt, error_cost=error_cost, **params).fit(
+        VISITS[:500], y[:500]
+    )
     store = CachedOracle(None, tmp_path / "lab.db", PRICES)
-    model = buyer(store, error_cost=error_cost, **params)
+    model = table_buyer(store, error_cost=error_cost, **params)
     _, sheets = fill_orders(store, lab, lambda: model.fit(VISITS[:500], y[:500]))
     history = model.history_
     assert len(sheets) == len(set(history["round"][history["spend"] > 0])) > 1
@@ -223,7 +195,7 @@ def test_a_late_lab_gets_one_sheet_a_round_and_gives_the_same_model(
 def test_a_sheet_beyond_max_spend_is_not_issued(tmp_path):
     store = CachedOracle(None, tmp_path / "lab.db", PRICES, max_spend=50)
     with pytest.raises(PurchaseError, match="max_spend=50") as caught:
-        buyer(store).fit(VISITS, y)
+        table_buyer(store).fit(VISITS, y)
     assert not caught.value.orders
 
 
@@ -249,7 +221,7 @@ def test_add_never_changes_a_result(tmp_path):
 )
 def test_bad_fees_are_named(fees, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        buyer(Lab(), fees=fees).fit(VISITS, y)
+        table_buyer(TableLab(), fees=fees).fit(VISITS, y)
 
 
 def test_tests_that_were_not_ordered_do_not_silently_pass_for_failures():

@@ -11,7 +11,6 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 
 from skreject import (
-    ExploratoryLearner,
     KernelRejectionSVM,
     RejectOptionClassifier,
     decide,
@@ -19,33 +18,8 @@ from skreject import (
 from skreject._utils.training import TrainingSet
 from skreject.explore._hindsight import CalibratedTrial, steady_losses
 from skreject.explore._trial import Evaluator
+from tests.explore.helpers import PRICES, money_learner, patients
 from tests.helpers import assert_same_decision
-
-SPREAD = np.array([2.0, 3.5, 2.5, 0.0])
-CANDIDATES = {"strong": 1, "fair": 2, "noise": 3}
-PRICES = {"strong": 3, "fair": 3, "noise": 1}
-
-
-def patients(n_rows, seed=0, sick=0.5):
-    """Independent log-likelihood ratios, of which the first is observed, and noise."""
-    rng = np.random.default_rng(seed)
-    y = (rng.random(n_rows) < sick).astype(int)
-    noise = rng.normal(size=(n_rows, 4))
-    return np.outer(y - 0.5, SPREAD**2) + np.where(SPREAD, SPREAD, 1) * noise, y
-
-
-def learner(layer=None, **params):
-    layer = RejectOptionClassifier(layer or LinearDiscriminantAnalysis())
-    defaults = {
-        "candidates": CANDIDATES,
-        "prices": PRICES,
-        "error_cost": 100,
-        "cost": 0.2,
-        "budget_ratio": 1,
-        "random_state": 0,
-    }
-    return ExploratoryLearner(**{"estimator": layer} | defaults | params)
-
 
 X, y = patients(2000)
 X_NEW, y_NEW = patients(30_000, seed=1)
@@ -63,7 +37,7 @@ def best_total(matrix, price=3):
 
 @pytest.mark.parametrize("matrix", [1 - np.eye(2), np.array([[0, 1], [10, 0]])])
 def test_it_comes_close_to_the_best_possible_total(matrix):
-    model = learner(cost_matrix=matrix).fit(X, y)
+    model = money_learner(cost_matrix=matrix).fit(X, y)
     assert model.selected_ == ["strong"]
     total = 100 * (1 - model.score(X_NEW, y_NEW))
     assert total == pytest.approx(best_total(matrix), rel=0.06)
@@ -73,7 +47,7 @@ def test_it_comes_close_to_the_best_possible_total(matrix):
 
 @pytest.mark.parametrize("layer", [None, KernelRejectionSVM()], ids=["default", "svm"])
 def test_kernel_layers_buy_for_doubtful_rows_only(layer):
-    model = learner(estimator=layer, prices={"strong": 5, "fair": 5})
+    model = money_learner(estimator=layer, prices={"strong": 5, "fair": 5})
     model.fit(X[:400], y[:400])
     assert model.selected_ == ["strong"]
     assert 0.2 < model.trace(X_NEW).layer.mean() < 0.9
@@ -82,14 +56,15 @@ def test_kernel_layers_buy_for_doubtful_rows_only(layer):
 
 def test_the_price_decides_which_test_and_for_how_many():
     fits = [
-        learner(prices=PRICES | {"strong": price}).fit(X, y) for price in (0.1, 3, 15)
+        money_learner(prices=PRICES | {"strong": price}).fit(X, y)
+        for price in (0.1, 3, 15)
     ]
     assert [fit.selected_ for fit in fits] == [["strong"], ["strong"], ["fair"]]
     assert fits[0].trace(X_NEW).layer.mean() > fits[1].trace(X_NEW).layer.mean() + 0.2
 
 
 def test_buying_nothing_is_an_answer():
-    model = learner(error_cost=4, cost=0.3).fit(X, y)
+    model = money_learner(error_cost=4, cost=0.3).fit(X, y)
     assert (model.selected_, model.threshold_) == ([], None)
     # Only "noise" costs less than a referral, so nothing else is even tried.
     assert set(model.history_["candidate"]) == {"noise"}
@@ -103,7 +78,7 @@ def test_a_fee_is_paid_once_and_is_in_the_score():
         PRICES | {"strong": 1, "fair": 0.1},
         {"draw": (2, ["strong", "fair"])},
     )
-    model = learner(prices=prices, fees=fees, max_layers=3).fit(X, y)
+    model = money_learner(prices=prices, fees=fees, max_layers=3).fit(X, y)
     assert sorted(model.selected_) == ["fair", "strong"]
     trace, answers = model.trace(X_NEW), model.predict(X_NEW)
     bills = np.array([0, 2 + prices[model.selected_[0]], 3.1])
@@ -114,12 +89,12 @@ def test_a_fee_is_paid_once_and_is_in_the_score():
 
 
 def test_accept_accuracy_is_not_used():
-    loose, strict = (learner(accept_accuracy=a).fit(X, y) for a in (0.5, 1))
+    loose, strict = (money_learner(accept_accuracy=a).fit(X, y) for a in (0.5, 1))
     assert_same_decision(decide(loose, X_NEW), decide(strict, X_NEW), atol=0)
 
 
 def test_a_small_budget_is_not_fooled_by_the_luckiest_of_many_useless_tests():
-    model = learner(candidates=[*range(1, 9)], prices=None, error_cost=1000)
+    model = money_learner(candidates=[*range(1, 9)], prices=None, error_cost=1000)
     for seed in range(8):
         rows, labels = patients(200, seed)
         noise = np.random.default_rng(seed + 99).normal(size=(200, 8))
@@ -142,22 +117,22 @@ def test_steadied_losses_are_nearer_to_each_rows_true_expected_loss():
 def test_a_layer_that_is_too_sure_does_not_talk_itself_into_a_purchase():
     # Naive Bayes counts copies of the observed column as fresh evidence.
     copies = np.repeat(X[:300, :1], 9, axis=1)
-    model = learner(GaussianNB(), candidates={"same": range(1, 9)}, prices=None)
+    model = money_learner(GaussianNB(), candidates={"same": range(1, 9)}, prices=None)
     assert model.fit(copies, y[:300]).selected_ == []
 
 
 @pytest.mark.parametrize("where", ["learner", "layer"])
 def test_the_first_gate_heeds_the_cost_matrix(where):
     rows, new = patients(3000, sick=0.07), patients(30_000, 1, sick=0.07)
-    plain = learner().fit(*rows)
+    plain = money_learner().fit(*rows)
     name = {"learner": "cost_matrix", "layer": "estimator__cost_matrix"}[where]
-    careful = learner().set_params(**{name: [[0, 1], [20, 0]]}).fit(*rows)
+    careful = money_learner().set_params(**{name: [[0, 1], [20, 0]]}).fit(*rows)
     missed = [(m.predict(new[0])[new[1] == 1] == 0).mean() for m in (plain, careful)]
     assert missed[1] < 0.06 < 0.12 < missed[0]
 
 
 def test_a_layers_cost_matrix_is_never_overridden_in_silence():
-    model = learner().set_params(estimator__cost_matrix=[[0, 1], [5, 0]])
+    model = money_learner().set_params(estimator__cost_matrix=[[0, 1], [5, 0]])
     with pytest.raises(ValueError, match="outer estimator only"):
         clone(model).set_params(cost_matrix=[[0, 1], [2, 0]]).fit(X, y)
     with pytest.warns(UserWarning, match="learner's cost=0.1, and not their 0.2"):
@@ -165,7 +140,7 @@ def test_a_layers_cost_matrix_is_never_overridden_in_silence():
     with pytest.warns(UserWarning, match="layers have a cost_matrix"):
         clone(model).set_params(error_cost=None, selection="train").fit(X, y)
     with pytest.warns(UserWarning, match="takes no cost_matrix"):
-        learner(estimator=KernelRejectionSVM(), cost_matrix=[[0, 1], [2, 0]]).fit(
+        money_learner(estimator=KernelRejectionSVM(), cost_matrix=[[0, 1], [2, 0]]).fit(
             X[:200], y[:200]
         )
 
@@ -176,14 +151,14 @@ def test_weights_reach_the_ranking(error_cost):
     rows, first_half = X.copy(), np.arange(len(y)) % 2 == 0
     rows[:, 2] = np.where(first_half, 0, X[:, 1])
     rows[~first_half, 1] = 0
-    model = learner(LogisticRegression(), error_cost=error_cost)
+    model = money_learner(LogisticRegression(), error_cost=error_cost)
     for heavy, name in (first_half, "strong"), (~first_half, "fair"):
         assert model.fit(rows, y, np.where(heavy, 1, 0.05)).selected_ == [name]
 
 
 def test_rows_without_weight_are_as_if_absent():
     weights = np.arange(len(y)) % 3 > 0
-    model = learner(LogisticRegression())
+    model = money_learner(LogisticRegression())
     weighted, dropped = (
         clone(model).fit(X, y, weights),
         model.fit(X[weights], y[weights]),
@@ -196,7 +171,7 @@ def test_rows_without_weight_are_as_if_absent():
 def test_groups_keep_the_first_gates_promise_for_new_patients():
     patient = np.arange(2400) // 6
     visits = X[patient] + 0.01 * np.random.default_rng(0).normal(size=(2400, 4))
-    model = learner(KNeighborsClassifier(3), error_cost=None, max_layers=1)
+    model = money_learner(KNeighborsClassifier(3), error_cost=None, max_layers=1)
     model.set_params(candidates=[1, 2], prices=None)
 
     def wrong_answers(**groups):
@@ -212,7 +187,7 @@ def test_groups_expose_a_test_that_only_recognises_the_patient():
     rows = rows[patient] + np.outer(
         np.random.default_rng(1).normal(size=1800), [2, 0, 0, 0]
     )
-    model = learner(
+    model = money_learner(
         KNeighborsClassifier(), candidates={"id": [1, 2, 3]}, prices={"id": 3}
     )
     model.set_params(estimator__calibration="auto")

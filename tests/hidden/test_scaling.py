@@ -14,7 +14,7 @@ from sklearn.preprocessing import scale
 from skreject import HiddenClassClassifier
 from skreject.hidden._columns import Ranks
 from tests.helpers import overlapping
-from tests.hidden.test_classifier import blobs
+from tests.hidden.helpers import blobs
 
 
 def spoil(X, seed=0):

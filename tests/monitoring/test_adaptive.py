@@ -19,17 +19,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skreject import AdaptiveThresholdWrapper, PrecomputedClassifier, decide
 from tests.helpers import column, frozen_echo, name, overlapping
-
-
-def stream(n_rows, rng, strength=1.0):
-    logit = rng.normal(0, 3, n_rows)
-    y = rng.random(n_rows) < expit(strength * logit)
-    return expit(logit)[:, None], y.astype(int)
-
-
-def fitted(**params):
-    model = AdaptiveThresholdWrapper(frozen_echo(), **params)
-    return model.fit(*stream(1000, np.random.default_rng(0)))
+from tests.monitoring.helpers import fitted, stream
 
 
 def run(model, batches):

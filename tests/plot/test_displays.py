@@ -20,11 +20,11 @@ from skreject.plot import (
     RiskCoverageDisplay,
     SpendRiskDisplay,
 )
-from tests.cascade.test_classifier import cascade, evidence
+from tests.cascade.helpers import adding_cascade, evidence
 from tests.explore import helpers as lab
-from tests.explore import test_money
+from tests.explore.helpers import money_learner, patients
 from tests.helpers import overlapping, run_python
-from tests.monitoring import test_adaptive
+from tests.monitoring.helpers import fitted
 
 X, y = overlapping()
 X = X[:, :2]
@@ -124,8 +124,8 @@ def test_exploration_shows_the_history(n_axes):
 
 
 def test_each_layers_first_round_is_marked():
-    model = test_money.learner(max_layers=3, budget_ratio=0.6)
-    history = model.fit(test_money.X, test_money.y).history_
+    model = money_learner(max_layers=3, budget_ratio=0.6)
+    history = model.fit(*patients(2000)).history_
     display = ExplorationDisplay.from_estimator(model)
     assert list(display.layer_marks_) == [1, 2]
     for layer, line in display.layer_marks_.items():
@@ -141,8 +141,8 @@ def test_each_layers_first_round_is_marked():
 @pytest.mark.parametrize(
     ("model", "rows"),
     [
-        (make_pipeline("passthrough", cascade()), evidence(900)),
-        (test_money.learner(cost_matrix=[[0, 1], [2, 0]]), test_money.patients(900)),
+        (make_pipeline("passthrough", adding_cascade()), evidence(900)),
+        (money_learner(cost_matrix=[[0, 1], [2, 0]]), patients(900)),
     ],
     ids=["cascade", "learner"],
 )
@@ -165,7 +165,7 @@ def test_spend_needs_a_cascade_and_costs():
         SpendRiskDisplay.from_estimator(search(), X, y, error_costs=[1])
     for costs in [], [-1], None:
         with pytest.raises((TypeError, ValueError), match="error_costs"):
-            SpendRiskDisplay.from_estimator(cascade(), X, y, error_costs=costs)
+            SpendRiskDisplay.from_estimator(adding_cascade(), X, y, error_costs=costs)
 
 
 def test_a_learner_that_bought_nothing():
@@ -198,7 +198,7 @@ def test_a_search_that_was_loaded_in_a_new_process(tmp_path):
 
 
 def test_an_error_budget_through_time():
-    model = test_adaptive.fitted(max_risk=0.1)
+    model = fitted(max_risk=0.1)
     with pytest.raises(ValueError, match="no audit yet"):
         ErrorBudgetDisplay.from_estimator(model)
     rows = np.full((10, 1), 0.99)

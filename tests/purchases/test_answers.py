@@ -18,8 +18,15 @@ from sklearn.preprocessing import FunctionTransformer
 
 from skreject import CachedOracle, PurchaseError, decide
 from skreject.purchases._database import Database
-from tests.explore.test_laboratory import FEES, TABLE, VISITS, Lab, buyer, y
-from tests.explore.test_money import PRICES
+from tests.explore.helpers import (
+    DIAGNOSES,
+    FEES,
+    PRICES,
+    TABLE,
+    VISITS,
+    TableLab,
+    table_buyer,
+)
 from tests.helpers import assert_same_decision
 
 pytestmark = pytest.mark.filterwarnings("ignore:There is one layer")
@@ -106,24 +113,26 @@ def test_a_word_in_a_csv_file_is_one_failed_result(source, share, path):
     assert isinstance(csv.strong[1], str)
     decisions = []
     for table in clean, csv:
-        model = buyer(None, candidates=["strong"], prices=None, on_missing="pass")
+        model = table_buyer(None, candidates=["strong"], prices=None, on_missing="pass")
         X = table[["id", "seen", "strong"]]
         if source != "in X":
-            store = CachedOracle(Lab(table), f"{path}{len(decisions)}")
-            model.set_params(oracle=store if source == "store" else Lab(table))
+            store = CachedOracle(TableLab(table), f"{path}{len(decisions)}")
+            model.set_params(oracle=store if source == "store" else TableLab(table))
             X = VISITS
-        assert model.fit(X, y).selected_ == ["strong"]
+        assert model.fit(X, DIAGNOSES).selected_ == ["strong"]
         decisions.append(decide(model, X))
     assert_same_decision(*decisions)
 
 
 def test_numbers_in_a_column_of_words_are_reported():
     grades = np.array(["negative", "trace", "2"])[np.arange(700) % 3]
-    model = buyer(Lab(TABLE.assign(fair=grades)), candidates=["fair"], prices=None)
+    model = table_buyer(
+        TableLab(TABLE.assign(fair=grades)), candidates=["fair"], prices=None
+    )
     layer = make_pipeline(FunctionTransformer(seen_only), GaussianNB())
     model.set_params(estimator__estimator=layer)
     with pytest.warns(UserWarning, match="'fair' is read as text.* categorical dtype"):
-        model.fit(VISITS, y)
+        model.fit(VISITS, DIAGNOSES)
 
 
 def seen_only(X):
@@ -175,39 +184,43 @@ def test_an_answer_with_one_bad_id_is_stored_and_counted(path, fault):
 
 @pytest.mark.parametrize("on_missing", ["pass", "reject"])
 def test_gaps_that_go_with_the_label_are_reported(on_missing):
-    model = buyer(None, candidates=["strong"], prices=None, on_missing=on_missing)
-    model.fit(VISITS.assign(strong=TABLE.strong.where(DRAW < 0.5)), y)
-    records = VISITS.assign(strong=TABLE.strong.where(np.where(y, 0.8, 0.1) > DRAW))
+    model = table_buyer(None, candidates=["strong"], prices=None, on_missing=on_missing)
+    model.fit(VISITS.assign(strong=TABLE.strong.where(DRAW < 0.5)), DIAGNOSES)
+    records = VISITS.assign(
+        strong=TABLE.strong.where(np.where(DIAGNOSES, 0.8, 0.1) > DRAW)
+    )
     with pytest.warns(UserWarning, match="go with the label.* Give an oracle"):
-        model.fit(records, y)
-    model.set_params(oracle=Lab()).fit(records, y)
+        model.fit(records, DIAGNOSES)
+    model.set_params(oracle=TableLab()).fit(records, DIAGNOSES)
 
 
 @pytest.mark.parametrize("short_by", [0, 0.1])
 def test_a_cap_counts_fees(path, short_by):
-    free = Lab()
-    buyer(free, fees=FEES).fit(VISITS, y)
-    lab, cap = Lab(), round(free.bill(FEES) - short_by, 6)
+    free = TableLab()
+    table_buyer(free, fees=FEES).fit(VISITS, DIAGNOSES)
+    lab, cap = TableLab(), round(free.bill(FEES) - short_by, 6)
     assert free.bill({}) < cap
     with suppress(PurchaseError):
-        buyer(CachedOracle(lab, path, PRICES, cap), fees=FEES).fit(VISITS, y)
+        table_buyer(CachedOracle(lab, path, PRICES, cap), fees=FEES).fit(
+            VISITS, DIAGNOSES
+        )
     assert (lab.sold == free.sold) == (not short_by)
     assert lab.bill(FEES) <= cap + 1e-9
 
 
 def test_a_cap_counts_the_fees_of_the_order_itself(path):
-    model = buyer(None, candidates=["strong"], prices={"strong": 1}, budget=330)
-    lab = Lab()
+    model = table_buyer(None, candidates=["strong"], prices={"strong": 1}, budget=330)
+    lab = TableLab()
     model.set_params(
         fees={"draw": (10, ["strong"])}, oracle=CachedOracle(lab, path, max_spend=50)
     )
     with pytest.raises(PurchaseError, match="max_spend=50"):
-        model.fit(VISITS, y)
+        model.fit(VISITS, DIAGNOSES)
     assert not lab.sold
 
 
 def test_a_cap_is_checked_again_under_the_lock(path, monkeypatch):
-    lab, transaction = Lab(), Database.transaction
+    lab, transaction = TableLab(), Database.transaction
     store = CachedOracle(lab, path, max_spend=5)
     store("strong", [0])
 
@@ -273,15 +286,15 @@ def test_a_counter_under_another_name_than_the_ids_is_reported():
     def lab(name, ids):
         return pd.Series(TABLE[name][ids].to_numpy()).rename_axis("row")
 
-    model = buyer(lab, candidates=["strong"], prices=None, budget_ratio=1)
+    model = table_buyer(lab, candidates=["strong"], prices=None, budget_ratio=1)
     with pytest.warns(UserWarning, match=r"read by id.* set_index\('id'\)"):
-        model.set_params(strategy="uniform", error_cost=None).fit(VISITS, y)
+        model.set_params(strategy="uniform", error_cost=None).fit(VISITS, DIAGNOSES)
 
 
 def test_grades_stay_text_and_values_that_are_no_numbers_are_reported(path):
     store = CachedOracle(lambda _, ids: np.array(["0", "1", "2", "3+"])[ids % 4], path)
     assert store("protein", np.arange(8))[:4, 0].tolist() == ["0", "1", "2", "3+"]
     capped = TABLE.strong.round(2).astype(str).mask(TABLE.strong > 2, ">2")
-    model = buyer(Lab(TABLE.assign(strong=capped)), on_missing="pass")
+    model = table_buyer(TableLab(TABLE.assign(strong=capped)), on_missing="pass")
     with pytest.warns(UserWarning, match="such as '>2' count as failed"):
-        model.fit(VISITS, y)
+        model.fit(VISITS, DIAGNOSES)

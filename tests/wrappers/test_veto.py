@@ -34,7 +34,7 @@ from skreject import (
     metrics,
 )
 from skreject.plot import RiskCoverageDisplay
-from tests.guarantee import test_policies as known
+from tests.guarantee import helpers as known
 from tests.helpers import Echo, frozen_echo, name, overlapping, wrappers
 
 X, y = overlapping(600)
