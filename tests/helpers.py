@@ -3,11 +3,14 @@
 import os
 import subprocess
 import sys
+import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
@@ -136,3 +139,19 @@ def run_python(code, *arguments, env=None, check=True):
     )
     assert not check or result.returncode == 0, result.stderr
     return result
+
+
+def as_loaded_from_0_1(current, lacking):
+    """Return what loading makes of the same record without a number and one field."""
+    loaded = object.__new__(type(current))
+    loaded.__setstate__({k: v for k, v in vars(current).items() if k != lacking})
+    return loaded
+
+
+@contextmanager
+def opening_old_pickles():
+    if np.__version__ < "2":  # NumPy 2 wrote them, and has arrays in another module.
+        sys.modules.setdefault("numpy._core.numeric", np.core.numeric)
+    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+        warnings.filterwarnings("ignore", "This stored model did not keep its promise")
+        yield

@@ -60,7 +60,7 @@ def test_on_margins_a_named_method_is_scikit_learns(method):
     assert hasattr(model, "predict_proba")
     expected = CalibratedClassifierCV(LinearSVC(), method=method, cv=3).fit(X, y)
     assert_allclose(model.fit(X, y).predict_proba(X), expected.predict_proba(X))
-    assert isinstance(model.estimator_, CalibratedClassifierCV)
+    assert list(map(type, model.estimator_.estimators_)) == [LinearSVC] * 3
     assert_array_equal(model.estimator_.predict(X), expected.predict(X))
     assert model.calibration_ == method
 
@@ -290,3 +290,10 @@ def test_auto_does_not_learn_that_an_absent_class_never_occurs():
     assert_array_equal(decide(model, logits).label, logits.argmax(axis=1))
     with pytest.raises(ValueError, match="only one class, 0"):
         on_logits(logits[labels == 0], labels[labels == 0])
+
+
+def test_the_fitted_classifier_is_the_users_own():
+    model = RejectOptionClassifier(LinearSVC(), calibration="auto").fit(X, y)
+    assert type(model.estimator_) is LinearSVC
+    assert_allclose(model.estimator_.coef_, LinearSVC().fit(X, y).coef_, atol=1e-6)
+    assert_allclose(model.predict_proba(X).sum(axis=1), 1)

@@ -1,7 +1,5 @@
 """What is bought, and what happens when buying fails."""
 
-import pickle
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from skreject import CachedOracle, PurchaseError, decide
 from tests.explore.helpers import DATA, WITH_IDS, X_NEW, Lab, X, buyer, learner, y
-from tests.helpers import assert_same_decision
+from tests.helpers import as_loaded_from_0_1, assert_same_decision
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:There is one layer", "ignore:budget_ratio", "ignore:Next to every row"
@@ -208,19 +206,21 @@ def test_values_that_were_stored_without_names_keep_their_order(tmp_path):
     def backwards(name, ids):
         return panel(name, ids)[:, ::-1]
 
-    expected = decide(buyer(backwards, **PANEL).fit(WITH_IDS[:600], y), WITH_IDS[600:])
-    CachedOracle(backwards, tmp_path / "db")("panel", range(600))
+    store = CachedOracle(backwards, tmp_path / "db")
+    store("panel", range(600))
     model = buyer(CachedOracle(named_backwards, tmp_path / "db"), **PANEL)
     model.fit(WITH_IDS[:600], y)
-    with pytest.warns(UserWarning, match="without its column names"):
-        assert_same_decision(decide(model, WITH_IDS[600:]), expected)
+    with pytest.raises(PurchaseError, match="without its column names"):
+        model.predict(WITH_IDS[600:])
+    assert store.spent > 600
+    ids = np.arange(1600)
+    assert_array_equal(store("panel", ids), backwards("panel", ids))
 
 
 def test_a_model_of_version_0_1_still_reads_columns_by_position():
     model = buyer(lambda *order: named_backwards(*order).to_numpy(), **PANEL)
     expected = decide(model.fit(WITH_IDS[:600], y), WITH_IDS[600:])
-    del vars(model._layout)["aligns_by_name"]
-    model._layout = pickle.loads(pickle.dumps(model._layout))
+    model._layout = as_loaded_from_0_1(model._layout, lacking="aligns_by_name")
     model.set_params(oracle=named_backwards)
     assert_same_decision(decide(model, WITH_IDS[600:]), expected)
 

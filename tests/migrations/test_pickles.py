@@ -1,7 +1,5 @@
 import pickle
 import shutil
-import sys
-import warnings
 
 import joblib
 import numpy as np
@@ -12,21 +10,36 @@ from numpy.testing import assert_allclose, assert_array_equal
 from packaging.version import Version
 from sklearn.base import clone
 from sklearn.datasets import make_moons
-from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import Pipeline
 from sklearn.svm import LinearSVC
 
+import skreject
 from skreject import (
+    CachedOracle,
     CoverageThresholdWrapper,
+    Decision,
     LearnedConfidence,
+    NoveltyDetector,
     RejectOptionClassifier,
+    RiskMonitor,
     RiskThresholdWrapper,
 )
+from skreject.metrics import make_rejection_scorer
+from skreject.serve._files import load_model
 from tests.explore.helpers import learner
-from tests.helpers import ROOT, is_noisy, name, overlapping, run_python
+from tests.helpers import (
+    ROOT,
+    as_loaded_from_0_1,
+    is_noisy,
+    name,
+    opening_old_pickles,
+    overlapping,
+    run_python,
+)
 from tests.serve.helpers import served
-from tests.stored.make import NEW_RECORDS, X_NEW, answers, fit_models
+from tests.stored.make import NEW_RECORDS, X_NEW, answers, fit_models, make_plan
 from tests.stored.make_more import NEW_DATED, scores
 
 STORED = ROOT / "tests/stored"
@@ -81,15 +94,14 @@ def test_a_new_process_gives_the_same_answers_without_heavy_imports(tmp_path):
             assert_same_answers(results[key], answers(model, X_NEW))
 
 
-def test_there_are_stored_models():
-    assert VERSIONS
+def test_this_version_has_stored_models():
+    release = ".".join(skreject.__version__.split(".")[:2])
+    assert release in [path.parent.name for path in VERSIONS]
 
 
 @pytest.fixture
-def _old_pickles(monkeypatch):
-    if np.__version__ < "2":  # NumPy 2 wrote them, and has arrays in another module.
-        monkeypatch.setitem(sys.modules, "numpy._core.numeric", np.core.numeric)
-    with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+def _old_pickles():
+    with opening_old_pickles():
         yield
 
 
@@ -236,3 +248,66 @@ def test_a_guarantee_stops_growing_at_a_thousand_tuning_rows():
         len(pickle.dumps(model.fit(*overlapping(n)))) for n in (70_000, 200_000)
     )
     assert large < small + 100 < 50_000
+
+
+def test_a_decision_of_version_0_1_gets_its_reasons():
+    decision = Decision(*np.array([[0, 1]] * 5))
+    assert as_loaded_from_0_1(decision, "reason").reason.tolist() == ["uncertain", ""]
+
+
+@pytest.mark.usefixtures("_old_pickles")
+def test_the_server_trusts_the_old_names_in_a_skops_file():
+    ours = ["tests.helpers.is_noisy", "tests.helpers.noise_costs"]
+    theirs = ["sklearn.metrics._classification.f1_score"]
+    stored = load_model(STORED / "0.3/models.skops", ours + theirs)
+    for model, expected in stored.values():
+        assert_same_answers(answers(model, X_NEW), expected)
+
+
+@pytest.mark.parametrize("path", VERSIONS, ids=lambda path: path.parent.name)
+@pytest.mark.usefixtures("_old_pickles")
+def test_a_loaded_model_is_a_current_one(path):
+    X, stored, _ = pickle.loads(path.read_bytes())
+    current = fit_models()
+    for key, (model, expected) in stored.items():
+        lacking = vars(current[key]).keys() - dir(model)
+        assert not lacking, (key, lacking)
+        again = pickle.dumps(model)
+        assert b"_migrations" not in again
+        assert_same_answers(answers(pickle.loads(again), X), expected)
+
+
+@pytest.mark.usefixtures("_old_pickles")
+@pytest.mark.parametrize("version", ["0.2", "0.3"])
+def test_an_old_calibration_has_the_users_classifier_beside_its_map(version):
+    _, stored, _ = pickle.loads((STORED / version / "models.pkl").read_bytes())
+    cascade, _ = stored["cascade"]
+    assert b"ProbabilityMap" in pickle.dumps(cascade)
+    assert set(map(type, cascade.estimators_)) <= {GaussianNB, Pipeline}
+    assert "Digest of the certifying rows" in repr(stored["policy"][0].certificate_)
+
+
+def test_old_names_resolve_in_a_process_that_has_not_imported_us():
+    code = (
+        "import pickle\n"
+        "found = pickle.loads(b'cskreject._core.decision\\nDecision\\n.')\n"
+        "import skreject\n"
+        "assert found is skreject.Decision"
+    )
+    assert run_python(code).returncode == 0
+
+
+def test_all_that_users_store_has_a_number_and_a_later_one_is_refused(tmp_path):
+    model, _, _, plan = make_plan()
+    storable = [
+        *fit_models().values(),
+        *(model, model.estimator, plan, LearnedConfidence(), make_rejection_scorer()),
+        *(RiskMonitor(), NoveltyDetector(), CachedOracle(None, tmp_path / "lab.db")),
+    ]
+    for each in storable:
+        if not type(each).__module__.startswith("skreject."):
+            continue
+        state = each.__getstate__()
+        assert state["_skreject_format"] == 4
+        with pytest.raises(ValueError, match=r"format 5, .* Upgrade skreject"):
+            object.__new__(type(each)).__setstate__(state | {"_skreject_format": 5})

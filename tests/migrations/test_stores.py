@@ -14,14 +14,14 @@ KILLED = """
 import os, sys
 from skreject import CachedOracle
 from skreject.purchases._database import Database
-run = Database._run
+run = Database.run
 def run_then_die(self, statement, *arguments):
     run(self, "PRAGMA cache_size = 0")  # Spill half-made pages to the file.
     rows = run(self, statement, *arguments)
     if statement.startswith(sys.argv[2]):
         os._exit(9)
     return rows
-Database._run = run_then_die
+Database.run = run_then_die
 CachedOracle(None, sys.argv[1]).spent
 """
 

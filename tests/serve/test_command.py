@@ -3,7 +3,6 @@
 import json
 import pickle
 import re
-import runpy
 import subprocess
 import sys
 
@@ -19,8 +18,9 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from skreject import (
     RejectOptionClassifier,
 )
+from skreject.serve import make_app
 from skreject.serve._files import _is_trusted, load_model
-from tests.helpers import ROOT, is_noisy
+from tests.helpers import is_noisy
 from tests.serve.helpers import (
     CHOW,
     FRAME,
@@ -33,14 +33,9 @@ from tests.serve.helpers import (
     y,
 )
 
-SCRIPT = ROOT / "docs/examples/serve.py"
 
-
-@pytest.mark.parametrize(
-    ("command", "file"),
-    [(["-m", "skreject.serve"], "model.skops"), ([SCRIPT], "model.pkl")],
-)
-def test_it_starts_on_loopback(command, file, tmp_path):
+@pytest.mark.parametrize("file", ["model.skops", "model.pkl"])
+def test_it_starts_on_loopback(file, tmp_path):
     forest = RandomForestClassifier(5, random_state=0)
     model = make_pipeline(
         StandardScaler(), RejectOptionClassifier(forest, calibration="sigmoid")
@@ -49,7 +44,8 @@ def test_it_starts_on_loopback(command, file, tmp_path):
     (tmp_path / file).write_bytes(dumps(model.fit(FRAME, y)))
     command = [
         sys.executable,
-        *command,
+        "-m",
+        "skreject.serve",
         file,
         "--port",
         "0",
@@ -68,7 +64,6 @@ def test_it_starts_on_loopback(command, file, tmp_path):
 
 
 def test_what_cannot_be_served_is_refused_at_start_up():
-    make_app = runpy.run_path(str(SCRIPT))["make_app"]
     initial = FunctionTransformer(
         lambda X: X[["note"]].apply(lambda c: c.str.count("c"))
     )
@@ -79,7 +74,7 @@ def test_what_cannot_be_served_is_refused_at_start_up():
         (own_code, {"note": 3}, "failed on the example"),
         (own_code, ["fine"], "must be a frame, or a dict"),
     ]:
-        with pytest.raises(SystemExit, match=message):
+        with pytest.raises(ValueError, match=message):
             make_app(model, example)
     for example in None, {"note": "fine"}:
         with served(own_code, example=example) as post:

@@ -38,7 +38,7 @@ def fit_rarer_models():
             {"theta": [0.1, 0.3]},
             scoring={
                 "loss": make_rejection_scorer(cost=0.2),
-                "coverage": make_rejection_scorer("coverage"),
+                "coverage": make_rejection_scorer("coverage_score"),
                 "f1": make_rejection_scorer(f1_score),
             },
             refit="loss",

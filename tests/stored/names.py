@@ -2,12 +2,13 @@
 
 import io
 import pickle
-import pickletools
 from functools import cache
 from pathlib import Path
 from types import FunctionType
 
 from sklearn.base import BaseEstimator
+
+from tests.helpers import opening_old_pickles
 
 
 class _NameCollector(pickle.Pickler):
@@ -25,7 +26,7 @@ class _NameCollector(pickle.Pickler):
 def _is_kept(value):
     """Users keep estimators and our records, but no display or gate of their own."""
     module = type(value).__module__
-    if module.startswith(("skreject.plot", "skreject._gates")):
+    if module.startswith(("skreject.plot", "skreject._base.gate")):
         return False
     return module.startswith("skreject.") or isinstance(value, BaseEstimator)
 
@@ -36,22 +37,11 @@ def names_pickled_by(values):
     return {name for name in collector.names if name[0].startswith("skreject.")}
 
 
-def _names_in(file):
-    """Read the names without loading anything, so that no old model has to open."""
-    memo = []
-    last_two = (None, None)
-    for code, argument, _ in pickletools.genops(file.read_bytes()):
-        if code.name == "STACK_GLOBAL":
-            yield last_two
-        if code.name == "MEMOIZE":
-            memo.append(last_two[1])
-        elif code.name.endswith("BINGET"):
-            last_two = (last_two[1], memo[argument])
-        elif code.name != "FRAME":
-            last_two = (last_two[1], argument)
-
-
 @cache
 def names_stored():
-    files = Path(__file__).parent.glob("**/*.pkl")
-    return {name for file in files for name in _names_in(file)}
+    """Return the names in all stored files, once those are loaded and up to date."""
+    collector = _NameCollector()
+    for file in Path(__file__).parent.glob("**/*.pkl"):
+        with opening_old_pickles():
+            collector.dump(pickle.loads(file.read_bytes()))
+    return collector.names

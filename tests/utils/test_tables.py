@@ -30,4 +30,5 @@ def test_text_in_any_dtype_gives_the_same_model(frame, kind):
     plain = pd.DataFrame({"x": X, "ward": WARDS})
     expected = decide(model.fit(plain, y), plain)
     assert_same_decision(decide(model.fit(frame, y), frame), expected)
-    assert model.feature_types_in_ == ["number", kind]
+    ward = model.describe_input().columns["ward"]
+    assert ward.get("categories", ward["type"]) == kind

@@ -104,9 +104,8 @@ def test_weights_reach_calibration(routing, method):
     model = RejectOptionClassifier(Spy(), calibration=method).fit(
         TAGGED, y, TAGGED[:, 2]
     )
-    assert all(
-        pair.estimator.weighted_ for pair in model.estimator_.calibrated_classifiers_
-    )
+    fitted = getattr(model.estimator_, "estimators_", [model.estimator_])
+    assert all(each.weighted_ for each in fitted)
 
 
 def test_other_arguments_are_sliced_and_passed_on(routing):

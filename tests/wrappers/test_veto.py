@@ -23,7 +23,6 @@ from sklearn.preprocessing import FunctionTransformer
 from skreject import (
     CascadeClassifier,
     CoverageThresholdWrapper,
-    Decision,
     ExploratoryLearner,
     LearnedConfidence,
     NoveltyDetector,
@@ -198,12 +197,6 @@ def test_curves_reports_and_plots_put_vetoed_rows_last():
         y, model.predict(DIRTY), groups=decision.reason, output_dict=True
     )
     assert report["groups"]["veto"]["support"] == GAPS.sum()
-
-
-def test_a_decision_without_a_reason_gets_one():
-    decision = Decision(*np.array([[0, 1]] * 4))
-    del vars(decision)["reason"]  # As version 0.1 pickled it.
-    assert pickle.loads(pickle.dumps(decision)).reason.tolist() == ["uncertain", ""]
 
 
 @pytest.mark.parametrize(
