@@ -27,7 +27,7 @@ for name, fraction in {"with a hidden class": 1 / 3, "without": 0}.items():
         cv=3,
         shuffle=True,
         random_state=0,
-        scoring=make_rejection_scorer("coverage"),
+        scoring=make_rejection_scorer("coverage_score"),
     )
     left.semilogx(sizes, 1 - coverage.mean(axis=1), "o-", label=name)
 left.set(

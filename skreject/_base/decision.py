@@ -10,12 +10,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from skreject._base.gate import Verdict
-from skreject._base.legacy import Upgradable
 from skreject._base.rejector import Rejector
+from skreject._utils.stored import Stored
 
 
 @dataclass(frozen=True, eq=False)
-class Decision(Upgradable):
+class Decision(Stored):
     """What a rejector makes of some rows. :func:`decide` returns it.
 
     Attributes
@@ -37,11 +37,7 @@ class Decision(Upgradable):
     accepted: NDArray
     accept_proba: NDArray
     confidence: NDArray
-    reason: Any = None
-
-    def __post_init__(self) -> None:
-        if self.reason is None:
-            vars(self)["reason"] = np.where(self.accepted, "", "uncertain")
+    reason: NDArray
 
 
 def is_search(model: Any) -> bool:

@@ -9,6 +9,7 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.multiclass import OneVsRestClassifier
 
 from skreject._base.decision import final_estimator, transformers_of
+from skreject._base.holder import Holder
 from skreject._base.rejector import Rejector
 from skreject._utils.params import refuse
 
@@ -33,11 +34,10 @@ def parts_of(model: Any) -> Iterator[Any]:
 
 
 def _is_model(value: Any) -> bool:
-    """A calibrator, paired with its classifier, predicts but has no parameters."""
-    has_methods = hasattr(type(value), "get_params") or hasattr(
-        type(value), "predict_proba"
-    )
-    return has_methods and hasattr(value, "__dict__")
+    """scikit-learn's pair of a classifier and its calibrator has no parameters."""
+    kind = type(value)
+    has_methods = hasattr(kind, "get_params") or hasattr(kind, "predict_proba")
+    return isinstance(value, Holder) or (has_methods and hasattr(value, "__dict__"))
 
 
 def _may_hold_models(value: Any) -> bool:
@@ -64,8 +64,8 @@ def _members(model: Any) -> list[Any]:
         return list(model.estimators_)
     if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
         return [getattr(model, "estimator_", model.estimator)]
-    if isinstance(model, Rejector) and hasattr(model, "veto_"):
-        return [model.estimator_]
+    if isinstance(model, Holder):
+        return model._members()
     return []
 
 

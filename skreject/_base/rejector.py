@@ -1,24 +1,24 @@
 """The base class of every rejector."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from copy import deepcopy
 from functools import wraps
 from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, Tags, get_tags
 
 from skreject._base.costs import cost_matrix_of, cost_of
-from skreject._base.gate import Gate, Verdict
-from skreject._base.legacy import Upgradable
+from skreject._base.gate import Verdict
+from skreject._base.holder import Holder, read_fitted
 from skreject._base.loss import answer_loss, check_truth, rejection_loss
 from skreject._base.marker import append_marker, check_reject_label, resolve_marker
-from skreject._base.schema import describe_columns
 from skreject._utils.inputs import check_weights
 from skreject._utils.labels import find_marker
 from skreject._utils.params import Rule, check_cost, check_parameters
+from skreject._utils.stored import Stored
 
 Params = ParamSpec("Params")
 Model = TypeVar("Model")
@@ -67,7 +67,7 @@ def tags_of(estimator: Any) -> Tags | None:
     return get_tags(estimator) if usable else None
 
 
-class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
+class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
     """A classifier that may decline to answer.
 
     A subclass calls `_set_classes` in `fit`, and provides `_decide`.
@@ -81,11 +81,8 @@ class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
 
     cost: Any
     reject_label: Any
-    threshold_: Any
-    #: The rest of a fitted gate, beside `threshold_`.
-    _gate_fields: Mapping[str, Any]
-    #: From `read_form`. It is empty in a model from before version 0.3.
-    _input_form: dict[str, Any]
+    #: From `read_schema`.
+    _schema: dict[str, Any]
 
     def _check_combinations(self) -> None:
         """Apply any rules that depend on several parameters, before the table's."""
@@ -96,17 +93,6 @@ class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
         With `quick`, only what `predict` shows has to be right.
         """
         raise NotImplementedError
-
-    @property
-    def _gate(self) -> Gate:
-        """The gate of an estimator that fits one."""
-        return Gate(self.threshold_, **self._gate_fields)
-
-    @_gate.setter
-    def _gate(self, gate: Gate) -> None:
-        fields = gate._asdict()
-        self.threshold_ = fields.pop("threshold")
-        self._gate_fields = fields
 
     @property
     def _spends(self) -> bool:
@@ -147,10 +133,7 @@ class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
 
     def _check_fitted(self) -> None:
         # check_is_fitted builds the estimator's tags, a tenth of a one-row request.
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(
-                f"This {type(self).__name__} is not fitted yet. Call 'fit' first."
-            )
+        read_fitted(self, "classes_")
 
     def __sklearn_is_fitted__(self) -> bool:
         return "classes_" in vars(self)
@@ -162,8 +145,8 @@ class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
         -------
         form : Bunch
             "container" is "pandas", "polars" or "pyarrow" for a frame with names, and
-            else "array", "sparse", "series" or "list". It is None for a model from
-            before version 0.3.
+            else "array", "sparse", "series" or "list". It is None if that was not
+            recorded.
 
             For a frame, "columns" has a dict for each name. Its "type" is "number",
             "integer", "boolean", "text", "category", "date", "datetime", "duration" or
@@ -178,19 +161,14 @@ class Rejector(Upgradable, ClassifierMixin, BaseEstimator):
             "frame" for a frame without names whose columns are not all numeric.
         """
         self._check_fitted()
-        form = self._input_form
-        columns = None
-        if hasattr(self, "feature_names_in_") and "row_shape" not in form:
-            types = vars(self).get("feature_types_in_")
-            names = self.feature_names_in_.tolist()
-            columns = describe_columns(names, types, form.get("details", {}))
-        width = vars(self).get("n_features_in_")
+        schema = deepcopy(self._schema)
+        columns = schema["columns"]
         return Bunch(
-            container=form.get("container"),
+            container=schema["container"],
             columns=columns,
             for_sale=[n for n in self._columns_for_sale() if n not in (columns or ())],
-            row_shape=tuple(form.get("row_shape", () if width is None else (width,))),
-            cell_type=form.get("cell_type", "other"),
+            row_shape=tuple(schema["row_shape"]),
+            cell_type=schema["cell_type"],
         )
 
     def _columns_for_sale(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""The form that X had in `fit`, so that a server can build another like it."""
+"""The form that X had in `fit`, which requests are checked against and built in."""
 
 from itertools import zip_longest
 from numbers import Integral, Real
@@ -13,7 +13,6 @@ from skreject._utils import tables
 from skreject._utils.inputs import listing
 from skreject._utils.tables import (
     column_names,
-    column_types,
 )
 
 _ARRAY_CELLS = {
@@ -27,14 +26,14 @@ _ARRAY_CELLS = {
 _ROWS_COMPARED = 100
 
 
-def read_form(X: Any) -> dict[str, Any]:
+def read_schema(X: Any) -> dict[str, Any]:
     """Describe X in plain values, which any format stores.
 
     X may be anything that a classifier takes, so it is neither converted nor indexed.
     """
-    if names := tables.column_names(X):
-        details = tables.column_details(X) if len(set(names)) == len(names) else {}
-        return {"container": tables.library_of(X), "details": details}
+    if tables.column_names(X):
+        schema = _unnamed(tables.library_of(X), X.shape[1:], "other")
+        return schema | {"columns": describe_columns(X)}
     if tables.headers(X):
         is_numeric = tables.has_only_numbers(X)
         return _unnamed("array", X.shape[1:], "number" if is_numeric else "frame")
@@ -51,8 +50,12 @@ def read_form(X: Any) -> dict[str, Any]:
 
 
 def _unnamed(container: str, row_shape: Any, cell_type: str) -> dict[str, Any]:
-    shape = tuple(row_shape)
-    return {"container": container, "row_shape": shape, "cell_type": cell_type}
+    return {
+        "container": container,
+        "columns": None,
+        "row_shape": tuple(row_shape),
+        "cell_type": cell_type,
+    }
 
 
 def _type_of(value: Any) -> str:
@@ -76,26 +79,26 @@ def _length(row: Any) -> int | None:
     return len(row) if is_vector or isinstance(row, list | tuple) else None
 
 
-def describe_columns(
-    names: list[str], types: list[Any] | None, details: dict[str, dict[str, Any]]
-) -> dict[str, dict[str, Any]]:
-    """Join what `feature_types_in_` and `column_details` say of each column."""
+def describe_columns(X: Any) -> dict[str, dict[str, Any]]:
+    """Return the type of each column of a frame that has names, with its details."""
+    names = tables.column_names(X)
+    if len(set(names)) < len(names):
+        return {name: {"type": None} for name in names}
+    details = tables.column_details(X)
     columns: dict[str, dict[str, Any]] = {}
-    for name, kind in zip(names, types or [None] * len(names), strict=True):
+    for name, kind in zip(names, tables.column_types(X), strict=True):
         column = {"type": kind}
         if isinstance(kind, list):
-            column = {"type": "category", "categories": list(kind)}
+            column = {"type": "category", "categories": kind}
         columns[name] = column | details.get(name, {})
     return columns
 
 
 def record_columns(estimator: Any, X: Any) -> None:
-    """Note the form of X, and if it has names, those and `feature_types_in_`."""
-    estimator._input_form = read_form(X)
+    """Note the schema of X, and its names if it has any."""
+    estimator._schema = read_schema(X)
     if names := column_names(X):
         estimator.feature_names_in_ = np.array(names, dtype=object)
-        if len(set(names)) == len(names):
-            estimator.feature_types_in_ = column_types(X)
 
 
 def check_columns(estimator: Any, X: Any) -> bool:

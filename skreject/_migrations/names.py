@@ -7,11 +7,8 @@ from typing import Any
 
 #: Each old module, the module that replaced it, and the names that pickles ask it for.
 _MOVES = [
-    (
-        "_core.calibration",
-        "calibration.fitting",
-        ["Calibrated", "CalibratedClassifier"],
-    ),
+    ("_core.calibration", "_migrations.retired", ["Calibrated"]),
+    ("_core.calibration", "calibration.classifier", ["CalibratedClassifier"]),
     ("_core.calibration", "calibration.fitting", ["_Logits"]),
     ("_core.decision", "_base.decision", ["Decision"]),
     ("_core.logit_map", "calibration.logit_map", ["LogitMap"]),

@@ -1,38 +1,27 @@
 """Calibrating a classifier on rows that it was not fitted on.
 
-The classifier sees the user's labels. A calibrator sees class codes, and log-odds or
-margins: a sigmoid of a raw probability could never reach the tails.
+The classifier sees the user's labels. A calibrator sees class codes, and logits.
 """
 
-from copy import copy
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from skreject._base.decision import (
-    descend,
-    final_estimator,
-    is_rejector,
     past_plain_pipelines,
 )
 from skreject._base.fitting import fit_clone
-from skreject._base.gate import others
 from skreject._base.scores import (
     are_probabilities,
-    as_scores,
-    margins,
     probabilities,
     widen,
 )
-from skreject._base.stand_in import score_as_margins, scores_answers
+from skreject._base.stand_in import scores_answers
 from skreject._utils.folds import out_of_fold
 from skreject._utils.inputs import listing, require_two_classes
 from skreject._utils.labels import encode
@@ -40,66 +29,16 @@ from skreject._utils.params import is_integer
 from skreject._utils.sample import Sample
 from skreject._utils.splits import Split, make_folds, require_classes, shuffled_folds
 from skreject._utils.training import TrainingSet
+from skreject.calibration.classifier import CalibratedClassifier, ProbabilityMap
 from skreject.calibration.logit_map import choose_map
+from skreject.calibration.logits import (
+    as_logits,
+    raw_outputs,
+    reads_probabilities,
+    stand_in_for_zero,
+)
 
 METHODS = "auto", "sigmoid", "isotonic", "temperature"
-
-
-@dataclass(frozen=True)
-class Calibrated:
-    """A fitted classifier and its calibrator, paired as by scikit-learn."""
-
-    estimator: Any
-    calibrator: Any
-    method: str
-    #: What is added to a probability before its log is taken. None for margins.
-    floor: float | None
-
-    @property
-    def calibrators(self) -> list[Any]:
-        """The calibrator's parts, under scikit-learn's name for them."""
-        return getattr(self.calibrator, "calibrators", [self.calibrator])
-
-    def predict_proba(self, X: Any) -> NDArray:
-        return self.apply_to(raw_outputs(self.estimator, X))
-
-    def apply_to(self, outputs: NDArray) -> NDArray:
-        """Return the probabilities for the classifier's `raw_outputs`."""
-        logits = _as_logits(outputs, self.floor, self.method)
-        return self.calibrator.predict_proba(logits)
-
-
-class CalibratedClassifier(CalibratedClassifierCV):
-    """A ``CalibratedClassifierCV`` whose calibrators read log-odds or margins.
-
-    scikit-learn's own `fit` would show them raw probabilities, and the user's labels.
-    So `calibrate` fits them, and this class puts them to use.
-    """
-
-    @classmethod
-    def of(
-        cls, template: Any, pairs: list[Calibrated], method: str, n_folds: int
-    ) -> Self:
-        cv = None if isinstance(template, FrozenEstimator) else n_folds
-        whole = cls(template, method=method, cv=cv, ensemble=len(pairs) > 1)
-        whole.calibrated_classifiers_ = pairs
-        first = pairs[0].estimator
-        whole.classes_ = np.asarray(first.classes_)
-        for name in "n_features_in_", "feature_names_in_":
-            if hasattr(first, name):
-                setattr(whole, name, getattr(first, name))
-        return whole
-
-    def predict_proba(self, X: Any) -> NDArray:
-        """Return the mean of the calibrated classifiers' probabilities."""
-        check_is_fitted(self)
-        pairs = self.calibrated_classifiers_
-        return np.asarray(sum(pair.predict_proba(X) for pair in pairs) / len(pairs))
-
-    def predict(self, X: Any) -> NDArray:
-        """Return the likeliest class. A scored answer stays True, however unlikely."""
-        labels = np.asarray(super().predict(X))
-        return np.ones_like(labels) if scores_answers(self.estimator) else labels
 
 
 class Calibration(NamedTuple):
@@ -112,7 +51,7 @@ class Calibration(NamedTuple):
     rows: NDArray
 
 
-class _HeldOut(NamedTuple):
+class _FoldOutputs(NamedTuple):
     """What a fold's classifier makes of the fold's test rows."""
 
     classifier: Any
@@ -129,36 +68,22 @@ def calibrate(
     fit = partial(fit_clone, estimator)
     rows, parts = out_of_fold(fit, partial(_hold_out, method), data, folds, n_jobs)
     if method == "auto":
-        classifier = fit(data)
-        pair, held_out, rows = _fit_auto(classifier, parts, rows, data)
-        if pair is None:
-            return Calibration(classifier, None, held_out, rows)
-        pairs = [pair]
-        method = pair.calibrator.method
-    else:
-        results = [
-            _fit_named(method, part, test, data)
-            for part, (_, test) in zip(parts, folds, strict=True)
-        ]
-        pairs = [r[0] for r in results]
-        held_out = np.vstack([r[1] for r in results])
-    whole = CalibratedClassifier.of(estimator, pairs, method, len(folds))
-    whole.n_jobs = n_jobs
-    return Calibration(whole, method, held_out, rows)
+        return _fit_auto(fit(data), parts, rows, data)
+    results = [
+        _fit_named(method, part, test, data)
+        for part, (_, test) in zip(parts, folds, strict=True)
+    ]
+    maps, held_out = zip(*results, strict=True)
+    whole = CalibratedClassifier([part.classifier for part in parts], list(maps))
+    return Calibration(whole, method, np.vstack(held_out), rows)
 
 
 def calibrate_outputs(
     frozen: Any, outputs: NDArray, rows: NDArray, data: TrainingSet
 ) -> Calibration:
     """Calibrate as ``"auto"`` does, on the `raw_outputs` of some rows and no call."""
-    own = outputs if _reads_probabilities(frozen) else None
-    part = _HeldOut(frozen, outputs, own)
-    pair, held_out, rows = _fit_auto(frozen, [part], rows, data)
-    if pair is None:
-        return Calibration(frozen, None, held_out, rows)
-    method = pair.calibrator.method
-    whole = CalibratedClassifier.of(frozen, [pair], method, 1)
-    return Calibration(whole, method, held_out, rows)
+    own = outputs if reads_probabilities(frozen) else None
+    return _fit_auto(frozen, [_FoldOutputs(frozen, outputs, own)], rows, data)
 
 
 def as_calibrated(scores: NDArray, codes: NDArray, sample: Sample) -> NDArray:
@@ -166,7 +91,7 @@ def as_calibrated(scores: NDArray, codes: NDArray, sample: Sample) -> NDArray:
     scores = scores.astype(np.float64)
     sum_to_one = np.allclose(scores.sum(axis=1), 1, atol=1e-3)
     own = scores if sum_to_one and are_probabilities(scores) else None
-    logits = _as_logits(scores, None if own is None else stand_in_for_zero(own), "auto")
+    logits = as_logits(scores, None if own is None else stand_in_for_zero(own), "auto")
     chosen = choose_map(logits, own, codes, sample)
     return scores if chosen is None else chosen.predict_proba(logits)
 
@@ -209,23 +134,20 @@ def _folds(estimator: Any, data: TrainingSet, method: str, cv: Any) -> list[Spli
     return folds
 
 
-def _hold_out(method: str, classifier: Any, X: Any) -> _HeldOut:
+def _hold_out(method: str, classifier: Any, X: Any) -> _FoldOutputs:
     model, X = past_plain_pipelines(classifier, X)
     outputs = raw_outputs(model, X)
-    own = outputs if _reads_probabilities(model) else None
+    own = outputs if reads_probabilities(model) else None
     has_own = hasattr(model, "predict_proba") and not scores_answers(model)
     if own is None and method == "auto" and has_own:
         own = probabilities(model, X)
-    return _HeldOut(classifier, outputs, own)
+    return _FoldOutputs(classifier, outputs, own)
 
 
 def _fit_auto(
-    classifier: Any, parts: list[_HeldOut], rows: NDArray, data: TrainingSet
-) -> tuple[Calibrated | None, NDArray, NDArray]:
-    """Choose one map from all folds together, for the classifier of all rows.
-
-    Also return the probabilities of those of the folds' `rows` that count, and those.
-    """
+    classifier: Any, parts: list[_FoldOutputs], rows: NDArray, data: TrainingSet
+) -> Calibration:
+    """Choose one map from all folds together, for the classifier of all rows."""
     used = (data.row_weights[rows] > 0) & ~data.unlabelled(classifier)[rows]
     rows = rows[used]
     classes = np.asarray(classifier.classes_)
@@ -240,44 +162,42 @@ def _fit_auto(
         return np.vstack(wide)[used]
 
     own = None if parts[0].own is None else stack("own", 0.0)
-    if own is not None and _reads_probabilities(classifier):
+    if own is not None and reads_probabilities(classifier):
         outputs = own
         floor = stand_in_for_zero(own)
     else:
         outputs = stack("outputs", np.inf)
         floor = None
-    logits = _as_logits(outputs, floor, "auto")
+    logits = as_logits(outputs, floor, "auto")
     chosen = choose_map(logits, own, _codes(y, classes), data.sample.take(rows))
     if chosen is None:
-        return None, np.asarray(own), rows
-    pair = Calibrated(classifier, chosen, "auto", floor)
-    return pair, chosen.predict_proba(logits), rows
+        return Calibration(classifier, None, np.asarray(own), rows)
+    whole = CalibratedClassifier([classifier], [ProbabilityMap(chosen, "auto", floor)])
+    return Calibration(whole, chosen.method, chosen.predict_proba(logits), rows)
 
 
 def _fit_named(
-    method: str, fold: _HeldOut, rows: NDArray, data: TrainingSet
-) -> tuple[Calibrated, NDArray]:
+    method: str, fold: _FoldOutputs, rows: NDArray, data: TrainingSet
+) -> tuple[ProbabilityMap, NDArray]:
     """Fit scikit-learn's calibrator on one fold."""
     classes = np.asarray(fold.classifier.classes_)
     labelled = ~data.unlabelled(fold.classifier)[rows]
     rows = rows[labelled]
     outputs = fold.outputs[labelled]
-    floor = (
-        stand_in_for_zero(outputs) if _reads_probabilities(fold.classifier) else None
-    )
-    logits = _as_logits(outputs, floor, method)
+    floor = stand_in_for_zero(outputs) if reads_probabilities(fold.classifier) else None
+    logits = as_logits(outputs, floor, method)
     everything = [(np.arange(len(rows)),) * 2]
     helper = CalibratedClassifierCV(_Logits(), method=method, cv=everything)
     weights = None if data.weights is None else data.weights[rows]
-    with config_context(enable_metadata_routing=False):
-        helper.fit(logits, _codes(data.y[rows], classes), weights)
+    helper.fit(logits, _codes(data.y[rows], classes), weights)
     (calibrator,) = helper.calibrated_classifiers_
-    pair = Calibrated(fold.classifier, calibrator, method, floor)
-    return pair, calibrator.predict_proba(logits)
+    return ProbabilityMap(calibrator, method, floor), calibrator.predict_proba(logits)
 
 
 class _Logits(ClassifierMixin, BaseEstimator):
     """A classifier whose X is its decision values, for scikit-learn to calibrate."""
+
+    __metadata_request__fit = {"sample_weight": False}  # noqa: RUF012
 
     def fit(self, X: NDArray, y: Any = None, sample_weight: Any = None) -> Self:
         self.classes_ = np.arange(X.shape[1])
@@ -289,67 +209,3 @@ class _Logits(ClassifierMixin, BaseEstimator):
 
 def _codes(y: NDArray, classes: NDArray) -> NDArray:
     return encode(y, classes, "The classifier must keep every label as a class.")
-
-
-def _reads_probabilities(classifier: Any) -> bool:
-    """Two classes' margin says all that their probabilities do, and saturates less."""
-    if scores_answers(classifier):
-        return False
-    binary = len(classifier.classes_) == 2 and hasattr(classifier, "decision_function")
-    return hasattr(classifier, "predict_proba") and not binary
-
-
-def raw_outputs(classifier: Any, X: Any, *, allow_gaps: bool = False) -> NDArray:
-    """Return a column for each class: probabilities, or else margins."""
-    if _reads_probabilities(classifier):
-        proba = probabilities(classifier, X, allow_gaps=allow_gaps)
-        return proba.astype(np.float64, copy=False)
-    if scores_answers(classifier):
-        return score_as_margins(classifier, X)
-    final = final_estimator(classifier)
-    if not hasattr(classifier, "decision_function"):
-        raise ValueError(
-            f"Calibration needs predict_proba or decision_function, which "
-            f"{type(final).__name__} lacks. Pass a callable as confidence instead."
-        )
-    votes = getattr(final, "decision_function_shape", None) == "ovr"
-    if votes and len(classifier.classes_) > 2 and not is_rejector(classifier):
-        return _worst_duels(*descend(classifier, X))
-    return margins(classifier, X, allow_gaps=allow_gaps).astype(np.float64, copy=False)
-
-
-def _worst_duels(svc: Any, X: Any) -> NDArray:
-    """Return each class's least margin against another, for a one-vs-one `SVC`.
-
-    Its own decision values count votes, which hardly say how close the contest was.
-    """
-    svc = copy(svc)
-    n_classes = len(svc.classes_)
-    svc.decision_function_shape = "ovo"
-    duels = np.asarray(svc.decision_function(X))
-    first, second = np.triu_indices(n_classes, k=1)
-    duels = as_scores(duels, (len(duels), len(first)), "The decision_function")
-    worst = [
-        np.hstack([duels[:, first == k], -duels[:, second == k]]).min(axis=1)
-        for k in range(n_classes)
-    ]
-    return np.column_stack(worst)
-
-
-def stand_in_for_zero(proba: NDArray) -> float:
-    """Return half of the least probability above zero."""
-    return max(float(proba.min(where=proba > 0, initial=1.0)) / 2, 1e-300)
-
-
-def _as_logits(outputs: NDArray, floor: float | None, method: str) -> NDArray:
-    """Return margins as they are, and probabilities on the scale that `method` maps."""
-    if floor is None:
-        return outputs
-    logits = np.log(outputs.clip(min=0) + floor)
-    if method in ("sigmoid", "isotonic") and outputs.shape[1] > 2:
-        # These take each class against the rest. One minus it would round to zero.
-        top = outputs.argmax(axis=1)
-        rest = 1 - outputs
-        rest[np.arange(len(top)), top] = others(outputs, top, 0).sum(axis=1)
-        logits -= np.log(rest.clip(min=0) + floor)
-    return logits

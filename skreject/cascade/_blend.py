@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._utils.sample import Sample
-from skreject.calibration.fitting import stand_in_for_zero
 from skreject.calibration.logit_map import LogitMap, choose_map, least_log_loss
+from skreject.calibration.logits import stand_in_for_zero
 from skreject.cascade._outputs import has_output
 
 # The loss is flat near its least, so finer steps gain nothing.

@@ -10,7 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch, Tags
 
 from skreject._base.costs import check_costs
-from skreject._base.gate import Gate, Verdict
+from skreject._base.gate import Verdict
+from skreject._base.holder import read_fitted
 from skreject._base.placement.checks import check_placement
 from skreject._base.rejector import Rejector, fit_method, tags_of
 from skreject._base.schema import check_columns, record_columns
@@ -19,12 +20,14 @@ from skreject._utils import inputs, params
 from skreject._utils.labels import positions_in
 from skreject._utils.params import refuse
 from skreject._utils.splits import check_folds, shuffled_folds
+from skreject._utils.tables import count_rows
 from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
+from skreject.calibration.classifier import without_map
 from skreject.calibration.fitting import Calibration, calibrate
 from skreject.cascade._judge import Judge
-from skreject.cascade._outputs import calibrate_frozen, freeze
-from skreject.cascade._route import Link, Route
+from skreject.cascade._links import Link, LinkStage, find_bills, find_deciders
+from skreject.cascade._outputs import calibrate_frozen, freeze, reads_stored_outputs
 from skreject.cascade._stages import (
     check_stages,
     named_stages,
@@ -33,6 +36,7 @@ from skreject.cascade._stages import (
 )
 from skreject.cascade._trials import Trials, rows_to_try
 from skreject.cascade.costs import agreed_cost_matrix, check_error_cost
+from skreject.cascade.route import Route
 
 _DEFAULT_ERROR_COST = 1.0
 
@@ -91,7 +95,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
     selected_ : list of str
         The names of the stages that pay, in order.
     estimators_ : list of classifiers
-        Those stages, fitted, inside a ``CalibratedClassifierCV`` if they needed it.
+        Those stages, fitted. Their own probabilities are not calibrated.
     thresholds_ : ndarray of shape (n_selected,)
         The confidence from which a row stops at each. The last is -inf. A
         confidence is one minus the expected loss, at every stage.
@@ -273,11 +277,10 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
 
         self._kept = kept
         self.selected_ = [names[stage] for stage in kept]
-        self.estimators_ = [fitted[stage].classifier for stage in kept]
-        self._blends = [step.blend for step in trials.steps(kept)]
-        self._spend = np.cumsum([prices[stage] for stage in kept])
-        self._stop_fields = [gate._asdict() for gate in plan.gates]
-        self.thresholds_ = np.array([f.pop("threshold") for f in self._stop_fields])
+        classifiers = [fitted[stage].classifier for stage in kept]
+        blends = [step.blend for step in trials.steps(kept)]
+        spend = np.cumsum([prices[stage] for stage in kept]).tolist()
+        self._links = list(map(Link, classifiers, blends, plan.gates, spend))
         for stage in fitted:
             if hasattr(stage.classifier, "n_features_in_"):
                 self.n_features_in_ = stage.classifier.n_features_in_
@@ -341,6 +344,23 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         ]
 
     @property
+    def estimators_(self) -> list[Any]:
+        return [without_map(link.classifier) for link in read_fitted(self, "_links")]
+
+    @property
+    def thresholds_(self) -> NDArray:
+        levels = np.array([link.gate.threshold for link in read_fitted(self, "_links")])
+        levels.flags.writeable = False  # It is a copy, so an edit would be lost.
+        return levels
+
+    @thresholds_.setter
+    def thresholds_(self, levels: Sequence[float]) -> None:
+        self._links = [
+            link._replace(gate=link.gate._replace(threshold=level))
+            for link, level in zip(self._links, levels, strict=True)
+        ]
+
+    @property
     def _judge(self) -> Judge:
         return Judge(self.classes_, self._theta, self.cost_matrix_, self._commonest)
 
@@ -350,30 +370,27 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
 
     @property
     def _stages(self) -> list[Any]:
-        return self.estimators_
+        return [link.classifier for link in self._links]
 
     @property
     def _spends(self) -> bool:
-        return self.budget is None and bool(self._spend.any())
+        return self.budget is None and self._links[-1].spend > 0
 
-    def _route(self, X: Any) -> Route:
-        """Check X, and return its way down the stages."""
-        self._check_fitted()
+    def _route(self, X: Any, links: list[Link]) -> Route:
+        """Check X, and return its way down these links."""
         check_columns(self, X)
-        gates = [
-            Gate(threshold, **fields)
-            for threshold, fields in zip(
-                self.thresholds_, self._stop_fields, strict=True
-            )
-        ]
-        links = list(map(Link, self.estimators_, self._blends, gates, self._spend))
-        return Route(links, self._judge, X, skips=self._passes_over)
+        stages = [LinkStage(link, self._judge, X, self._passes_over) for link in links]
+        return Route(stages, count_rows(X))
 
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
-        verdict, spend = self._route(X).decide()
+        links = read_fitted(self, "_links")
+        route = self._route(X, links)
+        verdict = route.decide()
         verdict.threshold = 1.0 - self._theta
+        if self._passes_over:
+            verdict.vetoed = find_deciders(route) < 0
         if self.budget is None:
-            verdict.outlay = spend / self.error_cost
+            verdict.outlay = find_bills(route, links) / self.error_cost
         return verdict
 
     def predict_proba(self, X: Any) -> NDArray:
@@ -411,7 +428,11 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         names : ndarray of object of shape (n_samples,)
             A stage's name, or None for a row that needs nothing more.
         """
-        needed = self._route(X).next_needed()
+        links = list(read_fitted(self, "_links"))
+        # No model is run after the last stored output, since it may cost money.
+        while links and not reads_stored_outputs(links[-1].classifier):
+            links.pop()
+        needed = self._route(X, links).next_needed()
         return np.array([*self.selected_, None], dtype=object)[needed]
 
     def trace(self, X: Any) -> Bunch:
@@ -432,8 +453,14 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
             row went through. A call that failed is paid for, but a stage that was
             passed over because its cells are empty is not.
         """
-        decider, spend = self._route(X).trace()
-        return Bunch(stage=np.append(self._kept, -1)[decider], spend=spend)
+        links = read_fitted(self, "_links")
+        route = self._route(X, links)
+        if self._passes_over and reads_stored_outputs(links[-1].classifier):
+            route.decide()
+        else:
+            route.go_up_to_last()
+        stage = np.append(self._kept, -1)[find_deciders(route)]
+        return Bunch(stage=stage, spend=find_bills(route, links))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -16,12 +16,9 @@ from skreject._utils.rows import without_bad_rows
 from skreject._utils.tables import count_rows, take_rows
 from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
-from skreject.calibration.fitting import (
-    CalibratedClassifier,
-    Calibration,
-    calibrate_outputs,
-    raw_outputs,
-)
+from skreject.calibration.classifier import CalibratedClassifier, without_map
+from skreject.calibration.fitting import Calibration, calibrate_outputs
+from skreject.calibration.logits import raw_outputs
 from skreject.outputs.precomputed import PrecomputedClassifier, find_blanks
 
 # If more of the stored outputs are unusable, they are probably being misread.
@@ -43,20 +40,18 @@ def has_output(values: NDArray) -> NDArray:
 
 def reads_stored_outputs(stage: Any) -> bool:
     """Tell whether a fitted stage only reads X, so that asking it costs nothing."""
-    if isinstance(stage, CalibratedClassifier):
-        stage = stage.calibrated_classifiers_[0].estimator
-    return isinstance(final_estimator(stage), PrecomputedClassifier)
+    return isinstance(final_estimator(without_map(stage)), PrecomputedClassifier)
 
 
 def ask(stage: Any, X: Any, *, skips: bool) -> Outputs:
     """Return a fitted stage's probabilities. Unless it `skips`, a bad row raises."""
     if not isinstance(stage, CalibratedClassifier):
         return _read(probabilities, stage, X, skips)
-    (pair,) = stage.calibrated_classifiers_
-    values, is_blank = _read(raw_outputs, pair.estimator, X, skips)
+    (probability_map,) = stage.maps_
+    values, is_blank = _read(raw_outputs, without_map(stage), X, skips)
     if (is_usable := has_output(values)).any():
         values = values.copy()  # They may be the model's own array.
-        values[is_usable] = pair.apply_to(values[is_usable])
+        values[is_usable] = probability_map.apply(values[is_usable])
     return Outputs(values, is_blank)
 
 

@@ -23,7 +23,7 @@ _ROWS_A_CLASS = 3
 _WINNER_SHARE = Fraction(2, 3)
 
 
-class Ledger:
+class Spending:
     """The order of purchase, how many rows each candidate has, and what they cost.
 
     `free` marks, for each candidate, the rows that need not buy it. Rows with the same
@@ -131,7 +131,7 @@ class Schedule:
         self,
         strategy: str,
         selection: str,
-        ledger: Ledger,
+        ledger: Spending,
         candidates: list[int],
     ) -> None:
         self._ledger = ledger

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import validate_data
 
 from skreject._base.gate import Verdict
-from skreject._base.legacy import Upgradable
+from skreject._utils.stored import Stored
 from skreject._utils.tables import as_array
 from skreject._utils.training import TrainingSet
 from skreject.explore._trial import Evaluator
@@ -36,7 +36,7 @@ _MARGIN_COST = 0.3
 _PRECOMPUTED_ROWS = 2000
 
 
-class BlockScaler(Upgradable, TransformerMixin, BaseEstimator):
+class BlockScaler(Stored, TransformerMixin, BaseEstimator):
     """Standardise columns, then give each block of them the same total variance.
 
     Otherwise a candidate of one column would vanish beside a hundred observed ones.

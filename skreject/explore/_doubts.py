@@ -9,7 +9,7 @@ from scipy.stats import chi2_contingency
 from skreject._utils.inputs import listing
 from skreject._utils.tables import Kind, plain
 from skreject._utils.warn import warn
-from skreject.explore._budget import Ledger
+from skreject.explore._budget import Spending
 from skreject.explore._source import Source
 from skreject.purchases.cells import has_gaps, words_and_numbers
 
@@ -19,7 +19,7 @@ _FALSE_ALARM = 1e-3
 _NOTABLE_DIFFERENCE = 0.1
 
 
-def warn_of_doubtful_results(source: Source, ledger: Ledger, y: NDArray) -> None:
+def warn_of_doubtful_results(source: Source, ledger: Spending, y: NDArray) -> None:
     """Look over each candidate's results, in the rows that were paid for."""
     for candidate, n_bought in enumerate(ledger.rows):
         if not n_bought:

@@ -8,17 +8,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._base.legacy import Upgradable
 from skreject._utils import tables
 from skreject._utils.inputs import listing
 from skreject._utils.params import check_real, is_integer, refuse
+from skreject._utils.stored import Stored
 from skreject._utils.tables import plain
 from skreject._utils.warn import warn
 from skreject.purchases.orders import check_prices
 
 
 @dataclass(frozen=True)
-class Layout(Upgradable):
+class Layout(Stored):
     """Positions in X, and what is known of each candidate by its name."""
 
     observed: list[int]

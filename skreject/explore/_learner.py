@@ -15,6 +15,7 @@ from tqdm import tqdm
 from skreject._base.buyers import Buyer, seed_for
 from skreject._base.costs import check_costs
 from skreject._base.gate import Gate, Verdict
+from skreject._base.holder import read_fitted
 from skreject._base.placement.checks import check_placement
 from skreject._base.rejector import Rejector, fit_method, tags_of
 from skreject._base.schema import check_columns, validate_input
@@ -24,11 +25,12 @@ from skreject._utils.tables import as_array, column_names, count_rows, headers
 from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
 from skreject.cascade.costs import check_error_cost
-from skreject.explore._budget import Ledger
+from skreject.cascade.route import Route
+from skreject.explore._budget import Spending
 from skreject.explore._doubts import warn_of_doubtful_results
 from skreject.explore._goal import Cascade, Goal
+from skreject.explore._layer_stage import LayerStage
 from skreject.explore._layout import Layout, check_table, read_layout
-from skreject.explore._route import Route
 from skreject.explore._search import Search
 from skreject.explore._setup import (
     choose_goal,
@@ -368,7 +370,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         candidates = range(len(source.layout.names))
         is_free = np.array([source.is_free(candidate) for candidate in candidates])
         rng = np.random.default_rng(seed)
-        ledger = Ledger(source.layout, data, source.keys, is_free, rng)
+        ledger = Spending(source.layout, data, source.keys, is_free, rng)
         return search_type(
             source, data, ledger, maker, self.strategy, self.selection, self.n_jobs
         )
@@ -381,26 +383,48 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         self._selected = search.selected
         self.selected_ = [self._layout.names[each] for each in search.selected]
         self._kinds = [search.source.kinds[each] for each in search.selected]
-        self.threshold_ = None
-        self._stop_fields = None
-        if cascade.first_gate is not None:
-            self._gate = cascade.first_gate
-        if cascade.stops is not None:
-            self._stop_fields = [gate._asdict() for gate in cascade.stops]
-            if search.selected:
-                self.threshold_ = cascade.stops[0].threshold
+        self._first_gate = cascade.first_gate
+        self._stops = cascade.stops or []
 
-    def _route(self, X: Any, *, may_buy: bool = True) -> Route:
-        """Check X, and return its way through the layers."""
-        self._check_fitted()
-        source = self._open_request(X, self.oracle if may_buy else None)
-        stops = [Gate(**fields) for fields in self._stop_fields or ()]
-        first_gate = None if stops or self.threshold_ is None else self._gate
-        return Route(
-            source, self.classes_, self.layers_, self._selected, first_gate, stops
-        )
+    @property
+    def threshold_(self) -> float | None:
+        if read_fitted(self, "_stops") and self._selected:
+            return self._stops[0].threshold
+        return None if self._first_gate is None else self._first_gate.threshold
+
+    @threshold_.setter
+    def threshold_(self, level: float | None) -> None:
+        if self._stops:
+            self._stops = [self._stops[0]._replace(threshold=level), *self._stops[1:]]
+        elif level is None:
+            self._first_gate = None
+        else:
+            self._first_gate = (self._first_gate or Gate(0.0))._replace(threshold=level)
+
+    def _route(self, source: Source) -> Route:
+        """Return the way of some rows through the layers."""
+        stages = [
+            LayerStage(
+                source,
+                self.classes_,
+                layer,
+                candidates=self._selected[:depth],
+                gate=self._first_gate if depth == 0 else None,
+                stop=self._stops[depth] if self._stops else None,
+                is_last=depth == len(self._selected),
+            )
+            for depth, layer in enumerate(self.layers_)
+        ]
+        return Route(stages, source.n_rows)
+
+    def _next_purchases(self, source: Source) -> NDArray:
+        # The first layer needs no candidate, and -1 stands for no layer.
+        names = np.array([None, *self.selected_, None], dtype=object)
+        return names[self._route(source).next_needed()]
 
     def _open_request(self, X: Any, oracle: Any) -> Source:
+        """Check X, and return the source of its rows' inputs."""
+        self._check_fitted()
         X = check_table(X)
         layout = self._layout
         fitted_names = list(getattr(self, "feature_names_in_", ()))
@@ -417,10 +441,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
             X = as_array(X)
 
         source = Source(X, layout, oracle, self.on_missing, held)
-        all_numbers: Any = [["number"] * len(layout.labels[c]) for c in self._selected]
-        source.kinds = dict(
-            zip(self._selected, self._kinds or all_numbers, strict=True)
-        )
+        source.kinds = dict(zip(self._selected, self._kinds, strict=True))
         source.is_fitted = True
         return source
 
@@ -442,10 +463,11 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         return [label for labels in self._layout.labels for label in labels]
 
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
-        route = self._route(X)
-        verdict, layer = route.decide()
+        source = self._open_request(X, self.oracle)
+        route = self._route(source)
+        verdict = route.decide()
         if self.error_cost is not None and not quick:
-            verdict.outlay = route.bills(layer) / self.error_cost
+            verdict.outlay = source.bills(self._selected, route.depth) / self.error_cost
         return verdict
 
     def required_features(self, X: Any) -> NDArray:
@@ -464,7 +486,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         names : ndarray of object of shape (n_samples,)
             A candidate's name, or None for a row that needs nothing more.
         """
-        return self._route(X, may_buy=False).next_purchases()
+        return self._next_purchases(self._open_request(X, None))
 
     def awaited_features(self, X: Any) -> NDArray:
         """Return the candidate that each row needs and `predict` could not get.
@@ -483,11 +505,11 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         names : ndarray of object of shape (n_samples,)
             A candidate's name, or None for a row that `predict` can decide now.
         """
-        route = self._route(X)
+        source = self._open_request(X, self.oracle)
         can_order = self.oracle is not None and self._layout.positions is None
         if can_order and not self._waits_for_answers():
-            return np.full(route.source.n_rows, None)
-        return route.next_purchases()
+            return np.full(source.n_rows, None)
+        return self._next_purchases(source)
 
     def trace(self, X: Any) -> Bunch:
         """Return the layer that decides each row, and what predicting it costs.
@@ -506,9 +528,10 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
             the price of the candidates that this layer sees, with their fees. With an
             oracle, those that X holds are free.
         """
-        route = self._route(X)
-        layer = route.depths()
-        return Bunch(layer=layer, spend=route.bills(layer))
+        source = self._open_request(X, self.oracle)
+        route = self._route(source)
+        route.go_up_to_last()
+        return Bunch(layer=route.depth, spend=source.bills(self._selected, route.depth))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -16,7 +16,7 @@ from skreject._base.fitting import fit_clone
 from skreject._base.gate import Verdict
 from skreject._utils.sample import Sample
 from skreject._utils.training import TrainingSet
-from skreject.explore._budget import Ledger, Schedule
+from skreject.explore._budget import Schedule, Spending
 from skreject.explore._default import DefaultLayer
 from skreject.explore._latent import LatentLayer
 from skreject.explore._layers import GivenLayer
@@ -67,7 +67,7 @@ class Search:
     source: Source
     #: The labels, weights and groups of the source's rows.
     data: TrainingSet
-    ledger: Ledger
+    ledger: Spending
     maker: LayerMaker
     strategy: str
     selection: str

@@ -14,15 +14,9 @@ from skreject._utils.tables import Kind, one_spelling, take_columns, take_rows
 from skreject._utils.warn import warn
 from skreject.explore._layout import Layout
 from skreject.purchases import CachedOracle
-from skreject.purchases.answers import (
-    align_columns,
-    ask,
-    require_all_ids,
-    require_results,
-)
+from skreject.purchases.buying import obtain
 from skreject.purchases.cells import (
     blank_failures,
-    find_failures,
     find_kinds,
     has_gaps,
     is_empty,
@@ -112,10 +106,7 @@ class Source:
         known = {candidate: self._known_of(candidate) for candidate in candidates}
         wanted = {c: [key for key in keys if key not in known[c]] for c in candidates}
         orders = {c: self._write_order(c, wanted[c]) for c in candidates if wanted[c]}
-        if isinstance(oracle, CachedOracle):
-            answers = oracle._fetch(list(orders.values()))
-        else:
-            answers = [_buy(oracle, order) for order in orders.values()]
+        answers = obtain(oracle, list(orders.values()))
         for candidate, cells in zip(orders, answers, strict=True):
             known[candidate].update(zip(wanted[candidate], cells.tolist(), strict=True))
 
@@ -141,7 +132,7 @@ class Source:
             return lacks
         keys = list(dict.fromkeys(self.keys[rows[lacks]].tolist()))
         try:
-            self._oracle._fetch([self._write_order(candidate, keys)])
+            obtain(self._oracle, [self._write_order(candidate, keys)])
         except PurchaseError as sheet:
             if not sheet.orders:
                 raise
@@ -157,6 +148,13 @@ class Source:
             return np.zeros(self.n_rows, dtype=bool)
         held = self.is_at_hand(candidate, np.arange(self.n_rows))
         return np.isin(self.keys, self.keys[held])
+
+    def bills(self, candidates: list[int], counts: NDArray) -> NDArray:
+        """Return what each row pays for so many of these candidates, in turn."""
+        buys = np.arange(len(candidates))[:, None] < counts
+        for place, candidate in enumerate(candidates):
+            buys[place] &= ~self.is_free(candidate)
+        return self.layout.bills(candidates, buys)
 
     def describe(self, candidate: int, rows: NDArray) -> str:
         """Name a candidate and some rows, for a message."""
@@ -259,16 +257,6 @@ class Source:
     def _lacking(self, candidate: int, rows: NDArray, problem: str) -> PurchaseError:
         need = f" need candidate {self.layout.names[candidate]!r}, which {problem}"
         return about_rows(PurchaseError, "Rows ", self.row_numbers[rows], need)
-
-
-def _buy(oracle: Callable[..., Any], order: Order) -> NDArray:
-    """Ask an oracle that has no store."""
-    answer = ask(oracle, order)
-    require_all_ids(order, answer, "A CachedOracle would keep the other results.")
-    cells = align_columns(answer.cells, answer.columns, order.columns, order.name)
-    if not order.keeps_failures:
-        require_results(order, find_failures(cells, order.kinds, cells))
-    return cells
 
 
 def _without_objects(observed: Any) -> Any:

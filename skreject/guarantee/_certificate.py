@@ -56,11 +56,9 @@ class Certificate(Bunch):
             outcome = "Nothing was certified."
         if any(not line.certified and line.threshold == np.inf for line in lines):
             outcome += " The answers that could break a failed bound are rejected."
-        text = f"{write_table([table], n_titles)}\n\n{outcome}"
-        if self["date"][0] is None:  # Version 0.2 kept no record.
-            return text
         return (
-            f"{text}\nTested on {self['date'][0]}, with {self['versions'][0]}.\n"
+            f"{write_table([table], n_titles)}\n\n{outcome}\n"
+            f"Tested on {self['date'][0]}, with {self['versions'][0]}.\n"
             f"Digest of the certifying rows: {self['digest'][0]}"
         )
 
@@ -78,18 +76,17 @@ def _name(line: Bunch) -> str:
 def write_certificate(
     tested: Certified,
     rating: Rating,
-    accepted: NDArray,
     coverages: list[float],
     subgroups: list[Any],
     labels: NDArray,
     confidence_level: float,
 ) -> Certificate:
-    """Count how the certifying rows fare, of which the model answers the `accepted`."""
+    """Count how the certifying rows fare under each bound."""
     record = _record(rating)
     lines = []
     for bound, coverage in zip(tested.bounds, coverages, strict=True):
         design = bound.design
-        answered = accepted[bound.rows]
+        answered = tested.answered[bound.rows]
         gated = design.classes_gated(tested.gate.threshold.shape[1])
         line = {
             "subgroup": subgroups[bound.subgroup],
@@ -109,9 +106,10 @@ def write_certificate(
 
 
 def measure_coverage(
-    tested: Certified, rating: Rating, accepted: NDArray, plan: LabelPlan | None
+    tested: Certified, rating: Rating, plan: LabelPlan | None
 ) -> tuple[float, list[float]]:
     """Return the answered share of all rows, and of each bound's."""
+    accepted = tested.answered
     # A pool with waiting rows is not rated yet, and its plan drew from all of it.
     if plan is None or plan._pool_rating().waiting is not None:
         return float(accepted.mean()), _each_coverage(tested, rating, accepted)
@@ -170,7 +168,7 @@ def _record(rating: Rating) -> dict[str, str]:
     }
 
 
-def _false_claims(certificate: Certificate) -> list[str]:
+def false_claims(certificate: Certificate) -> list[str]:
     """Describe each certified bound whose own counts would fail on all of delta."""
     claims = []
     for line in certificate._lines():
@@ -189,7 +187,7 @@ def _false_claims(certificate: Certificate) -> list[str]:
 
 def confirm(certificate: Certificate, accepted: NDArray, tested: NDArray) -> None:
     """Fail unless the model answers just the rows that passed the tests."""
-    faults = _false_claims(certificate)
+    faults = false_claims(certificate)
     if n_differ := np.count_nonzero(accepted != tested):
         faults.append(f"{n_differ} certifying rows are decided otherwise than tested")
     if faults:
@@ -198,18 +196,6 @@ def confirm(certificate: Certificate, accepted: NDArray, tested: NDArray) -> Non
             f"{'; '.join(faults[:_MOST_NAMED])}. This is a bug in skreject. Please "
             "report it."
         )
-
-
-def warn_if_false(certificate: Certificate) -> bool:
-    """Tell whether a stored certificate's own counts contradict it, and say so."""
-    if claims := _false_claims(certificate):
-        warn(
-            "This stored model did not keep its promise: on the certifying rows, "
-            f"{'; '.join(claims[:_MOST_NAMED])}. Version 0.2 could lose a threshold to "
-            "rounding. The model now rejects every row, until you certify it again "
-            "with model.certify(X, y), on fresh labelled rows."
-        )
-    return bool(claims)
 
 
 def withdrawn(certificate: Certificate) -> Certificate:

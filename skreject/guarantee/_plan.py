@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.gate import Rating
-from skreject._base.legacy import Upgradable
 from skreject._utils.params import refuse
 from skreject._utils.row_hash import fingerprints
+from skreject._utils.stored import Stored
 from skreject._utils.subgroups import Subgroups
 from skreject._utils.tables import as_table, count_rows, take_columns
 from skreject.guarantee._design import Policy
+from skreject.guarantee._scale import Limits
 from skreject.guarantee._tuning import StoredTuning
 
 # A model in single precision may give a row a confidence that differs by this share,
@@ -22,7 +23,7 @@ _PLAN_AGAIN = "Restore it as it was, or make a new plan and label that one's row
 
 
 @dataclass(frozen=True, eq=False)
-class LabelPlan(Upgradable):
+class LabelPlan(Stored):
     """Which rows of a pool to label, and what to expect of them.
 
     :func:`plan_labels` makes one. It can be pickled. It holds the confidences, answers
@@ -55,7 +56,7 @@ class LabelPlan(Upgradable):
     _cut_off: float = field(repr=False)
     #: The ceiling and the `find_limits` of the whole pool.
     _ceiling: float = field(repr=False)
-    _output_limits: list[float] = field(repr=False)
+    _output_limits: Limits = field(repr=False)
     #: The fields of a `Rating` of the pool, or of a sample of a large one.
     _pool: dict[str, Any] = field(repr=False)
     #: The same for the planned rows, with their fingerprints, in the order of those.
@@ -63,8 +64,8 @@ class LabelPlan(Upgradable):
     _fingerprints: NDArray = field(repr=False)
     #: The columns that the fingerprints leave out, since outputs will be filled in.
     _open_columns: list[int] = field(repr=False)
-    #: From `digest_vetoes`, or None if it is not known.
-    _vetoes: dict[str, str] | None = field(repr=False)
+    #: From `digest_vetoes`.
+    _vetoes: dict[str, str] = field(repr=False)
 
     def __repr__(self) -> str:
         basis = "" if self.from_probabilities else ", guessed without probabilities"
@@ -72,10 +73,6 @@ class LabelPlan(Upgradable):
             f"LabelPlan({len(self.rows)} rows, coverage={self.coverage:.2f}, "
             f"chance={self.chance:.2f}{basis})"
         )
-
-    def _scale(self) -> tuple[float, float, list[float]]:
-        """Return the cut-off, and what the planned rows cannot show of the pool."""
-        return self._cut_off, self._ceiling, self._output_limits
 
     def _pool_rating(self) -> Rating:
         return Rating(**self._pool)
@@ -96,10 +93,8 @@ class LabelPlan(Upgradable):
                     f"after seeing the labels voids the guarantee. {_PLAN_AGAIN}"
                 )
 
-        if self._vetoes is None:
-            is_changed = rating.vetoed is None
-        else:
-            is_changed = not self._vetoes.items() <= vetoes.items()
+        is_gone = rating.vetoed is None
+        is_changed = is_gone or not self._vetoes.items() <= vetoes.items()
         if is_changed and not self._pool_rating().is_rated.all():
             raise ValueError(
                 "This plan was made with another veto. None of its rows stands for "

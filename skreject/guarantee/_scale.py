@@ -1,8 +1,7 @@
 """Noticing outputs on another scale, or in a coarser precision, than was certified."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -30,18 +29,20 @@ _NOTABLE_SHARE = 0.05
 # of its distance left.
 _SINGLE_RESOLUTION = 1e-6
 
+#: The largest believable size of each set of stored outputs, by its turn in
+#: `_each_sizes`.
+Limits = dict[int, float]
 #: A stand-in, the positions of the rows whose outputs it reads, and their sizes.
 _Sizes = tuple[Any, NDArray, NDArray]
 
 
-def find_limits(classifier: Any, X: Any, rating: Rating) -> list[float]:
-    """Return the largest believable size for each set of stored outputs in a model.
-
-    It is NaN for a cascade's stage that none of these rows has an output from.
-    """
-    limits = []
-    for stand_in, _, sizes in _each_sizes(classifier, X, rating.is_rated, rating.depth):
-        limits.append(_limit_of(stand_in, sizes) if sizes.size else np.nan)
+def find_limits(classifier: Any, X: Any, rating: Rating) -> Limits:
+    """Return the limits of the stored outputs that these rows have and need."""
+    each_sizes = _each_sizes(classifier, X, rating.is_rated, rating.depth)
+    limits = {}
+    for number, (stand_in, _, sizes) in enumerate(each_sizes):
+        if sizes.size:
+            limits[number] = _limit_of(stand_in, sizes)
     return limits
 
 
@@ -53,20 +54,18 @@ def _limit_of(stand_in: Any, sizes: NDArray) -> float:
     return float(limit + OVERSHOOT * np.median(np.abs(sizes)))
 
 
-def widest_limits(first: Sequence[float], second: Sequence[float]) -> list[float]:
+def widest_limits(first: Limits, second: Limits) -> Limits:
     """Return the limits of two sets of rows together."""
-    pairs = zip_longest(first, second, fillvalue=np.nan)
-    return [float(np.fmax(*pair)) for pair in pairs]
+    shared = first.keys() & second.keys()
+    return first | second | {key: max(first[key], second[key]) for key in shared}
 
 
-def find_off_scale(
-    classifier: Any, X: Any, rating: Rating, limits: Sequence[float]
-) -> NDArray:
+def find_off_scale(classifier: Any, X: Any, rating: Rating, limits: Limits) -> NDArray:
     """Mark the rated rows that are beyond those limits, and warn if they are many."""
     is_off = np.zeros(len(rating.code), dtype=bool)
     each_sizes = _each_sizes(classifier, X, rating.is_rated, rating.depth)
-    for limit, (_, rows, sizes) in zip(limits, each_sizes, strict=False):
-        is_off[rows] |= sizes > limit
+    for number, (_, rows, sizes) in enumerate(each_sizes):
+        is_off[rows] |= sizes > limits.get(number, np.inf)
     if is_off.mean() > _NOTABLE_SHARE:
         warn(
             f"{is_off.sum()} of {len(is_off)} rows have outputs far larger than any "

@@ -1,7 +1,6 @@
 """A gate with a guarantee on the error rate among its answers."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -9,13 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._base.gate import Rating
-from skreject._base.loss import find_errors
-from skreject._base.parts import cascades_that_pass_over
+from skreject._base.holder import FieldOf
 from skreject._base.placement.checks import groups_of_the_search, refuse_oversampled
 from skreject._base.rejector import all_or_nothing
-from skreject._base.rounding import find_ceiling
 from skreject._base.stand_in import scores_answers
-from skreject._utils.labels import positions_in
 from skreject._utils.params import (
     check_bound,
     check_flag,
@@ -30,22 +26,19 @@ from skreject._utils.subgroups import (
     Subgroups,
     check_by,
     find_subgroups,
-    require_stable,
     settle_by,
 )
 from skreject._utils.tables import count_rows
 from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
-from skreject.guarantee._bounds import check_max_miss, labels_of, read_policy
+from skreject.guarantee._bounds import check_max_miss, read_policy
 from skreject.guarantee._certificate import (
     confirm,
     describe_strays,
-    measure_coverage,
-    warn_if_false,
     warn_of_the_outcome,
     withdrawn,
-    write_certificate,
 )
+from skreject.guarantee._certify import Certifying, run_tests
 from skreject.guarantee._dealing import (
     Deal,
     count_sequences,
@@ -54,16 +47,8 @@ from skreject.guarantee._dealing import (
     only_labelled,
     refuse_weights,
 )
-from skreject.guarantee._design import Counts, Policy
-from skreject.guarantee._plan import LabelPlan, check_plan, describe_settings
-from skreject.guarantee._policy import by_policy
-from skreject.guarantee._scale import (
-    find_limits,
-    find_off_scale,
-    find_rounded_to_one,
-    needs_double_precision,
-    widest_limits,
-)
+from skreject.guarantee._design import Policy
+from skreject.guarantee._plan import LabelPlan, check_plan
 from skreject.guarantee._seen import (
     Learned,
     Planned,
@@ -76,18 +61,17 @@ from skreject.guarantee._seen import (
 )
 from skreject.guarantee._tuning import (
     StoredTuning,
-    design_on,
     rate_labelled,
     rate_unlabelled,
     tune_apart,
 )
-from skreject.guarantee._veto_digest import digest_vetoes
 from skreject.guarantee._waiting import find_waiting, refuse_waiting
 from skreject.outputs.precomputed import require_right_or_wrong
 from skreject.wrappers.base import Wrapper
 from skreject.wrappers.rater import Rater
 
 _NO_FOLDS = "The guarantee needs one hold-out, so folds cannot be used."
+_CERTIFIED_PARTS = "threshold_", "estimator_", "confidence_", "veto_"
 
 
 class _HeldOut(NamedTuple):
@@ -98,15 +82,6 @@ class _HeldOut(NamedTuple):
     subgroups: Subgroups
     unlabelled: Any = None
     plan: LabelPlan | None = None
-
-
-class _Certifying(NamedTuple):
-    """The rows that take the tests."""
-
-    X: Any
-    y: NDArray
-    rating: Rating
-    subgroups: Subgroups
 
 
 class RiskThresholdWrapper(Wrapper):
@@ -194,7 +169,7 @@ class RiskThresholdWrapper(Wrapper):
         say what came of it. "errors" among "rows" is the bounded rate on the
         certifying rows, and "coverage" the answered share of the class or subgroup.
         "rows_needed" is the least that could certify it. "date", "versions" and
-        "digest" record what it was made from. None in a stored 0.1 model.
+        "digest" record what it was made from. None if no record was kept.
     coverage_ : float
         The share of the certifying rows that is accepted, or with a plan, of the pool.
         After an audit of the answered rows, it is a share of those, and not of all.
@@ -247,9 +222,11 @@ class RiskThresholdWrapper(Wrapper):
     _certifies = True
     _splits_rows = True
     _tuning: StoredTuning
+    # The state before the first certificate.
     _learned: Learned | None = None
-    _planned: Planned | None = None
     _layout: list[str] | None = None
+    _planned: Planned | None = None
+    threshold_ = FieldOf("_gate", "threshold")
     certificate_: Any
 
     def __init__(
@@ -285,20 +262,11 @@ class RiskThresholdWrapper(Wrapper):
         self.reject_label = reject_label
         self.random_state = random_state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        certificate = state.get("certificate_")
-        if certificate is not None and warn_if_false(certificate):
-            self.threshold_ = np.full_like(self.threshold_, np.inf)[()]
-            self.coverage_ = 0.0
-
     def __setattr__(self, name: str, value: Any) -> None:
-        # Even a stricter threshold can have a higher risk. `_certify` goes on to write
-        # a new certificate.
-        if name == "threshold_" and "certified_" in vars(self):
+        # Even a stricter threshold can have a higher risk.
+        if name in _CERTIFIED_PARTS and "certified_" in vars(self):
             self.certified_ = False
-            if self.certificate_ is not None:
-                self.certificate_ = withdrawn(self.certificate_)
+            self.certificate_ = self.certificate_ and withdrawn(self.certificate_)
         super().__setattr__(name, value)
 
     def fit(  # type: ignore[override]
@@ -443,11 +411,11 @@ class RiskThresholdWrapper(Wrapper):
 
     def _certifying(
         self, data: TrainingSet, rows: NDArray, rating: Rating, subgroups: Subgroups
-    ) -> _Certifying:
+    ) -> Certifying:
         X = data.inputs_of(rows)
         with counted_as(rows):
             refuse_waiting(find_waiting(self.estimator_, X, rating))
-        return _Certifying(X, data.y[rows], rating, subgroups.take(rows))
+        return Certifying(X, data.y[rows], rating, subgroups.take(rows))
 
     # Certifying.
 
@@ -482,94 +450,45 @@ class RiskThresholdWrapper(Wrapper):
         self,
         policy: Policy,
         tuning: StoredTuning,
-        certifying: _Certifying,
+        certifying: Certifying,
         plan: LabelPlan | None,
         *,
         names_strays: bool,
     ) -> None:
-        """Set the gate and the certificate."""
-        X, y, rating, subgroups = certifying
-        own_X = self._rater.own_columns(X)
-        self._by = settle_by(self.by, own_X)
-        limits = find_limits(self.estimator_, X, rating)
-        if plan is None:
-            names = subgroups.names
-            cut_off = -np.inf
-            ceiling = tuning["ceiling"]
-        else:
-            settings = describe_settings(policy, self._by, self.classes_)
-            plan._match(settings, digest_vetoes(self._rater), own_X, rating, subgroups)
-            names = tuning["names"]
-            cut_off, ceiling, limits_of_pool = plan._scale()
-            limits = widest_limits(limits, limits_of_pool)
-        self._layout = describe_layout(policy, self._by)
-        self._planned = note_planned(plan)
-        self._output_limits = limits
-        self._rejects_waiting = bool(cascades_that_pass_over(self.estimator_))
-        self._rejects_failed = rating.failed is not None and not rating.failed.any()
-        ceiling = max(ceiling, find_ceiling(rating.confidence))
-        rating.wrong = find_errors(y, self.classes_[rating.code]) & rating.is_rated
-        labels = labels_of(policy, self.classes_)
-        rating.truth = positions_in(labels, y)
-        rating.subgroup = subgroups.among(names)
-        self.subgroups_ = None if self._by is None else names
-        if callable(self._by):
-            require_stable(self._by, own_X, names, rating.subgroup)
-
-        # The design sees only counts of these rows. Then they take its tests.
-        counts = Counts.of(rating, len(names), policy.n_classes)
-        designs = design_on(tuning, policy, counts, names, cut_off, ceiling)
-        tested = by_policy(rating, policy, designs, ceiling)
-        gate = tested.gate
-        if self._by is None:
-            gate = gate.of_subgroup(0)
-        if not policy.by_class:
-            gate = gate.of_any_class()
-        self._gate = gate
-        self._needs_double = needs_double_precision(gate, rating)
-
-        # Count what `predict` will do to these rows, and confirm that it was tested.
-        accepted = self._apply_gate(rating, own_X).accepted
-        self.coverage_, coverages = measure_coverage(tested, rating, accepted, plan)
-        self.certificate_ = write_certificate(
-            tested,
-            rating,
-            accepted,
-            coverages,
-            names,
-            labels,
-            self.confidence_level,
+        """Run the tests, keep their outcome, and check it against `predict`."""
+        own_X = self._rater.own_columns(certifying.X)
+        by = settle_by(self.by, own_X)
+        found = run_tests(
+            self._rater, policy, by, self.confidence_level, tuning, certifying, plan
         )
-        confirm(self.certificate_, accepted, tested.answered)
-        self.certified_ = any(self.certificate_.certified)
+        self._by = by
+        self._gate = found.gate
+        self._scope = found.scope
+        self._layout = describe_layout(policy, by)
+        self._planned = note_planned(plan)
+        self.subgroups_ = found.subgroups
+        self.certificate_ = found.certificate
+        self.certified_ = any(found.certificate.certified)
+        self.coverage_ = found.coverage
+
+        accepted = self._apply_gate(found.rating, own_X).accepted
+        confirm(found.certificate, accepted, found.tested.answered)
 
         # Labels that the model lacks are often a coding mistake, and explain a failure.
-        strays = describe_strays(y[rating.truth < 0], self.classes_)
+        strays = describe_strays(certifying.y[found.rating.truth < 0], self.classes_)
         has_warned = warn_of_the_outcome(
-            self.certificate_,
-            tested,
-            rating.wrong,
+            found.certificate,
+            found.tested,
+            found.rating.wrong,
             strays,
-            has_subgroups=self._by is not None,
+            has_subgroups=by is not None,
             is_frozen=self._learns_nothing,
         )
         if strays and names_strays and not has_warned:
             warn(strays.strip())
 
     def _rate(self, rater: Rater, X: Any, *, quick: bool) -> Rating:
-        """Also veto the rows whose outputs the certificate does not cover."""
-        rating = rater.rate(X)
-        if not (self._output_limits or self._needs_double or self._rejects_waiting):
-            return rating
-        is_off = find_off_scale(self.estimator_, X, rating, self._output_limits)
-        if self._rejects_waiting:
-            is_off |= find_waiting(self.estimator_, X, rating)
-        if self._rejects_failed and rating.failed is not None:
-            is_off |= rating.failed  # No call failed among the certifying rows.
-        if self._needs_double:
-            is_off |= find_rounded_to_one(rating)
-        confidence = np.where(is_off, -np.inf, rating.confidence)
-        return replace(rating, confidence=confidence, vetoed=is_off | ~rating.is_rated)
+        return self._scope.restrict(rater.classifier, X, rater.rate(X))
 
     def _describe_unseen(self, names: str) -> str:
         return (

@@ -15,10 +15,10 @@ from skreject._base.costs import (
     cost_of,
 )
 from skreject._base.decision import unwrap, verdict_of
-from skreject._base.legacy import Upgradable
 from skreject._base.loss import answer_loss, check_truth
 from skreject._utils.inputs import check_weights
 from skreject._utils.params import ParameterError, check_flag, check_option
+from skreject._utils.stored import Stored
 from skreject.metrics.curve import Curve, build_curve
 from skreject.metrics.outcomes import Outcomes
 from skreject.metrics.ranking import check_coverage, check_risk
@@ -29,7 +29,6 @@ _AT_THE_GATE: dict[str, tuple[int, Callable[..., float]]] = {
     "selective_risk": (-1, Outcomes.selective_risk),
     "generalized_risk": (-1, Outcomes.generalized_risk),
     "coverage_score": (1, Outcomes.coverage),
-    "coverage": (1, Outcomes.coverage),
 }
 _OVER_THRESHOLDS: dict[str, tuple[int, Callable[..., float]]] = {
     "aurc": (-1, Curve.aurc),
@@ -41,7 +40,7 @@ _OVER_THRESHOLDS: dict[str, tuple[int, Callable[..., float]]] = {
 _METRICS = _AT_THE_GATE | _OVER_THRESHOLDS
 
 
-class _RejectionScorer(Upgradable):
+class _RejectionScorer(Stored):
     #: Further metadata, by the metric's name for it.
     _requests: dict[str, bool | str | None]
 
@@ -157,7 +156,7 @@ def make_rejection_scorer(
     ----------
     metric : str or callable, default="rejection_risk"
         A function of this module or its name: "rejection_risk", "selective_risk",
-        "generalized_risk", "coverage_score" (or "coverage"), "aurc",
+        "generalized_risk", "coverage_score", "aurc",
         "excess_aurc", "augrc", "risk_at_coverage" or "coverage_at_risk". Any
         other ``metric(y_true, y_pred)`` is applied to the accepted rows, as by
         :func:`selective_score`; pass ``greater_is_better=False`` for a loss.

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._base.gate import Gate, Rating
+from skreject._base.holder import FieldOf
 from skreject._base.loss import find_errors
 from skreject._base.rejector import all_or_nothing
 from skreject._base.rounding import find_ceiling
@@ -134,6 +135,7 @@ class AdaptiveThresholdWrapper(Wrapper):
         "cv": rule(check_real, 0, 1, ends="()", hint="The last rows are held out."),
     }
     _promises = True
+    threshold_ = FieldOf("_gate", "threshold")
     # The state before the first audit. `fit` leaves all of it as it is.
     _ledger = Ledger()
     _history = History()

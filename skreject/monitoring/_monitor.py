@@ -18,6 +18,7 @@ from skreject._base.marker import (
 from skreject._utils import params
 from skreject._utils.inputs import as_labels, codes_by_appearance, listing
 from skreject._utils.labels import encode, find_marker, find_missing, positions_in
+from skreject._utils.stored import Stored
 from skreject._utils.tables import distinct, plain
 from skreject._utils.training import check_groups
 from skreject._utils.warn import warn
@@ -31,7 +32,7 @@ _MOST_SHOWN = 700.0
 _SUSPECT_COUNT = 20
 
 
-class RiskMonitor(BaseEstimator):
+class RiskMonitor(Stored, BaseEstimator):
     """Raise an alarm when the error rate among answers has risen above a bound.
 
     Feed it a random share of the *answered* rows, in the order of time, with their

@@ -98,9 +98,8 @@ def _digest(value: Any) -> int:
 
 
 def _known_key(value: Any, known: NDArray) -> int:
-    """Return the key of a value as a number or as text, if either is known."""
+    """Return the key of a value as it is, as a number or as text, if any is known."""
     number = _number(value)
-    # Version 0.2 took periods for categories, and hashed them as they are.
     keys = [_digest(value)]
     if not np.isnan(float(number)):
         keys += [_key(number), _key(str(value)), _key(str(value).removesuffix(".0"))]

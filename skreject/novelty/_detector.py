@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from skreject._base.legacy import Upgradable
 from skreject._base.rejector import fit_method
 from skreject._base.schema import is_plain_request, validate_input
 from skreject._utils import params, tables
+from skreject._utils.stored import Stored
 from skreject.novelty._columns import Categories, Cells, Column, describe
 from skreject.novelty._copies import without_copies
 from skreject.novelty._directions import Directions, count_kept, to_unit_length
@@ -36,7 +36,7 @@ _REDUCE = (
 )
 
 
-class NoveltyDetector(Upgradable, OutlierMixin, BaseEstimator):
+class NoveltyDetector(Stored, OutlierMixin, BaseEstimator):
     """Flag rows that are unlike the training rows. It needs no tuning.
 
     Pass it to a wrapper as `veto`. It flags a row that is far from the three nearest

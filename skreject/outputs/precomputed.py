@@ -17,6 +17,7 @@ from skreject._utils import inputs, params, tables
 from skreject._utils.headers import find_classes, names_only_first
 from skreject._utils.inputs import listing
 from skreject._utils.labels import find_missing, positions_in
+from skreject._utils.stored import Stored
 from skreject._utils.warn import warn
 from skreject.outputs import reading as stored
 
@@ -34,7 +35,7 @@ def _check_classes(name: str, classes: Any) -> None:
         raise params.refuse(name, expected, classes)
 
 
-class PrecomputedClassifier(StandIn, ClassifierMixin, BaseEstimator):
+class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
     """Read a model's outputs from X, such as a network's logits.
 
     It learns nothing, so wrappers and cascades treat it as frozen: all rows

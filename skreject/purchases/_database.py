@@ -6,7 +6,6 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import date, datetime, timedelta
 from fractions import Fraction
 from itertools import product
 from typing import Any
@@ -21,32 +20,27 @@ from skreject.purchases.orders import PurchaseError, as_money
 
 FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"skrj")
-# What each version adds to the one before. Names, ids and values are JSON, which keeps
-# the id 7 apart from the id "7".
-_TABLES = {
-    1: [
-        """purchases (
-            candidate TEXT NOT NULL,
-            id TEXT NOT NULL,
-            value TEXT NOT NULL,
-            price REAL NOT NULL,
-            PRIMARY KEY (candidate, id)
-        )"""
-    ],
-    2: [
-        """fees (
-            fee TEXT NOT NULL,
-            id TEXT NOT NULL,
-            price REAL NOT NULL,
-            PRIMARY KEY (fee, id)
-        )""",
-        """facts (
-            candidate TEXT NOT NULL,
-            fact TEXT NOT NULL,
-            value TEXT NOT NULL,
-            PRIMARY KEY (candidate, fact)
-        )""",
-    ],
+#: Names, ids and values are JSON, which keeps the id 7 apart from the id "7".
+TABLES = {
+    "purchases": """(
+        candidate TEXT NOT NULL,
+        id TEXT NOT NULL,
+        value TEXT NOT NULL,
+        price REAL NOT NULL,
+        PRIMARY KEY (candidate, id)
+    )""",
+    "fees": """(
+        fee TEXT NOT NULL,
+        id TEXT NOT NULL,
+        price REAL NOT NULL,
+        PRIMARY KEY (fee, id)
+    )""",
+    "facts": """(
+        candidate TEXT NOT NULL,
+        fact TEXT NOT NULL,
+        value TEXT NOT NULL,
+        PRIMARY KEY (candidate, fact)
+    )""",
 }
 # The tally is kept among the facts, of the candidate '', which no name can be in JSON.
 # Each is a price, and how many rows have it. `quote` writes all of a float's digits.
@@ -97,16 +91,15 @@ class Database:
     def __init__(self, connection: sqlite3.Connection, path: str) -> None:
         self._connection = connection
         self._path = path
-        self._version = self._read_version()
-        if self._version < FORMAT_VERSION:
-            try:
-                self._upgrade()
-            except sqlite3.OperationalError:
-                # An old store that cannot be written is still read.
-                if not self._version:
-                    raise
+        version = self.read_version()
+        if version == 0:
+            with self.transaction():
+                # Another process may have been quicker.
+                self.create([] if self.read_version() else list(TABLES))
+        elif version < FORMAT_VERSION:
+            _migrations().upgrade(self)
 
-    def _read_version(self) -> int:
+    def read_version(self) -> int:
         """Return the format version, which is 0 for an empty file."""
         application, version, _ = header = self._header()
         if application != _APPLICATION_ID and any(header):
@@ -118,91 +111,85 @@ class Database:
             )
         return version
 
-    def _upgrade(self) -> None:
-        """Migrate in one transaction, so that a crash leaves the old file whole."""
-        with self.transaction():
-            self.write_version()
-            self._run("COMMIT")
-        self._version = FORMAT_VERSION
-
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Hold the write lock until `add` commits. The system frees it on a crash."""
-        self._run("BEGIN IMMEDIATE")
+        self.run("BEGIN IMMEDIATE")
         try:
             yield
         finally:
             self._connection.rollback()
 
+    def create(self, tables: list[str]) -> None:
+        """Add the tables that the file lacks, and commit it as one of this format."""
+        for table in tables:
+            self.run(f"CREATE TABLE {table} {TABLES[table]} WITHOUT ROWID")
+        self.write_version()
+        self.run("COMMIT")
+
     def write_version(self) -> None:
-        """Add the tables that the file lacks, if any, and mark it as up to date."""
-        for version in range(self._read_version(), FORMAT_VERSION):
-            for table in _TABLES[version + 1]:
-                self._run(f"CREATE TABLE {table} WITHOUT ROWID")
-        self._run(f"PRAGMA application_id = {_APPLICATION_ID}")
-        self._run(f"PRAGMA user_version = {FORMAT_VERSION}")
+        self.run(f"PRAGMA application_id = {_APPLICATION_ID}")
+        self.run(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def total(self) -> Fraction:
         """Return the price of all purchases and fees."""
+        query = _COUNT_BY_PRICE
         if self._has_tally():
             query = "SELECT fact, value FROM facts WHERE candidate = ''"
-        elif self._version > 1:
-            query = _COUNT_BY_PRICE
-        else:
-            query = "SELECT price, count(*) FROM purchases GROUP BY price"
         bills = (
-            int(count) * as_money(float(price)) for price, count in self._run(query)
+            int(count) * as_money(float(price)) for price, count in self.run(query)
         )
         return sum(bills, Fraction(0))
 
     def _has_tally(self) -> bool:
         query = "SELECT 1 FROM sqlite_master WHERE name = 'tally_purchases_INSERT'"
-        return bool(self._run(query))
+        return bool(self.run(query))
 
     def keep_tally(self) -> None:
         """Have the file count its rows at each price, so that `total` need not.
 
-        Triggers do that, so the count also follows an older release or a hand's edit.
+        Triggers do that, so the count also follows what other programs write.
         """
         if self._has_tally():
             return
-        self._run(f"INSERT OR REPLACE INTO facts SELECT '', * FROM ({_COUNT_BY_PRICE})")
+        self.run(f"INSERT OR REPLACE INTO facts SELECT '', * FROM ({_COUNT_BY_PRICE})")
         for table, (event, steps) in product(("purchases", "fees"), _TALLY.items()):
             name = f"tally_{table}_{event.split()[0]}"
-            self._run(
+            self.run(
                 f"CREATE TRIGGER {name} AFTER {event} ON {table} BEGIN {steps} END"
             )
 
     def fact(self, name: Any, fact: str) -> Any:
         """Return a candidate's "columns" or "fees", if they are known."""
         query = "SELECT value FROM facts WHERE candidate = ? AND fact = ?"
-        rows = self._version > 1 and self._run(query, _key(name), fact)
+        rows = self.run(query, _key(name), fact)
         return json.loads(rows[0][0]) if rows else None
 
     def set_fact(self, name: Any, fact: str, value: Any) -> None:
         query = "INSERT OR REPLACE INTO facts VALUES (?, ?, ?)"
-        self._run(query, _key(name), fact, json.dumps(value))
+        self.run(query, _key(name), fact, json.dumps(value))
 
     def some_rows(self, name: Any) -> list[list[Any]]:
         query = "SELECT value FROM purchases WHERE candidate = ? LIMIT ?"
-        return [_load(value) for (value,) in self._run(query, _key(name), _SOME_ROWS)]
+        return [_load(value) for (value,) in self.run(query, _key(name), _SOME_ROWS)]
 
     def look_up(self, name: Any, ids: NDArray) -> Rows:
         """Return the stored rows of these ids."""
-        owner = {
-            _key(s): one_spelling(id_) for id_ in ids.tolist() for s in _spellings(id_)
-        }
+        other_spellings = _migrations().other_spellings
+        owner = {}
+        for id_ in ids.tolist():
+            same = one_spelling(id_)
+            for spelling in same, *other_spellings(id_):
+                owner[_key(spelling)] = same
         query = f"SELECT id, value FROM purchases WHERE candidate = ? AND id IN {_LIST}"
-        rows = self._run(query, _key(name), json.dumps(list(owner)))
+        rows = self.run(query, _key(name), json.dumps(list(owner)))
         return {owner[key]: _load(value) for key, value in rows}
 
     def unpaid(self, fee: Any, ids: list[Any]) -> set[str]:
         """Return the keys of those ids that have not paid a fee."""
         query = f"SELECT id FROM fees WHERE fee = ? AND id IN {_LIST}"
         keys = [*map(_key, ids)]
-        paid = (
-            self._run(query, _key(fee), json.dumps(keys)) if self._version > 1 else []
-        )
+        paid = self.run(query, _key(fee), json.dumps(keys))
         return set(keys) - {key for (key,) in paid}
 
     def add(self, name: Any, rows: Rows, price: float) -> None:
@@ -217,16 +204,16 @@ class Database:
             "INSERT OR IGNORE INTO fees VALUES (?, ?, ?)",
             [(_key(fee), _key(id_), amount) for fee, amount in fees for id_ in rows],
         )
-        self._run("COMMIT")
+        self.run("COMMIT")
 
     def _header(self) -> tuple[int, int, int]:
         query = (
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
             "FROM pragma_application_id, pragma_user_version"
         )
-        return self._run(query)[0]
+        return self.run(query)[0]
 
-    def _run(self, statement: str, *arguments: Any) -> list[Any]:
+    def run(self, statement: str, *arguments: Any) -> list[Any]:
         """Run a statement, waiting for locks in short spells, which Ctrl-C can end."""
         deadline = time.monotonic() + _LONG_WAIT
         while True:
@@ -242,6 +229,12 @@ class Database:
                     "oracle buys through its own store, from another thread or "
                     "process, this never ends: give the inner purchase its own store."
                 )
+
+
+def _migrations() -> Any:
+    from skreject._migrations import stores  # That imports this module.
+
+    return stores
 
 
 def _dump(row: list[Any]) -> str:
@@ -261,14 +254,3 @@ def _load(text: str) -> list[Any]:
 def _key(value: Any) -> str:
     is_time = isinstance(value, np.datetime64 | np.timedelta64)
     return json.dumps(value if is_time else plain(value), default=str)
-
-
-def _spellings(id_: Any) -> list[Any]:
-    """Return an id as it is stored, and then as version 0.1 may have stored a time."""
-    same = one_spelling(id_)
-    if not isinstance(id_, date | timedelta | np.datetime64 | np.timedelta64):
-        return [same]
-    kind = "m8[ns]" if isinstance(same, timedelta | np.timedelta64) else "M8[ns]"
-    midnight = isinstance(same, datetime) and same.time() == datetime.min.time()
-    day = [same.date()] if midnight else []
-    return [same, id_, int(np.array(same, kind).astype(np.int64)), *day]

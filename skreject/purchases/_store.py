@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._utils.inputs import listing
 from skreject._utils.params import check_real, refuse
+from skreject._utils.stored import Stored
 from skreject._utils.tables import Kind
-from skreject._utils.warn import warn
 from skreject.purchases._database import Database, Rows, connect
 from skreject.purchases.answers import (
+    OracleAnswer,
     align_columns,
     ask,
     read_answer,
@@ -42,7 +43,24 @@ from skreject.purchases.orders import (
 _buying: set[tuple[int, str]] = set()
 
 
-class CachedOracle:
+class _Delivery(NamedTuple):
+    """The part of an oracle's answer that is paid for."""
+
+    order: Order
+    #: A row for each of its ids, with the columns in the order of the store.
+    cells: NDArray
+    columns: list[str] | None
+    #: A mask of the answer's other rows, which failed.
+    is_refused: NDArray
+    #: Whether the store's columns have no names, and the buyer wants another order.
+    is_misread: bool
+
+    @property
+    def rows(self) -> Rows:
+        return dict(zip(self.order.keys, self.cells.tolist(), strict=True))
+
+
+class CachedOracle(Stored):
     """An oracle that remembers its purchases in a file, and can cap their total.
 
     ``clone`` and worker processes copy an oracle, so only a file can tell them all
@@ -243,58 +261,69 @@ class CachedOracle:
         return sheet
 
     def _buy(self, db: Database, oracle: Callable[..., Any], order: Order) -> Rows:
-        name = order.name
         self._check_limit(db, [order])
         # Only a write shows that the file and its folder take one, so try that first.
         db.write_version()
         db.keep_tally()
         if order.fees is not None:
-            db.set_fact(name, "fees", order.fees)
+            db.set_fact(order.name, "fees", order.fees)
+
         answer = ask(oracle, order)
-        whole = order
-        cells = answer.cells
-        names = answer.columns
-        order = order.only(answer.answered)
-        ids = order.ids
-        aligned = align_columns(cells, names, order.columns, name)
-        failed = find_failures(aligned, order.kinds, _with_stored(db, name, aligned))
-        # A candidate's columns keep the order of its first purchase.
-        names = order.columns or names
-        is_first = not db.some_rows(name)
-        stored = None if is_first else db.fact(name, "columns")
-        misread = not (is_first or stored or aligned is cells)
-        if is_first or stored:
-            cells = align_columns(aligned, names, stored, name)
-        # The good rows of a partly bad answer have been paid for, so they are kept.
-        kept = ~failed | order.keeps_failures
-        paid_for = order.only(kept)
-        bought = dict(zip(paid_for.keys, cells[kept].tolist(), strict=True))
-        paid = float(self._bill(db, [paid_for]))
+        delivery = _sort_answer(db, order, answer)
+        self._store(db, delivery)
+        if delivery.is_misread:
+            raise PurchaseError(
+                f"{self.path} holds candidate {order.name!r} without its column names, "
+                f"in the oracle's order {listing(answer.columns)}, which is not that "
+                "of candidates. The results are stored. List the columns in the "
+                "oracle's order and fit again, or give the candidate a new name."
+            )
+        require_all_ids(order, answer, "The other results are stored.")
+        require_results(order.only(answer.answered), delivery.is_refused)
+        return delivery.rows
+
+    def _store(self, db: Database, delivery: _Delivery) -> None:
+        """Commit a purchase, or raise an error that holds it."""
+        name = delivery.order.name
+        paid = float(self._bill(db, [delivery.order]))
         try:
-            if is_first:
-                db.set_fact(name, "columns", names)
-            db.add(name, bought, self.prices.get(name, 1.0))
+            db.set_fact(name, "columns", delivery.columns)
+            db.add(name, delivery.rows, self.prices.get(name, 1.0))
         except sqlite3.Error as error:
             lost = PurchaseError(
-                f"Paid {paid:g} for candidate {name!r}, ids {listing(ids[kept])}, but "
-                f"could not store the values in {self.path}: {error}. This error holds "
-                "them. Once the file is writable, give the store "
+                f"Paid {paid:g} for candidate {name!r}, ids "
+                f"{listing(delivery.order.ids)}, but could not store the values in "
+                f"{self.path}: {error}. This error holds them. Once the file is "
+                "writable, give the store "
                 "add(error.candidate, error.ids, error.values)."
             )
             lost.candidate = name
-            lost.ids = ids[kept]
-            lost.values = cells[kept]
+            lost.ids = delivery.order.ids
+            lost.values = delivery.cells
             lost.paid = paid
             raise lost from error
-        if misread:
-            warn(
-                f"{self.path} holds candidate {name!r} without its column names, so "
-                "they are read in the oracle's order, which is not that of candidates. "
-                "List them in the oracle's order, or give the candidate a new name."
-            )
-        require_all_ids(whole, answer, "The other results are stored.")
-        require_results(order, ~kept)
-        return bought
+
+
+def _sort_answer(db: Database, order: Order, answer: OracleAnswer) -> _Delivery:
+    """Find the part of an answer that is to be stored. This writes nothing."""
+    name = order.name
+    as_ordered = align_columns(answer.cells, answer.columns, order.columns, name)
+    failed = find_failures(as_ordered, order.kinds, _with_stored(db, name, as_ordered))
+    # The good rows of a partly bad answer have been paid for, so they are kept.
+    is_kept = ~failed | order.keeps_failures
+
+    # A candidate's columns keep the order of its first purchase.
+    given = order.columns or answer.columns
+    is_first = not db.some_rows(name)
+    columns = given if is_first else db.fact(name, "columns")
+    if is_first or columns:
+        cells = align_columns(as_ordered, given, columns, name)
+        is_misread = False
+    else:
+        cells = answer.cells
+        is_misread = as_ordered is not answer.cells
+    paid_for = order.only(answer.answered).only(is_kept)
+    return _Delivery(paid_for, cells[is_kept], columns, ~is_kept, is_misread)
 
 
 def _with_stored(db: Database, name: Any, cells: NDArray) -> NDArray:

@@ -16,7 +16,7 @@ from skreject.purchases.cells import read_cells
 from skreject.purchases.orders import ON_MISSING_HINT, Order, PurchaseError
 
 
-class Answer(NamedTuple):
+class OracleAnswer(NamedTuple):
     """What came back for an order."""
 
     #: A mask of the order's ids that have a row in it.
@@ -26,7 +26,7 @@ class Answer(NamedTuple):
     columns: list[str] | None
 
 
-def ask(oracle: Callable[..., Any], order: Order) -> Answer:
+def ask(oracle: Callable[..., Any], order: Order) -> OracleAnswer:
     """Call the oracle, and read its answer."""
     try:
         table = oracle(order.name, order.ids.copy())
@@ -41,7 +41,7 @@ def ask(oracle: Callable[..., Any], order: Order) -> Answer:
     return read_answer(table, order, "The oracle returned")
 
 
-def read_answer(table: Any, order: Order, origin: str) -> Answer:
+def read_answer(table: Any, order: Order, origin: str) -> OracleAnswer:
     """Give each id its row of a table. `origin` begins the message of an error."""
     cells = read_cells(table)
     shape = cells.shape
@@ -62,7 +62,7 @@ def read_answer(table: Any, order: Order, origin: str) -> Answer:
     answered = rows >= 0
     headers = tables.headers(table)
     columns = None if tables.are_placeholders(headers) else list(map(str, headers))
-    return Answer(answered, cells[rows[answered]], columns)
+    return OracleAnswer(answered, cells[rows[answered]], columns)
 
 
 def _rows_by_id(index: tables.RowLabels, order: Order) -> NDArray | None:
@@ -127,7 +127,7 @@ def _warn_of_two_readings(order: Order, by_position: bool) -> None:
     )
 
 
-def require_all_ids(order: Order, answer: Answer, outcome: str) -> None:
+def require_all_ids(order: Order, answer: OracleAnswer, outcome: str) -> None:
     """Refuse an answer that leaves out some ids. `outcome` is for the other ids."""
     if not answer.answered.all():
         raise PurchaseError(

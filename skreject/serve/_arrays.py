@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import BeforeValidator, Field, JsonValue
 from scipy import sparse
 
-from skreject.serve._cells import Column, annotation_of
+from skreject.serve._cells import RequestColumn, annotation_of
 from skreject.serve._columns import build_vector
 
 
@@ -36,7 +36,9 @@ class ArrayRows:
             return JsonValue
         if not self.row_shape and self.cell_type == "text":
             return str
-        row = annotation_of(Column(self.cell_type), may_fail=self.failure is not None)
+        row = annotation_of(
+            RequestColumn(self.cell_type), may_fail=self.failure is not None
+        )
         if not self.row_shape:
             return Annotated[row, BeforeValidator(_out_of_a_list_of_one)]
         for length in reversed(self.row_shape):
@@ -61,7 +63,7 @@ class ArrayRows:
             cells = rows
             for _ in self.row_shape:
                 cells = [cell for part in cells for cell in part]
-            values = build_vector(Column(self.cell_type), cells, self.failure)
+            values = build_vector(RequestColumn(self.cell_type), cells, self.failure)
             values = values.reshape(len(rows), *self.row_shape)
         builders: dict[str, Any] = {
             "array": np.asarray,

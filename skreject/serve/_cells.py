@@ -31,7 +31,7 @@ _DURATION = re.compile(r"-?P(-?\d+[WD])?(T(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?")
 
 
 @dataclass(frozen=True)
-class Column:
+class RequestColumn:
     """A column as `describe_input` has it, or one of the type "undeclared".
 
     Such a column goes to a Pipeline's steps, which keep no record of types.
@@ -48,7 +48,7 @@ class Column:
     #: Whether a numeric column may have held True and False, which no trial shows.
     takes_flags: bool = False
     #: Of an undeclared column, the one of the same name that the steps hand on.
-    after_steps: "Column | None" = None
+    after_steps: "RequestColumn | None" = None
 
     @property
     def is_numeric(self) -> bool:
@@ -57,7 +57,7 @@ class Column:
         return self.type in ("number", "integer", "boolean")
 
 
-def annotation_of(column: Column, *, may_fail: bool) -> Any:
+def annotation_of(column: RequestColumn, *, may_fail: bool) -> Any:
     """Return the type against which pydantic checks a cell. Null is always allowed."""
     readers: dict[str, Any] = {
         "datetime": partial(_read_datetime, column.zone),

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from skreject._utils.tables import new_frame
-from skreject.serve._cells import FAILED, Column
+from skreject.serve._cells import FAILED, RequestColumn
 
 Cells = list[Any]
 #: The Python type that a column of this type holds without being turned into floats.
@@ -16,7 +16,10 @@ EXACT_TYPES = {"integer": int, "boolean": bool}
 
 
 def build_frame(
-    library: str, columns: dict[str, Column], cells: dict[str, Cells], failure: Any
+    library: str,
+    columns: dict[str, RequestColumn],
+    cells: dict[str, Cells],
+    failure: Any,
 ) -> Any:
     """Return a pandas, polars or Arrow frame. `failure` stands in for "failed"."""
     types = {}
@@ -33,28 +36,32 @@ def build_frame(
     return new_frame(library, values, {name: vars(types[name]) for name in columns})
 
 
-def build_vector(column: Column, cells: Cells, failure: Any) -> NDArray:
+def build_vector(column: RequestColumn, cells: Cells, failure: Any) -> NDArray:
     """Return cells of a plain type as an array."""
     return _plain_array(*_settle(column, cells, failure))
 
 
-def _settle(column: Column, cells: Cells, failure: Any) -> tuple[Column, Cells]:
+def _settle(
+    column: RequestColumn, cells: Cells, failure: Any
+) -> tuple[RequestColumn, Cells]:
     """Mark any failures, and widen the type to one that holds all the cells."""
     if not column.is_numeric:
         return column, cells
     if FAILED in cells:
         if failure == FAILED or column.type == "category":
-            return Column("other"), cells
+            return RequestColumn("other"), cells
         cells = [failure if cell == FAILED else cell for cell in cells]
     if column.gaps_are_none and None in cells:
         return replace(column, type="other"), cells
     if column.type not in EXACT_TYPES:
         return column, cells
     kinds = {type(cell) for cell in cells if not (cell is None and column.nullable)}
-    return column if kinds <= {EXACT_TYPES[column.type]} else Column("number"), cells
+    return column if kinds <= {EXACT_TYPES[column.type]} else RequestColumn(
+        "number"
+    ), cells
 
 
-def _plain_array(column: Column, cells: Cells) -> NDArray:
+def _plain_array(column: RequestColumn, cells: Cells) -> NDArray:
     if column.type in ("text", "other"):
         gap = None if column.gaps_are_none else np.nan
         return np.fromiter((gap if cell is None else cell for cell in cells), object)
@@ -62,7 +69,7 @@ def _plain_array(column: Column, cells: Cells) -> NDArray:
     return np.array(cells, dtype=dtypes[column.type])
 
 
-def _for_pandas(column: Column, cells: Cells) -> Any:
+def _for_pandas(column: RequestColumn, cells: Cells) -> Any:
     if column.type == "category":
         return _categorical(column, cells)
     if column.type == "datetime":
@@ -77,7 +84,7 @@ def _for_pandas(column: Column, cells: Cells) -> Any:
     return pd.Series(values, dtype=object) if values.dtype == object else values
 
 
-def _categorical(column: Column, cells: Cells) -> Any:
+def _categorical(column: RequestColumn, cells: Cells) -> Any:
     known = column.categories or []
     # An unseen category stays one, for a veto to see.
     given = [cell for cell in cells if cell is not None]
@@ -86,7 +93,7 @@ def _categorical(column: Column, cells: Cells) -> Any:
     return pd.Categorical(cells, pd.Index(categories, dtype=dtype), column.ordered)
 
 
-def _times(column: Column, cells: Cells) -> Any:
+def _times(column: RequestColumn, cells: Cells) -> Any:
     # Times with a zone are in UTC by now, and NumPy takes none that says so.
     clock = [None if cell is None else cell.replace(tzinfo=None) for cell in cells]
     times = pd.DatetimeIndex(np.array(clock, dtype="datetime64[us]"))
@@ -95,12 +102,14 @@ def _times(column: Column, cells: Cells) -> Any:
     return times.as_unit(column.unit)
 
 
-def _of_one_type(column: Column, cells: Cells) -> tuple[Column, Cells]:
+def _of_one_type(column: RequestColumn, cells: Cells) -> tuple[RequestColumn, Cells]:
     """Only pandas mixes types in a column. Elsewhere, numbers among text are text."""
     kinds = set(map(type, cells))
     if column.type == "other" and str in kinds:
-        return Column("text"), [None if cell is None else str(cell) for cell in cells]
+        return RequestColumn("text"), [
+            None if cell is None else str(cell) for cell in cells
+        ]
     if column.type in ("number", "other") and list not in kinds:
         numbers = [None if cell is None else float(cell) for cell in cells]
-        return Column("number"), numbers
+        return RequestColumn("number"), numbers
     return column, cells

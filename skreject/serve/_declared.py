@@ -12,7 +12,7 @@ from skreject._base.schema import describe_columns
 from skreject._utils import tables
 from skreject.serve._answers import Rows
 from skreject.serve._arrays import ArrayRows
-from skreject.serve._cells import FAILED, Column
+from skreject.serve._cells import FAILED, RequestColumn
 from skreject.serve._frames import FrameRows, type_of
 
 _LIBRARIES = "pandas", "polars", "pyarrow"
@@ -50,9 +50,9 @@ def _mark_of_failure(rejector: Any) -> Any:
     return None
 
 
-def _read_columns(described: dict[str, dict[str, Any]]) -> dict[str, Column]:
+def _read_columns(described: dict[str, dict[str, Any]]) -> dict[str, RequestColumn]:
     return {
-        name: Column(**column) if column["type"] else Column("undeclared")
+        name: RequestColumn(**column) if column["type"] else RequestColumn("undeclared")
         for name, column in described.items()
     }
 
@@ -66,17 +66,13 @@ def _as_recorded(seen: Bunch, failure: Any) -> Rows:
             "It was fitted on a frame that has categories or text, but whose columns "
             "have no text names. Fit it on X.rename(columns=str)."
         )
-    if seen.container is not None:
-        return ArrayRows(seen.row_shape, seen.cell_type, [seen.container], failure)
-    # A model from before version 0.3 knows at most its width.
-    if seen.row_shape:
-        return ArrayRows(seen.row_shape, "number", ["array"], failure)
-    return ArrayRows((), "other", ["list"], failure)
+    container = seen.container or ("array" if seen.row_shape else "list")
+    return ArrayRows(seen.row_shape, seen.cell_type, [container], failure)
 
 
 def _frames_before_steps(names: list[str], seen: Bunch, failure: Any) -> FrameRows:
     later = _read_columns(seen.columns or {})
-    columns = {n: Column("undeclared", after_steps=later.get(n)) for n in names}
+    columns = {n: RequestColumn("undeclared", after_steps=later.get(n)) for n in names}
     libraries = ["pandas"]
     # Steps that hand on an array do not show what they took.
     libraries += [name for name in _LIBRARIES[1:] if find_spec(name)]
@@ -86,10 +82,8 @@ def _frames_before_steps(names: list[str], seen: Bunch, failure: Any) -> FrameRo
 def _with_types_of(example: Any, form: FrameRows) -> FrameRows:
     """Declare the open columns as the example has them."""
     columns = dict(form.columns)
-    if names := tables.column_names(example):
-        types = tables.column_types(example)
-        details = tables.column_details(example)
-        shown = _read_columns(describe_columns(names, types, details))
+    if tables.column_names(example):
+        shown = _read_columns(describe_columns(example))
         for name in columns.keys() & shown.keys():
             if columns[name].type in ("undeclared", "other"):
                 columns[name] = shown[name]
@@ -105,7 +99,7 @@ def _with_types_of(example: Any, form: FrameRows) -> FrameRows:
     return replace(form, columns=columns)
 
 
-def column_like(value: Any, undeclared: Column) -> Column:
+def column_like(value: Any, undeclared: RequestColumn) -> RequestColumn:
     """Return the type of a column in which this value is valid."""
     if undeclared.after_steps and undeclared.after_steps.type == "category":
         return undeclared  # Only a request can show whether the steps take categories.

@@ -6,6 +6,8 @@ from typing import Any
 
 import joblib
 
+from skreject._migrations.names import NEW_NAMES
+
 _TRUSTED_PACKAGES = "skreject.", "sklearn.", "scipy.sparse."
 
 
@@ -56,6 +58,7 @@ def _load_skops(path: Path, also_trusted: list[str]) -> Any:
 
 def _is_trusted(name: str) -> bool:
     """Tell whether this is a class of a trusted package, or a function of ours."""
+    name = NEW_NAMES.get(name, name)
     if not name.startswith(_TRUSTED_PACKAGES) or name.startswith(__package__):
         return False
     module, _, attribute = name.rpartition(".")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NotRequired
 from pydantic import BeforeValidator, ConfigDict, with_config
 from typing_extensions import TypedDict
 
-from skreject.serve._cells import FAILED, Column, annotation_of
+from skreject.serve._cells import FAILED, RequestColumn, annotation_of
 from skreject.serve._columns import EXACT_TYPES, Cells, build_frame
 
 # It allows for five columns that are wholly null, each a number or a text.
@@ -44,7 +44,7 @@ def closed_object(title: str, fields: dict[str, Any]) -> Any:
 class FrameRows:
     """Checks rows that name their columns, and builds the model's X from them."""
 
-    columns: dict[str, Column]
+    columns: dict[str, RequestColumn]
     #: The libraries whose frames the model may take, the likeliest first.
     libraries: list[str]
     #: What X holds for a result that failed, or None if the model awaits none.
@@ -59,7 +59,7 @@ class FrameRows:
             name: annotation_of(column, may_fail=may_fail)
             for name, column in self.columns.items()
         }
-        result: Any = annotation_of(Column("undeclared"), may_fail=False)
+        result: Any = annotation_of(RequestColumn("undeclared"), may_fail=False)
         optional = dict.fromkeys(self.for_sale, NotRequired[result])
         return closed_object("Row", fields | optional)
 
@@ -108,7 +108,7 @@ class FrameRows:
         columns = dict(self.columns)
         for name in self.for_sale:
             if any(name in row for row in rows):
-                columns[name] = Column("other")
+                columns[name] = RequestColumn("other")
         cells = {name: [row.get(name) for row in rows] for name in columns}
 
         choices = [self._possible_types(columns[n], cells[n]) for n in columns]
@@ -117,34 +117,42 @@ class FrameRows:
                 types = dict(zip(columns, chosen, strict=True))
                 yield partial(build_frame, library, types, cells, self.failure)
 
-    def _possible_types(self, column: Column, cells: Cells) -> list[Column]:
+    def _possible_types(
+        self, column: RequestColumn, cells: Cells
+    ) -> list[RequestColumn]:
         """Return the types in which the steps may take a column, the likelier first."""
         given = [cell for cell in cells if cell not in self._blanks]
-        later = column.after_steps or Column("number")
+        later = column.after_steps or RequestColumn("number")
         are_flags = bool(given) and isinstance(given[0], bool)
         if column.gaps_are_none and None in cells and column.type == "undeclared":
-            types = [Column("other", gaps_are_none=True)]
+            types = [RequestColumn("other", gaps_are_none=True)]
         elif column.type != "undeclared":
-            types = [Column("boolean") if column.takes_flags and are_flags else column]
+            types = [
+                RequestColumn("boolean") if column.takes_flags and are_flags else column
+            ]
         elif given:
             types = [type_of(given[0])]
         elif later.type == "text":
-            types = [Column("text"), Column("number")]
+            types = [RequestColumn("text"), RequestColumn("number")]
         else:
-            types = [Column("number"), Column("text")]
+            types = [RequestColumn("number"), RequestColumn("text")]
 
         if types[0].type == "boolean" and None in cells:
-            types.append(Column("other"))  # pandas holds flags with gaps as objects.
+            types.append(
+                RequestColumn("other")
+            )  # pandas holds flags with gaps as objects.
         return [later, *types] if later.type == "category" else types
 
 
-def type_of(value: Any) -> Column:
+def type_of(value: Any) -> RequestColumn:
     """Return the type of a column that holds this value."""
     types = {str: "text", bool: "boolean", int: "integer"}
-    return Column(types.get(type(value), "number"))
+    return RequestColumn(types.get(type(value), "number"))
 
 
-def _combinations(choices: list[list[Column]]) -> Iterator[Sequence[Column]]:
+def _combinations(
+    choices: list[list[RequestColumn]],
+) -> Iterator[Sequence[RequestColumn]]:
     """Yield all the first choices, then all the last, and then mixtures of them."""
     firsts = tuple(types[0] for types in choices)
     lasts = tuple(types[-1] for types in choices)

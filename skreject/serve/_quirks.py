@@ -10,7 +10,7 @@ from typing import Any
 
 from skreject._base.decision import transformers_of
 from skreject.serve._answers import Rows, through_steps
-from skreject.serve._cells import ISO_DATES, Column
+from skreject.serve._cells import ISO_DATES, RequestColumn
 from skreject.serve._frames import CellError, FrameRows
 from skreject.serve._trials import MOST_TRIED_COLUMNS, TIME, WORD, digest, steps_take
 
@@ -69,7 +69,7 @@ class Quirks:
 
     def _knows_only_none(self, form: FrameRows, row: Any, name: str) -> bool:
         def outcome(cell: Any, *, gaps_are_none: bool = False) -> str | None:
-            column = Column("other", gaps_are_none=gaps_are_none)
+            column = RequestColumn("other", gaps_are_none=gaps_are_none)
             attempt = replace(form, columns=form.columns | {name: column})
             return self._outcome(attempt, row | {name: cell})
 

@@ -19,7 +19,7 @@ from skreject._utils import tables
 from skreject._utils.inputs import listing
 from skreject.serve._answers import Rows, through_steps
 from skreject.serve._arrays import ArrayRows
-from skreject.serve._cells import Column, read_time
+from skreject.serve._cells import RequestColumn, read_time
 from skreject.serve._declared import column_like
 from skreject.serve._frames import FrameRows
 
@@ -122,7 +122,7 @@ def _try_row(model: Any, form: FrameRows, example: dict[str, Any]) -> FrameRows:
     return form  # A value that was made up may be at fault, such as a category.
 
 
-def _made_up(column: Column) -> Any:
+def _made_up(column: RequestColumn) -> Any:
     later = column.after_steps or column
     return later.categories[0] if later.categories else 1
 
@@ -135,7 +135,7 @@ def _with_dates(form: FrameRows, example: dict[str, Any]) -> FrameRows:
             with suppress(ValueError):
                 offset = read_time(example[name]).tzinfo
                 zone = None if offset is None else str(offset)
-                columns[name] = Column("datetime", unit="us", zone=zone)
+                columns[name] = RequestColumn("datetime", unit="us", zone=zone)
     return replace(form, columns=columns)
 
 

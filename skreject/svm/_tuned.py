@@ -11,6 +11,7 @@ from scipy.stats import rankdata
 from sklearn.utils import Tags
 
 from skreject._base.gate import Gate, Verdict
+from skreject._base.holder import FieldOf
 from skreject._base.placement.checks import check_placement
 from skreject._base.rejector import Rejector, fit_method
 from skreject._utils import params
@@ -156,6 +157,7 @@ class KernelRejectionSVMCV(Rejector):
         "n_jobs": params.check_n_jobs,
         "verbose": params.check_verbose,
     }
+    threshold_ = FieldOf("_gate", "threshold")
 
     def __init__(
         self,

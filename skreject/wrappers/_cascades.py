@@ -16,14 +16,14 @@ class CascadeMethods:
     """Passes questions about money on to the cascade inside, and keeps the veto."""
 
     estimator: Any
-    estimator_: Any
+    _rater: Rater
 
     def _open_request(self, X: Any) -> tuple[Rater, Any]:
         raise NotImplementedError
 
     def _wraps(self, method: str) -> bool:
-        if hasattr(self, "estimator_"):
-            return find_method(self.estimator_, method) is not None
+        if hasattr(self, "_rater"):
+            return find_method(self._rater.classifier, method) is not None
         return hasattr(final_estimator(self.estimator), method)
 
     def _required(self, method: str, X: Any) -> NDArray:

@@ -17,6 +17,7 @@ from skreject._base.costs import (
 from skreject._base.decision import final_estimator
 from skreject._base.fitting import fit_clone
 from skreject._base.gate import Gate, Rating, Verdict
+from skreject._base.holder import read_fitted
 from skreject._base.stand_in import scores_answers
 from skreject._utils import params as checks
 from skreject._utils.params import optional, refuse, rule
@@ -25,6 +26,7 @@ from skreject._utils.splits import check_folds
 from skreject._utils.tables import headers
 from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
+from skreject.calibration.classifier import without_map
 from skreject.calibration.fitting import METHODS, Calibration, calibrate
 from skreject.outputs.precomputed import chance_of_right, warn_of_two_orders
 from skreject.wrappers._expected_loss import ExpectedLoss
@@ -91,7 +93,9 @@ class RejectOptionClassifier(Wrapper):
     Attributes
     ----------
     estimator_ : classifier
-        The fitted classifier, inside a ``CalibratedClassifierCV`` if calibrated.
+        The fitted classifier itself, whose probabilities are not calibrated. A named
+        `calibration` fits one for each fold, and this is then their calibrated mean,
+        which lists them in `estimators_`.
     calibration_ : str or None
         The method used. "auto" chooses None, "temperature", "offsets" (a
         temperature, and an offset for each class), "matrix" (each class's score
@@ -170,6 +174,10 @@ class RejectOptionClassifier(Wrapper):
         self.n_jobs = n_jobs
 
     @property
+    def estimator_(self) -> Any:
+        return without_map(read_fitted(self, "_rater").classifier)
+
+    @property
     def _needs_labels(self) -> bool:
         return self._learns_from_labels or self.calibration is not None
 
@@ -239,7 +247,7 @@ class RejectOptionClassifier(Wrapper):
     def _fit_gate(self, data: TrainingSet, held_out: None) -> None:
         """There is no gate to fit, but a veto must be tried before it is served."""
         rows = np.arange(len(data.y))
-        if self._shares is not None and not data.has_labels:
+        if self._rater.shares is not None and not data.has_labels:
             self._rate_held_out(data, rows)  # This counts the predicted classes.
         elif is_learned(self.veto):
             apply_veto(self.veto_, data.inputs_of(rows[:_TRIAL_ROWS]))
@@ -293,10 +301,8 @@ class RejectOptionClassifier(Wrapper):
         return {} if self.cost == _DEFAULT_COST else {"cost": self.cost}
 
     def _rate(self, rater: Rater, X: Any, *, quick: bool) -> Rating:
-        rater.confidence = ExpectedLoss(
-            self.confidence_, self.theta_, self.cost_matrix_, quick
-        )
-        return rater.rate(X)
+        loss = ExpectedLoss(rater.confidence, self.theta_, self.cost_matrix_, quick)
+        return rater.rate(X, loss)
 
     def _apply_gate(self, rating: Rating, X: Any) -> Verdict:
         if callable(self.theta_):

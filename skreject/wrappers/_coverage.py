@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 
 from skreject._base.gate import Gate, Rating, Verdict
+from skreject._base.holder import FieldOf
 from skreject._base.rejector import all_or_nothing
 from skreject._base.scores import for_classes
 from skreject._utils import params as checks
@@ -160,6 +161,8 @@ class CoverageThresholdWrapper(Wrapper):
         "tie_break": checks.rule(checks.check_option, _TIE_BREAKS),
         "n_jobs": checks.check_n_jobs,
     }
+    threshold_ = FieldOf("_gate", "threshold")
+    tie_proba_ = FieldOf("_gate", "tie_proba")
 
     def __init__(
         self,
@@ -301,8 +304,7 @@ class CoverageThresholdWrapper(Wrapper):
             gate = self._gate_in_subgroups(rows, subgroups.names, pooled)
 
         self._gate = self._settle_ties(gate)
-        self._pooled_fields = self._settle_ties(pooled)._asdict()
-        self.tie_proba_ = self._gate.tie_proba
+        self._pooled_gate = self._settle_ties(pooled)
         self._hash_precision = choose_precision(X, used)
         self._tosses_fresh_coins = self.tie_break == "random"
         if abs(miss) > _NOTABLE_MISS:
@@ -356,11 +358,8 @@ class CoverageThresholdWrapper(Wrapper):
                 f"{self.coverage}, because {cause}. tie_break={way_out!r} splits them."
             )
 
-    def _gate_in_force(self) -> Gate:
-        return self._gate._replace(tie_proba=self.tie_proba_)
-
     def _gate_for_unseen(self) -> Gate:
-        return Gate(**self._pooled_fields)
+        return self._pooled_gate
 
     def _describe_unseen(self, names: str) -> str:
         return (

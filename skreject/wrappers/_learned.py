@@ -14,13 +14,13 @@ from sklearn.dummy import DummyClassifier
 from skreject._base.buyers import seed_for
 from skreject._base.fitting import fit_clone
 from skreject._base.gate import Rating
-from skreject._base.legacy import Upgradable
 from skreject._base.loss import find_errors
 from skreject._base.scores import class_scores, for_classes, probabilities
 from skreject._utils import tables
 from skreject._utils.folds import out_of_fold
 from skreject._utils.params import Rule, optional, refuse
 from skreject._utils.splits import check_folds, shuffled_folds
+from skreject._utils.stored import Stored
 from skreject._utils.training import TrainingSet
 from skreject.wrappers._blend import GuardedBlend
 from skreject.wrappers._confidence import rate
@@ -41,7 +41,7 @@ def _check_model(name: str, model: Any) -> None:
         raise refuse(name, "None or a classifier with predict_proba", model)
 
 
-class LearnedConfidence(Upgradable, BaseEstimator):
+class LearnedConfidence(Stored, BaseEstimator):
     """The learned probability that the classifier is right about a row.
 
     Pass it as `confidence` to any wrapper. A second model reads X and the

@@ -17,6 +17,7 @@ from skreject._base.costs import or_function
 from skreject._base.diagnosis import warn_of_a_bad_ranking
 from skreject._base.fitting import check_classifier, routing_enabled
 from skreject._base.gate import Gate, Rating, Verdict
+from skreject._base.holder import FieldOf
 from skreject._base.parts import spends_anywhere
 from skreject._base.placement.checks import check_placement, refuse_inner_promise
 from skreject._base.rejector import Rejector, fit_method, tags_of
@@ -65,6 +66,11 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
     #: What names a row's subgroup, in a wrapper whose gate has one for each.
     _by: Any = None
     subgroups_: list[Any] | None
+    _rater: Rater
+    _gate: Gate
+    estimator_: Any = FieldOf("_rater", "classifier")
+    confidence_ = FieldOf("_rater", "confidence")
+    veto_ = FieldOf("_rater", "veto")
 
     def _split(self, data: TrainingSet) -> tuple[NDArray | None, Any]:
         """Return the rows that fit the rater, or None for all, and those for the gate.
@@ -198,16 +204,16 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
 
     def _adopt(self, rater: Rater, data: TrainingSet) -> None:
         """Store a fitted rater, and the attributes that describe X and y."""
-        self._rater = rater
-        classes = np.asarray(self.estimator_.classes_)
+        classes = np.asarray(rater.classifier.classes_)
         self._set_classes(classes, None if self._frozen else np.unique(data.y))
         if data.pairwise:
             self.n_features_in_ = len(data.y)
         else:
             for name in "n_features_in_", "feature_names_in_":
-                if hasattr(self.estimator_, name):
-                    setattr(self, name, getattr(self.estimator_, name))
+                if hasattr(rater.classifier, name):
+                    setattr(self, name, getattr(rater.classifier, name))
         record_columns(self, data.X)
+        self._rater = replace(rater, column_names=vars(self).get("feature_names_in_"))
 
     def _rate_held_out(self, data: TrainingSet, rows: NDArray) -> Rating:
         """Rate the rows that will set the gate, with their weights and any errors.
@@ -227,27 +233,8 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
             warn_of_a_bad_ranking(known.confidence, known.wrong)
         return rating
 
-    @property
-    def _rater(self) -> Rater:
-        """The rater, whose fields are stored as attributes of the wrapper."""
-        return Rater(
-            self.estimator_,
-            self.confidence_,
-            self.veto_,
-            self._kernel_columns,
-            vars(self).get("feature_names_in_"),
-            self._shares,
-            self._safe_leads,
-        )
-
-    @_rater.setter
-    def _rater(self, rater: Rater) -> None:
-        self.estimator_ = rater.classifier
-        self.confidence_ = rater.confidence
-        self.veto_ = rater.veto
-        self._kernel_columns = rater.kernel_columns
-        self._shares = rater.shares
-        self._safe_leads = rater.safe_leads
+    def _members(self) -> list[Any]:
+        return [self._rater.classifier]
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. The `oracle` of a learner inside takes effect at once.
@@ -264,7 +251,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         """
         super().set_params(**params)
         oracles = [value for name, value in params.items() if name.endswith("__oracle")]
-        fitted = buyers_in(vars(self).get("estimator_")) if oracles else []
+        fitted = buyers_in(vars(self).get("_rater")) if oracles else []
         if fitted and len(buyers_in(self.estimator)) > 1:
             warn(
                 "This wrapper holds several learners, so a new oracle takes effect "
@@ -290,7 +277,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         rater = self._rater
         X = rater.own_columns(X)
         check_columns(self, X)
-        is_kernel = self._kernel_columns is not None
+        is_kernel = rater.kernel_columns is not None
         if is_kernel and np.shape(X)[1:] != (self.n_features_in_,):
             raise ValueError(
                 f"A precomputed X needs a column for each of the {self.n_features_in_} "
@@ -300,7 +287,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
 
     def _apply_gate(self, rating: Rating, X: Any) -> Verdict:
         """Decide on rated rows. X gives their subgroups, and any coins for ties."""
-        gate = self._gate_in_force()
+        gate = self._gate
         if self._by is None:
             # A gate that has an entry for each class takes the classes as subgroups.
             subgroup = rating.code
@@ -310,10 +297,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         return gate.apply(replace(rating, subgroup=subgroup), partial(self._coins, X))
 
     def _columns_for_sale(self) -> list[str]:
-        return sorted(columns_for_sale(self.estimator_))
-
-    def _gate_in_force(self) -> Gate:
-        return self._gate
+        return sorted(columns_for_sale(self._rater.classifier))
 
     def _look_up_subgroups(self, X: Any, is_rated: NDArray) -> NDArray:
         """Return each row's place in `subgroups_`, or -1 if it is unseen or vetoed."""
@@ -338,7 +322,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
 
     def _outlay_of(self, verdict: Verdict) -> Any:
         is_missing = verdict.outlay is None and verdict.is_rated.any()
-        if is_missing and spends_anywhere(self.estimator_):
+        if is_missing and spends_anywhere(self._rater):
             warn(
                 "This score leaves out the money that the cascade inside spends, which "
                 "calibration or an ensemble in between hides. Wrap the cascade "
@@ -349,7 +333,9 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
     # The classifier's own methods.
 
     def _offers(self, method: str) -> bool:
-        return hasattr(getattr(self, "estimator_", self.estimator), method)
+        if self.__sklearn_is_fitted__():
+            return hasattr(self._rater.classifier, method)
+        return hasattr(self.estimator, method)
 
     @available_if(lambda self: self._offers("predict_proba"))
     def predict_proba(self, X: Any) -> NDArray:
@@ -367,7 +353,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
             the rows of `fit`.
         """
         rater, _ = self._open_request(X)
-        return rater.forward("predict_proba", X, self._shares)
+        return rater.forward("predict_proba", X, rater.shares)
 
     @available_if(lambda self: self._offers("decision_function"))
     def decision_function(self, X: Any) -> NDArray:

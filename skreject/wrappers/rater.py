@@ -13,6 +13,7 @@ from skreject._base.buyers import columns_for_sale
 from skreject._base.decision import transform
 from skreject._base.fitting import fit_clone, unfitted_copy
 from skreject._base.gate import Rating
+from skreject._base.holder import Holder
 from skreject._base.parts import (
     find_method,
     has_veto,
@@ -38,12 +39,11 @@ from skreject.wrappers._learned import LearnedConfidence
 from skreject.wrappers.veto import apply_veto, class_shares, fit_veto
 
 
-@dataclass
-class Rater:
+@dataclass(frozen=True, eq=False)
+class Rater(Holder):
     """Gives each row a label and a confidence, or vetoes it.
 
-    One that is made from a wrapper's parameters is a template, which `fit` copies. A
-    fitted wrapper stores the fields as its own attributes, and makes one when asked.
+    One that is made from a wrapper's parameters is a template, which `fit` copies.
     """
 
     classifier: Any
@@ -87,11 +87,12 @@ class Rater:
         veto = fit_veto(self.veto, data, rows, classifier)
         fitted = replace(self, classifier=classifier, confidence=confidence, veto=veto)
         if data.pairwise:
-            fitted.kernel_columns = rows
+            fitted = replace(fitted, kernel_columns=rows)
         if veto is not None or has_veto(classifier):
             refuse_hidden_veto(classifier)
             codes = positions_in(np.asarray(classifier.classes_), usable.y)
-            fitted.shares = fitted._count_classes(codes, usable.row_weights)
+            shares = fitted._count_classes(codes, usable.row_weights)
+            fitted = replace(fitted, shares=shares)
         return fitted
 
     def _fit_pair(
@@ -116,9 +117,14 @@ class Rater:
     def _count_classes(self, codes: NDArray, weights: NDArray) -> NDArray:
         return class_shares(codes, weights, len(self.classifier.classes_))
 
-    def rate(self, X: Any) -> Rating:
-        """Return each row's label and confidence. No vetoed row is classified."""
-        return self._rate(X, self.vetoed(X), trust(self.safe_leads))
+    def rate(self, X: Any, confidence: Any = None) -> Rating:
+        """Return each row's label and confidence. No vetoed row is classified.
+
+        A `confidence` takes the place of the rater's own.
+        """
+        if confidence is None:
+            confidence = self.confidence
+        return self._rate(X, self.vetoed(X), confidence, trust(self.safe_leads))
 
     def rate_rows(self, data: TrainingSet, rows: NDArray, *, check: bool) -> Rating:
         """Rate some rows of a fit, without running a fixed veto on them again.
@@ -129,7 +135,7 @@ class Rater:
         labeller = ask_while_fitting if check else trust(self.safe_leads)
         with counted_as(rows):
             known = None if data.vetoed is None else data.vetoed[rows]
-            return self._rate(X, self.vetoed(X, known), labeller)
+            return self._rate(X, self.vetoed(X, known), self.confidence, labeller)
 
     def after_seeing(self, rating: Rating, weights: NDArray | None = None) -> Self:
         """Return a copy that has learned from a checked rating which labels to trust.
@@ -139,19 +145,22 @@ class Rater:
         rater = replace(self, safe_leads=find_safe_leads(self.classifier, rating))
         if weights is not None and self.shares is not None:
             rated = rating.is_rated
-            rater.shares = self._count_classes(rating.code[rated], weights[rated])
+            shares = self._count_classes(rating.code[rated], weights[rated])
+            rater = replace(rater, shares=shares)
         return rater
 
-    def _rate(self, X: Any, vetoed: NDArray | None, labeller: Labeller) -> Rating:
+    def _rate(
+        self, X: Any, vetoed: NDArray | None, confidence: Any, labeller: Labeller
+    ) -> Rating:
+        def rate_all(X: Any) -> Rating:
+            return rate(self.classifier, self._inputs(X), confidence, labeller)
+
         if vetoed is None or self.shares is None:
-            return self._rate_all(labeller, X)
+            return rate_all(X)
         rating = Rating(np.zeros(0, dtype=np.intp), np.zeros(0))
         if not vetoed.all():
-            rating = on_rows(partial(self._rate_all, labeller), X, ~vetoed)
+            rating = on_rows(rate_all, X, ~vetoed)
         return rating.among_vetoed(vetoed, code=int(self.shares.argmax()))
-
-    def _rate_all(self, labeller: Labeller, X: Any) -> Rating:
-        return rate(self.classifier, self._inputs(X), self.confidence, labeller)
 
     def forward(self, method: str, X: Any, filler: Any) -> NDArray:
         """Call a method of the classifier. A vetoed row gets the filler."""

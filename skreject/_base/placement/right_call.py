@@ -12,7 +12,7 @@ from skreject._base.rejector import Rejector
 from skreject._base.stand_in import is_frozen
 
 
-class _Step(NamedTuple):
+class _PlacedStep(NamedTuple):
     """A step before a rejector, and where it is in the outermost Pipeline."""
 
     estimator: Any
@@ -66,7 +66,7 @@ def write_right_call(rejector: Any, culprit: Any, outside: Outside) -> str:
     return f"{'. '.join(['', *notes])}:\n\n{script.with_imports(call)}\n"
 
 
-def _write_pipeline(script: Script, steps: list[_Step], last: str) -> str:
+def _write_pipeline(script: Script, steps: list[_PlacedStep], last: str) -> str:
     if any(is_sampler(step.estimator) for step in steps):
         script.modules["make_pipeline"] = "imblearn.pipeline"
     script.name(make_pipeline)
@@ -79,7 +79,7 @@ def _root(outside: Outside) -> str:
     return "pipeline" if outside.pipelines else "wrapper"
 
 
-def _locate(rejector: Rejector, outside: Outside) -> tuple[list[_Step], str]:
+def _locate(rejector: Rejector, outside: Outside) -> tuple[list[_PlacedStep], str]:
     """Return the steps before a rejector, and its own place."""
     steps = []
     place = _root(outside)
@@ -87,7 +87,7 @@ def _locate(rejector: Rejector, outside: Outside) -> tuple[list[_Step], str]:
     for pipeline, inner in zip(outside.pipelines, chain[1:], strict=True):
         for position, (_, step) in enumerate(pipeline.steps[:-1]):
             if not (step is None or isinstance(step, str)):
-                steps.append(_Step(step, f"{place}[{position}]"))
+                steps.append(_PlacedStep(step, f"{place}[{position}]"))
         is_next = pipeline.steps[-1][1] is inner
         place += "[-1]" if is_next else "[-1].estimator"
     return steps, place

@@ -1,0 +1,183 @@
+"""From the pickles of version 0.3 to those of 0.4."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.calibration import CalibratedClassifierCV
+
+from skreject._base.gate import Gate
+from skreject._base.rejector import Rejector
+from skreject._migrations._steps import State, Steps, adds, if_fitted
+from skreject._migrations.retired import Calibrated
+from skreject._utils.warn import warn
+from skreject.calibration.classifier import CalibratedClassifier
+from skreject.cascade import CascadeClassifier
+from skreject.cascade._links import Link
+from skreject.explore import ExploratoryLearner
+from skreject.guarantee import LabelPlan, RiskThresholdWrapper
+from skreject.guarantee._certificate import false_claims, withdrawn
+from skreject.guarantee._scope import Scope
+from skreject.metrics._scorer import _RejectionScorer
+from skreject.monitoring import AdaptiveThresholdWrapper
+from skreject.novelty import NoveltyDetector
+from skreject.outputs import PrecomputedClassifier
+from skreject.svm import KernelRejectionSVMCV
+from skreject.wrappers import CoverageThresholdWrapper
+from skreject.wrappers.base import Wrapper
+from skreject.wrappers.rater import Rater
+
+# The form of X.
+
+
+def _write_the_schema(state: State) -> None:
+    form = state.pop("_input_form", {})
+    types = state.pop("feature_types_in_", None)
+    width = state.get("n_features_in_")
+    columns = None
+    if "feature_names_in_" in state and "row_shape" not in form:
+        names = state["feature_names_in_"].tolist()
+        columns = _describe_columns(names, types, form.get("details", {}))
+    # Before version 0.3, at most the width of a table of numbers was kept.
+    is_table = width is not None and columns is None
+    state["_schema"] = {
+        "container": form.get("container"),
+        "columns": columns,
+        "row_shape": form.get("row_shape", () if width is None else (width,)),
+        "cell_type": form.get("cell_type", "number" if is_table else "other"),
+    }
+
+
+def _describe_columns(
+    names: list[str], types: list[Any] | None, details: dict[str, Any]
+) -> dict[str, Any]:
+    columns = {}
+    for name, kind in zip(names, types or [None] * len(names), strict=True):
+        column = {"type": kind}
+        if isinstance(kind, list):
+            column = {"type": "category", "categories": kind}
+        columns[name] = column | details.get(name, {})
+    return columns
+
+
+# Calibration.
+
+
+def _part_the_pairs(state: State) -> None:
+    pairs = state["calibrated_classifiers_"]
+    state.clear()
+    state["estimators_"] = [pair.estimator for pair in pairs]
+    state["maps_"] = [pair.probability_map for pair in pairs]
+
+
+def _with_our_map(classifier: Any) -> Any:
+    """Version 0.2 put our calibrators in scikit-learn's class, and 0.1 its own."""
+    if not isinstance(classifier, CalibratedClassifierCV):
+        return classifier
+    if not isinstance(classifier.calibrated_classifiers_[0], Calibrated):
+        return classifier
+    state = dict(vars(classifier))
+    _part_the_pairs(state)
+    return CalibratedClassifier(**state)
+
+
+# Records that were stored field by field.
+
+
+def _gather_the_rater(state: State) -> None:
+    state["_rater"] = Rater(
+        classifier=_with_our_map(state.pop("estimator_")),
+        confidence=state.pop("confidence_"),
+        veto=state.pop("veto_"),
+        kernel_columns=state.pop("_kernel_columns"),
+        column_names=state.get("feature_names_in_"),
+        shares=state.pop("_shares"),
+        safe_leads=state.pop("_safe_leads"),
+    )
+
+
+def _take_gate(state: State) -> Gate:
+    return Gate(state.pop("threshold_"), **state.pop("_gate_fields", {}))
+
+
+def _gather_the_gate(state: State) -> None:
+    state["_gate"] = _take_gate(state)
+
+
+def _gather_the_gates_of_a_coverage(state: State) -> None:
+    gate = _take_gate(state)._replace(tie_proba=state.pop("tie_proba_"))
+    state["_gate"] = gate
+    state["_pooled_gate"] = Gate(**state.pop("_pooled_fields", gate._asdict()))
+
+
+def _gather_the_links(state: State) -> None:
+    classifiers = map(_with_our_map, state.pop("estimators_"))
+    stops = zip(state.pop("thresholds_"), state.pop("_stop_fields"), strict=True)
+    gates = [Gate(float(threshold), **fields) for threshold, fields in stops]
+    spend = state.pop("_spend").tolist()
+    state["_links"] = list(map(Link, classifiers, state.pop("_blends"), gates, spend))
+
+
+def _gather_the_gates_of_a_learner(state: State) -> None:
+    stops = [Gate(**fields) for fields in state.pop("_stop_fields") or ()]
+    gate = _take_gate(state)
+    state["_stops"] = stops
+    state["_first_gate"] = None if stops or gate.threshold is None else gate
+
+
+# Guarantees.
+
+
+def _gather_the_scope(state: State) -> None:
+    state["_scope"] = Scope(
+        output_limits=dict(enumerate(state.pop("_output_limits"))),
+        needs_double=state.pop("_needs_double"),
+        rejects_waiting=False,
+        rejects_failed=False,
+    )
+
+
+def _number_the_limits(state: State) -> None:
+    state["_output_limits"] = dict(enumerate(state["_output_limits"]))
+
+
+def _withdraw_a_false_certificate(state: State) -> None:
+    certificate = state["certificate_"]
+    claims = [] if certificate is None else false_claims(certificate)
+    if not claims:
+        return
+    warn(
+        "This stored model did not keep its promise: on the certifying rows, "
+        f"{claims[0]}. Version 0.2 could lose a threshold to rounding. The model now "
+        "rejects every row, until you certify it again with model.certify(X, y), on "
+        "fresh labelled rows."
+    )
+    gate = state["_gate"]
+    state["_gate"] = gate._replace(threshold=np.full_like(gate.threshold, np.inf)[()])
+    state["certificate_"] = withdrawn(certificate)
+    state["certified_"] = False
+    state["coverage_"] = 0.0
+
+
+def _spell_out_the_metric(state: State) -> None:
+    if state["_metric"] == "coverage":
+        state["_metric"] = "coverage_score"
+
+
+STEPS: Steps = [
+    (Rejector, if_fitted(_write_the_schema)),
+    (PrecomputedClassifier, if_fitted(_write_the_schema)),
+    (NoveltyDetector, if_fitted(_write_the_schema)),
+    (CalibratedClassifier, _part_the_pairs),
+    (Wrapper, if_fitted(_gather_the_rater)),
+    (CoverageThresholdWrapper, if_fitted(_gather_the_gates_of_a_coverage)),
+    (AdaptiveThresholdWrapper, if_fitted(_gather_the_gate)),
+    (KernelRejectionSVMCV, if_fitted(_gather_the_gate)),
+    (CascadeClassifier, if_fitted(_gather_the_links)),
+    (ExploratoryLearner, if_fitted(_gather_the_gates_of_a_learner)),
+    (RiskThresholdWrapper, if_fitted(_gather_the_gate)),
+    (RiskThresholdWrapper, if_fitted(_gather_the_scope)),
+    (RiskThresholdWrapper, if_fitted(_withdraw_a_false_certificate)),
+    (LabelPlan, adds(_open_columns=[], _vetoes={})),
+    (LabelPlan, _number_the_limits),
+    (_RejectionScorer, _spell_out_the_metric),
+]

@@ -1,0 +1,111 @@
+"""From the certifying rows to a gate and its certificate. Nothing here is changed."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skreject._base.gate import Gate, Rating
+from skreject._base.loss import find_errors
+from skreject._base.rounding import find_ceiling
+from skreject._utils.labels import positions_in
+from skreject._utils.subgroups import Subgroups, require_stable
+from skreject.guarantee._bounds import labels_of
+from skreject.guarantee._certificate import (
+    Certificate,
+    measure_coverage,
+    write_certificate,
+)
+from skreject.guarantee._design import Counts, Policy
+from skreject.guarantee._plan import LabelPlan, describe_settings
+from skreject.guarantee._policy import Certified, by_policy
+from skreject.guarantee._scale import find_limits, widest_limits
+from skreject.guarantee._scope import Scope, find_scope
+from skreject.guarantee._tuning import StoredTuning, design_on
+from skreject.guarantee._veto_digest import digest_vetoes
+from skreject.wrappers.rater import Rater
+
+
+class Certifying(NamedTuple):
+    """The rows that take the tests."""
+
+    X: Any
+    y: NDArray
+    rating: Rating
+    subgroups: Subgroups
+
+
+class Certification(NamedTuple):
+    """All that one round of tests has settled."""
+
+    gate: Gate
+    #: The subgroups along the gate's first axis, or None without `by`.
+    subgroups: list[Any] | None
+    scope: Scope
+    certificate: Certificate
+    coverage: float
+    #: The outcome of each test, and the certifying rows with their errors.
+    tested: Certified
+    rating: Rating
+
+
+def run_tests(
+    rater: Rater,
+    policy: Policy,
+    by: Any,
+    confidence_level: float,
+    tuning: StoredTuning,
+    certifying: Certifying,
+    plan: LabelPlan | None,
+) -> Certification:
+    """Design the tests on the tuning rows, and run them on the certifying rows."""
+    X, y, rating, subgroups = certifying
+    own_X = rater.own_columns(X)
+    classes = np.asarray(rater.classifier.classes_)
+    limits = find_limits(rater.classifier, X, rating)
+    if plan is None:
+        names = subgroups.names
+        cut_off = -np.inf
+        ceiling = tuning["ceiling"]
+    else:
+        settings = describe_settings(policy, by, classes)
+        plan._match(settings, digest_vetoes(rater), own_X, rating, subgroups)
+        names = tuning["names"]
+        cut_off = plan._cut_off
+        ceiling = plan._ceiling
+        limits = widest_limits(limits, plan._output_limits)
+    ceiling = max(ceiling, find_ceiling(rating.confidence))
+
+    labels = labels_of(policy, classes)
+    rating = replace(
+        rating,
+        wrong=find_errors(y, classes[rating.code]) & rating.is_rated,
+        truth=positions_in(labels, y),
+        subgroup=subgroups.among(names),
+    )
+    if callable(by):
+        require_stable(by, own_X, names, rating.subgroup)
+
+    # The design sees only counts of these rows. Then they take its tests.
+    counts = Counts.of(rating, len(names), policy.n_classes)
+    designs = design_on(tuning, policy, counts, names, cut_off, ceiling)
+    tested = by_policy(rating, policy, designs, ceiling)
+
+    gate = tested.gate
+    if by is None:
+        gate = gate.of_subgroup(0)
+    if not policy.by_class:
+        gate = gate.of_any_class()
+    coverage, coverages = measure_coverage(tested, rating, plan)
+    return Certification(
+        gate=gate,
+        subgroups=None if by is None else names,
+        scope=find_scope(rater.classifier, rating, gate, limits),
+        certificate=write_certificate(
+            tested, rating, coverages, names, labels, confidence_level
+        ),
+        coverage=coverage,
+        tested=tested,
+        rating=rating,
+    )

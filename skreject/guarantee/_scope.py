@@ -1,0 +1,55 @@
+"""The rows that a certificate does not cover, however sure the model is of them."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skreject._base.gate import Gate, Rating
+from skreject._base.parts import cascades_that_pass_over
+from skreject.guarantee._scale import (
+    Limits,
+    find_off_scale,
+    find_rounded_to_one,
+    needs_double_precision,
+)
+from skreject.guarantee._waiting import find_waiting
+
+
+class Scope(NamedTuple):
+    """What the certifying rows had in common, and an answered row must share."""
+
+    output_limits: Limits
+    #: Whether the threshold lies among probabilities that float32 rounds to 1.
+    needs_double: bool
+    #: Whether a cascade inside would pass over an output that is yet to be fetched.
+    rejects_waiting: bool
+    #: Whether calls or tests may fail, and none did among the certifying rows.
+    rejects_failed: bool
+
+    def restrict(self, classifier: Any, X: Any, rating: Rating) -> Rating:
+        """Return the rating, with the rows that are outside the scope as vetoed."""
+        if not any(self):
+            return rating
+        is_outside = np.zeros(len(rating.code), dtype=bool)
+        if self.output_limits:
+            is_outside |= find_off_scale(classifier, X, rating, self.output_limits)
+        if self.needs_double:
+            is_outside |= find_rounded_to_one(rating)
+        if self.rejects_waiting:
+            is_outside |= find_waiting(classifier, X, rating)
+        if self.rejects_failed and rating.failed is not None:
+            is_outside |= rating.failed
+        confidence = np.where(is_outside, -np.inf, rating.confidence)
+        vetoed = is_outside | ~rating.is_rated
+        return replace(rating, confidence=confidence, vetoed=vetoed)
+
+
+def find_scope(classifier: Any, rating: Rating, gate: Gate, limits: Limits) -> Scope:
+    """Return the scope of a gate that was certified on these rows."""
+    return Scope(
+        output_limits=limits,
+        needs_double=needs_double_precision(gate, rating),
+        rejects_waiting=bool(cascades_that_pass_over(classifier)),
+        rejects_failed=rating.failed is not None and not rating.failed.any(),
+    )
