@@ -103,6 +103,8 @@ def test_no_package_reads_the_private_attributes_of_another():
 
     def find_private(path):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
+                yield node.target.id, True  # A field of a record.
             name = getattr(node, "attr", None) or getattr(node, "name", None)
             if name and name.startswith("_") and not name.startswith("__"):
                 owner = getattr(node, "value", None)

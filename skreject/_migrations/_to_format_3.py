@@ -67,5 +67,5 @@ STEPS: Steps = [
     (NoveltyDetector, adds(metric="standardised")),
     (NoveltyDetector, if_fitted(adds(_directions=None))),
     (HiddenClassClassifier, adds(scaling=None)),
-    (HiddenClassClassifier, if_fitted(adds(_scale=None))),
+    (HiddenClassClassifier, if_fitted(adds(_scale=None, _rejected_share=0.0))),
 ]
