@@ -1,74 +1,72 @@
-"""Finding the classes in a table's headers, such as "p_spam" and "p_ham"."""
+"""Finding the classes in a table's headers, such as "spam_prob" and "p(ham)".
+
+A header names a class if it holds the class's words in a row. What all headers hold
+alike, such as the name of a model, does not count.
+"""
 
 import re
-from collections.abc import Iterator
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-# Either end of a header, either side of a separator, or the hump of "probSpam".
-_WORD_EDGE = r"^|$|(?<=[\W_])|(?=[\W_])|(?<=[a-z])(?=[A-Z])"
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_NUMBER = r"(?:(?<![^\W_])-)?\d+(?:\.\d+)?"
+# A number, a run of letters, or a sign such as that of "A+" and "A-".
+_WORD = re.compile(rf"({_NUMBER})|([^\W\d_]+|[^\w\s.:=-]|-(?![^\W_]))")
+
+
+def match_headers(names: list[Any], classes: NDArray) -> NDArray:
+    """Return a mask, with a line for each header, of the classes that it names."""
+    labels = classes.tolist()
+    is_exact = np.array([[name == label for label in labels] for name in names])
+    if is_exact.any(axis=1).all():
+        return is_exact
+    # Case counts only where it tells two classes apart.
+    folds = len({_words(label, folds=True) for label in labels}) == len(labels)
+    wanted = {_words(label, folds=folds): k for k, label in enumerate(labels)}
+    counts = np.zeros(is_exact.shape, dtype=int)
+    for row, name in enumerate(names):
+        np.add.at(counts[row], _classes_in(_words(name, folds=folds), wanted), 1)
+    return counts > (counts.min(axis=0) if len(names) > 1 else 0)
 
 
 def find_classes(names: list[Any], classes: NDArray) -> list[int] | None:
-    """Return where each class stands among some headers, if they name the classes."""
-    for given, wanted in _readings(names, classes.tolist()):
-        if len(set(given)) == len(classes) and set(given) == set(wanted):
-            return [given.index(label) for label in wanted]
+    """Return where each class stands among some headers, if they name one each."""
+    is_named = match_headers(names, classes)
+    if (is_named.sum(axis=0) == 1).all() and (is_named.sum(axis=1) == 1).all():
+        return list(map(int, is_named.argmax(axis=0)))
     return None
 
 
-def names_only_first(name: Any, classes: NDArray) -> bool:
-    """Tell whether a lone header names the first of two classes, and not the second."""
-    first, second = (f"_{_folded(label)}_" for label in classes.tolist())
-    header = f"_{_folded(name)}_"
-    if second in header and second not in first:
-        return False
-    if find_classes([name], classes[:1]):
-        return True
-    return isinstance(classes.tolist()[0], str) and header.endswith(first)
+def in_natural_order(classes: NDArray) -> list[Any]:
+    """Sort the classes as a person would, with "2" before "10"."""
+
+    def key(label: str) -> list[Any]:
+        parts = re.split(f"({_NUMBER})", label)
+        return [Decimal(part) if k % 2 else part for k, part in enumerate(parts)]
+
+    labels = classes.tolist()
+    return sorted(labels, key=key if isinstance(labels[0], str) else None)
 
 
-def _readings(names: list[Any], labels: list[Any]) -> Iterator[tuple[list, list]]:
-    """Yield the headers and the labels, written ever more loosely."""
-    yield names, labels
-    values = list(map(_value, labels))
-    yield list(map(_value, names)), values
-    # polars calls the columns of a bare array column_0, column_1 and so on.
-    if all(re.fullmatch(r"column_\d+", str(name)) for name in names):
-        return
-    if len(names) == 1:
-        yield [_value(re.sub(r"^[A-Za-z]+[ _:=]+", "", str(names[0])))], values
-        return
-    for stems in _without_shared_words(list(map(str, names))):
-        yield list(map(_value, stems)), values
-        yield list(map(_folded, stems)), list(map(_folded, labels))
+def _words(name: Any, *, folds: bool) -> tuple[Any, ...]:
+    text = _HUMP.sub(" ", str(name))
+    found = _WORD.findall(text.casefold() if folds else text)
+    return tuple(Decimal(number) if number else word for number, word in found)
 
 
-def _without_shared_words(names: list[str]) -> Iterator[list[str]]:
-    """Yield the names without a start and an end that all of them have, in every way.
-
-    The classes may share some words themselves, as "grade a" and "grade b" do.
-    """
-    first = names[0]
-    cuts = [match.start() for match in re.finditer(_WORD_EDGE, first)]
-    starts = [first[:k] for k in cuts if all(n.startswith(first[:k]) for n in names)]
-    ends = [first[k:] for k in cuts if all(n.endswith(first[k:]) for n in names)]
-    for start in starts:
-        for end in reversed(ends):
-            yield [name.removeprefix(start).removesuffix(end) for name in names]
-
-
-def _value(label: Any) -> Any:
-    """A CSV file's header is text even where its first column is numbers."""
-    try:
-        number = Decimal(str(label))
-    except InvalidOperation:
-        return str(label).strip()
-    return number if number.is_finite() else str(label).strip()
-
-
-def _folded(label: Any) -> str:
-    """Write "Not spam" and "not_spam" alike."""
-    return re.sub(r"[ _:=]+|(?<=\w)[-.](?=\D)", "_", str(label).strip().casefold())
+def _classes_in(words: tuple[Any, ...], wanted: dict[tuple[Any, ...], int]) -> NDArray:
+    """Read from left to right, and take the longest class, as "not spam" is."""
+    found = []
+    start = 0
+    while start < len(words):
+        ends = range(len(words), start, -1)
+        end = next((end for end in ends if words[start:end] in wanted), None)
+        if end is None:
+            start += 1
+        else:
+            found.append(wanted[words[start:end]])
+            start = end
+    return np.array(found, dtype=np.intp)

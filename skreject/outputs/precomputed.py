@@ -14,12 +14,12 @@ from skreject._base.rejector import fit_method
 from skreject._base.schema import check_columns, record_columns
 from skreject._base.stand_in import StandIn
 from skreject._utils import inputs, params, tables
-from skreject._utils.headers import find_classes, names_only_first
 from skreject._utils.inputs import listing
 from skreject._utils.labels import find_missing, positions_in
 from skreject._utils.stored import Stored
 from skreject._utils.warn import warn
 from skreject.outputs import reading as stored
+from skreject.outputs._order import confirm_order, find_order
 
 # A column that falls on its own class's rows by so many standard errors is misplaced.
 _CONTRARY = 4.0
@@ -55,8 +55,9 @@ class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
         ``calibration="auto"`` turns any such score into a probability.
     classes : array-like of shape (n_classes,), default=None
         The classes, in the order of the columns. By default the sorted labels of y,
-        or their order in the headers if those name them, as "p_spam" does. With "score"
-        they are False and True.
+        or their order in the headers if those name them, as "p_spam" does. It is needed
+        if the headers name only some, or for text labels such as "2" and "10". With
+        "score" they are False and True.
     columns : str, int or list of them, default=None
         The names or positions of the outputs, so that X can carry more. By default,
         all of X.
@@ -182,24 +183,11 @@ class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
                     f"{listing(np.unique(y))}. Code them alike."
                 )
         self._check_width(classes)
-        if self._kind == "label" or tables.are_placeholders(names):
+        if self._kind == "label":
             return classes
-        if len(names) == 1:
-            if self.classes is None and names_only_first(names[0], classes):
-                raise ValueError(
-                    f"One column is for the second class, {listing(classes[1:])}, but "
-                    f"this one is called {names[0]!r}. Pass classes, with the class "
-                    "that it is for last."
-                )
-        elif places := find_classes(names, classes):
-            if self.classes is None:
-                return classes[np.argsort(places)]
-            # Numbers in headers may only count the columns.
-            if places != sorted(places) and isinstance(classes.tolist()[0], str):
-                raise ValueError(
-                    f"classes is in the order {listing(classes)}, but the columns are "
-                    f"{listing(names)}. Put both in one order."
-                )
+        if self.classes is None:
+            return find_order(classes, names, len(self._positions))
+        confirm_order(classes, names)
         return classes
 
     def _check_width(self, classes: NDArray) -> None:

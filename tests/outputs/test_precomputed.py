@@ -298,3 +298,49 @@ def test_errors_count_the_rows_of_the_caller():
     X[[77], 0] = np.nan
     with pytest.raises(ValueError, match=r"for rows 77,"):
         RiskThresholdWrapper(frozen_echo()).fit(expit(X), labels)
+
+
+@pytest.mark.parametrize(
+    ("names", "headers"),
+    [
+        (["spam", "ham"], ["spam_prob", "prob_ham"]),
+        (["spam", "ham"], ["spam_model_spam", "spam_model_ham"]),
+        (["spam", "not spam"], ["P(Spam)", "notSpamScore"]),
+        (["grade b", "grade a"], ["p_grade_b", "grade-a"]),
+        (["A-", "A+", "A"], ["p_A-", "p_A+", "p_A"]),
+        (["a", "A"], ["p_a", "p_A"]),
+        (["ärger", "ok"], ["ÄRGER", "ok_p"]),
+        ([2, 0, 1], ["gpt2_p2", "gpt2_p0", "gpt2_p1"]),
+        ([1, -1], ["p_1", "p_-1"]),
+        ([1.0, 0.0], ["1", "0"]),
+        ([True, False], ["proba.True", "False"]),
+        (["10", "9"], ["p_10", "p_9"]),
+    ],
+)
+def test_each_header_may_name_its_class_in_its_own_way(names, headers):
+    proba, labels = scored(200, len(names))
+    frame, names = pd.DataFrame(proba, columns=headers), np.array(names)
+    model = PrecomputedClassifier().fit(frame, names[labels])
+    assert_array_equal(model.predict(frame), names[proba.argmax(axis=1)])
+
+
+@pytest.mark.parametrize("headers", [["spam", "other"], ["ham_or_spam", "neither"]])
+def test_headers_that_name_only_some_classes_are_refused(headers):
+    proba, labels = scored(200, 2)
+    frame, names = pd.DataFrame(proba, columns=headers), np.array(["spam", "ham"])
+    with pytest.raises(ValueError, match="name some of the classes"):
+        PrecomputedClassifier().fit(frame, names[labels])
+    model = PrecomputedClassifier(classes=names).fit(frame, names[labels])
+    assert_array_equal(model.predict(frame), names[proba.argmax(axis=1)])
+
+
+@pytest.mark.parametrize("spelling", ["{}", "class {}", "LABEL_{}"])
+def test_numbers_as_text_do_not_say_in_which_order_the_columns_are(spelling):
+    proba, labels = scored(600, 12)
+    names = np.array([spelling.format(k) for k in range(12)])
+    with pytest.raises(ValueError, match=r"may as well be for .* Pass classes"):
+        RejectOptionClassifier(PrecomputedClassifier()).fit(proba, names[labels])
+    model = PrecomputedClassifier(classes=names).fit(proba, names[labels])
+    assert_array_equal(model.predict(proba), names[proba.argmax(axis=1)])
+    few, labels = scored(200, 3)
+    assert PrecomputedClassifier().fit(few, names[labels]).classes_.size == 3
