@@ -20,7 +20,8 @@ _WORD = re.compile(rf"({_NUMBER})|([^\W\d_]+|[^\w\s.:=-]|-(?![^\W_]))")
 def match_headers(names: list[Any], classes: NDArray) -> NDArray:
     """Return a mask, with a line for each header, of the classes that it names."""
     labels = classes.tolist()
-    is_exact = np.array([[name == label for label in labels] for name in names])
+    is_exact = np.array([name == label for name in names for label in labels], bool)
+    is_exact = is_exact.reshape(len(names), len(labels))
     if is_exact.any(axis=1).all():
         return is_exact
     # Case counts only where it tells two classes apart.
