@@ -22,7 +22,8 @@ from skreject.monitoring import AdaptiveThresholdWrapper
 from skreject.novelty import NoveltyDetector
 from skreject.outputs import PrecomputedClassifier
 from skreject.svm import KernelRejectionSVMCV
-from skreject.wrappers import CoverageThresholdWrapper
+from skreject.wrappers import CoverageThresholdWrapper, LearnedConfidence
+from skreject.wrappers._labels import Trust
 from skreject.wrappers.base import Wrapper
 from skreject.wrappers.rater import Rater
 
@@ -83,6 +84,15 @@ def _with_our_map(classifier: Any) -> Any:
 # Records that were stored field by field.
 
 
+def _take_trust(state: State) -> Trust | None:
+    leads = state.pop("_safe_leads")
+    return None if leads is None else Trust(leads)
+
+
+def _gather_the_trust(state: State) -> None:
+    state["_trust"] = _take_trust(state)
+
+
 def _gather_the_rater(state: State) -> None:
     state["_rater"] = Rater(
         classifier=_with_our_map(state.pop("estimator_")),
@@ -91,7 +101,7 @@ def _gather_the_rater(state: State) -> None:
         kernel_columns=state.pop("_kernel_columns"),
         column_names=state.get("feature_names_in_"),
         shares=state.pop("_shares"),
-        safe_leads=state.pop("_safe_leads"),
+        trust=_take_trust(state),
     )
 
 
@@ -169,6 +179,7 @@ STEPS: Steps = [
     (NoveltyDetector, if_fitted(_write_the_schema)),
     (CalibratedClassifier, _part_the_pairs),
     (Wrapper, if_fitted(_gather_the_rater)),
+    (LearnedConfidence, if_fitted(_gather_the_trust)),
     (CoverageThresholdWrapper, if_fitted(_gather_the_gates_of_a_coverage)),
     (AdaptiveThresholdWrapper, if_fitted(_gather_the_gate)),
     (KernelRejectionSVMCV, if_fitted(_gather_the_gate)),

@@ -114,7 +114,7 @@ def rate_pool(
         rows = np.arange(count_rows(X))
     by = settle_by(model.by, own_X)
     subgroups = find_subgroups(by, own_X)
-    is_new = rater.safe_leads is None
+    is_new = rater.trust is None
     rated = rater.rate_rows(without_labels(X), rows, check=is_new)
     rating = Rating(rated.code, rated.confidence, rated.doubt).with_route_of(rated)
     rating.outlay = None

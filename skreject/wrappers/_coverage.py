@@ -260,7 +260,7 @@ class CoverageThresholdWrapper(Wrapper):
         on_training_rows, on_test_rows = map(Rating.join, zip(*parts, strict=True))
         on_test_rows.weight = data.row_weights[rows]
         self._set_gate(take_rows(data.X, rows), on_test_rows)
-        self._rater = self._rater.after_seeing(on_test_rows)
+        self._rater = self._rater.after_folds(on_test_rows, data)
         training_rows = np.concatenate([train for train, _ in folds])
         self._warn_if_the_refit_misses(data, training_rows, on_training_rows)
 

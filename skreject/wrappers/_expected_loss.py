@@ -12,7 +12,7 @@ from skreject._base.rounding import NEAR
 from skreject._base.scores import are_probabilities, probabilities
 from skreject._utils.inputs import listing
 from skreject.wrappers._confidence import rate
-from skreject.wrappers._labels import trust
+from skreject.wrappers._labels import trusting
 from skreject.wrappers.chow_rule import as_saving, least_loss
 
 
@@ -31,7 +31,7 @@ class ExpectedLoss(NamedTuple):
             rating = self._from_probabilities(classifier, X)
             source = rating.scores
         else:
-            rating = rate(classifier, X, self.confidence, trust(None))
+            rating = rate(classifier, X, self.confidence, trusting(None))
             source = rating.confidence
             _require_probabilities(rating.confidence)
             rating.confidence = rating.confidence.clip(0, 1)

@@ -5,17 +5,18 @@ class of the top score, but only `predict` can say so. `fit` finds out how far t
 score can be trusted, and a prediction asks `predict` about the other rows alone.
 """
 
-import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
 from skreject._base.decision import final_estimator
 from skreject._base.gate import Rating, others
+from skreject._base.parts import parts_of
 from skreject._utils.inputs import as_labels
 from skreject._utils.labels import encode
 
@@ -23,6 +24,9 @@ from skreject._utils.labels import encode
 #: the rows. Returns each row's label, as a position in the classes.
 Labeller = Callable[[Any, NDArray, Callable[[NDArray], NDArray]], NDArray]
 
+# The classifiers of these libraries predict their top score, but for the few that
+# `is_plain` and `find_trust` name.
+_PLAIN_LIBRARIES = "sklearn", "skreject", "imblearn", "lightgbm", "xgboost"
 # A one-vs-one SVC adds less than a third of a vote to each count. So a lead of this
 # much is a lead in votes, which are all that its `predict` reads.
 _LEAD_IN_VOTES = 2 / 3
@@ -30,6 +34,15 @@ _LEAD_IN_VOTES = 2 / 3
 _CLOSE_CALL = 0.5
 # A spot check takes one row in so many, which adds a hundredth to the bill.
 _SPOT_STEP = 100
+
+
+class Trust(NamedTuple):
+    """The scores among which the top one is known to be the label of `predict`."""
+
+    #: For each class, the least lead with which it may win.
+    leads: NDArray
+    #: For each class, the highest score with which it may lose. None is any.
+    losing: NDArray | None = None
 
 
 def predicted_codes(classifier: Any, X: Any) -> NDArray:
@@ -45,65 +58,84 @@ def lead(scores: NDArray, code: NDArray) -> NDArray:
     return own - others(scores, code, -np.inf).max(axis=1)
 
 
-def trust(safe_leads: NDArray | None) -> Labeller:
-    """Return the labeller that takes the top score wherever its lead is safe."""
-    return partial(_ask_about_close_calls, safe_leads)
+def trusting(trust: Trust | None) -> Labeller:
+    """Return the labeller that takes the top score wherever that is trusted."""
+    return partial(_ask_about_close_calls, trust)
 
 
 def _ask_about_close_calls(
-    safe_leads: NDArray | None, classifier: Any, scores: NDArray, predict: Callable
+    trust: Trust | None, classifier: Any, scores: NDArray, predict: Callable
 ) -> NDArray:
-    if safe_leads is None:
+    if trust is None:
         return predict(np.ones(len(scores), dtype=bool))
     code = scores.argmax(axis=1)
-    if not safe_leads.any():
+    if trust.losing is None and not trust.leads.any():
         return code
-    is_close = lead(scores, code) < safe_leads[code]
+    is_close = lead(scores, code) < trust.leads[code]
+    if trust.losing is not None:
+        is_close |= (others(scores, code, -np.inf) > trust.losing).any(axis=1)
     if is_close.any():
         code[is_close] = predict(is_close)
     return code
 
 
 def ask_while_fitting(classifier: Any, scores: NDArray, predict: Callable) -> NDArray:
-    """Return the labels of `predict`, for `find_safe_leads` to learn from.
+    """Return the labels of `predict`, for `find_trust` to learn from.
 
     A frozen model may be a paid service, so it gets a spot check. A threshold of its
-    own would show in the closest call of some class, and any other rule here and there.
+    own would show in a class's narrowest win or loss, and other rules here and there.
     """
     is_asked = np.ones(len(scores), dtype=bool)
     is_frozen = isinstance(classifier, FrozenEstimator)
-    if not is_frozen or _has_own_rule(classifier) or _counts_votes(classifier, scores):
+    if not is_frozen or _fits_apart(classifier) or _counts_votes(classifier, scores):
         return predict(is_asked)
 
     code = scores.argmax(axis=1)
     by_lead = np.argsort(lead(scores, code), kind="stable")
-    _, first_of_each_class = np.unique(code[by_lead], return_index=True)
+    _, narrowest_wins = np.unique(code[by_lead], return_index=True)
     is_asked = np.arange(1, len(code) + 1) % _SPOT_STEP == 0
-    is_asked[by_lead[first_of_each_class]] = True
+    is_asked[by_lead[narrowest_wins]] = True
+    if not is_plain(classifier):
+        is_asked[others(scores, code, -np.inf).argmax(axis=0)] = True
     if (predict(is_asked) == code[is_asked]).all():
         return code
     return predict(np.ones(len(code), dtype=bool))
 
 
-def find_safe_leads(classifier: Any, seen: Rating) -> NDArray | None:
-    """Return the lead from which each class's top score can stand in for `predict`.
+def find_trust(classifier: Any, seen: Rating) -> Trust | None:
+    """Return where the top score can stand in for `predict`, or None for nowhere.
 
-    `seen` holds labels that `predict` gave. None means that it must always be asked: it
-    chose otherwise, or has a threshold of its own.
+    `seen` holds labels that `predict` gave. Unless the classifier `is_plain`, they must
+    be those of this very fit, and nothing is trusted beyond them.
     """
     seen = seen.take(seen.is_rated)
-    if not seen.code.size or seen.scores is None or _has_own_rule(classifier):
+    if not seen.code.size or seen.scores is None or _fits_apart(classifier):
         return None
     n_classes = seen.scores.shape[1]
     if _counts_votes(classifier, seen.scores):
-        return np.full(n_classes, _LEAD_IN_VOTES)
+        return Trust(np.full(n_classes, _LEAD_IN_VOTES))
     if (seen.code != seen.scores.argmax(axis=1)).any():
         return None
     leads = lead(seen.scores, seen.code)
     least = np.full(n_classes, np.inf)
     np.minimum.at(least, seen.code, leads)
-    # A class that was seen to win only clear contests is not trusted with closer ones.
-    return np.where(least > _CLOSE_CALL * np.median(leads), least, 0.0)
+    if is_plain(classifier):
+        # A class that was seen to win only clear contests is not trusted with others.
+        return Trust(np.where(least > _CLOSE_CALL * np.median(leads), least, 0.0))
+    if n_classes == 2:  # One class's win is the other's loss.
+        return Trust(least)
+    return Trust(least, losing=others(seen.scores, seen.code, -np.inf).max(axis=0))
+
+
+def is_plain(classifier: Any) -> bool:
+    """Tell whether all that predicts inside a classifier is known to take the top."""
+    for part in parts_of(classifier):
+        if isinstance(part, FixedThresholdClassifier | TunedThresholdClassifierCV):
+            return False
+        library = type(part).__module__.partition(".")[0]
+        if library not in _PLAIN_LIBRARIES and hasattr(part, "predict"):
+            return False
+    return True
 
 
 def _counts_votes(classifier: Any, scores: NDArray) -> bool:
@@ -111,24 +143,6 @@ def _counts_votes(classifier: Any, scores: NDArray) -> bool:
     return is_svc and scores.shape[1] > 2
 
 
-def _has_own_rule(classifier: Any) -> bool:
-    """Tell whether a classifier, or one inside, may not predict its top score."""
-    final = final_estimator(classifier)
-    parameters = final.get_params().values() if hasattr(final, "get_params") else ()
-    parts = map(final_estimator, [final, *parameters])
-    return any(_shows_own_rule(part) for part in parts if hasattr(part, "predict"))
-
-
-def _shows_own_rule(model: Any) -> bool:
-    # No tag declares a threshold, and one next to a half may not show in any row of a
-    # fit. A name that matches by chance costs only time.
-    names = " ".join([type(model).__name__, *getattr(model, "__dict__", ())])
-    if re.search(r"ThresholdClassifier|\b(best_|decision_)?(threshold|cutoff)", names):
-        return True
-    # An SVC's probabilities come from a separate fit.
-    if getattr(model, "probability", None) is True:
-        return True
-    # CatBoost has a threshold once it is fitted. Its template raises if it is asked.
-    if hasattr(model, "get_probability_threshold") and model.is_fitted():
-        return bool(model.get_probability_threshold() != 0.5)
-    return False
+def _fits_apart(classifier: Any) -> bool:
+    """An SVC's probabilities come from another fit than its labels."""
+    return getattr(final_estimator(classifier), "probability", None) is True

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
 
 from skreject._base.buyers import seed_for
 from skreject._base.fitting import fit_clone
@@ -27,9 +28,10 @@ from skreject.wrappers._confidence import rate
 from skreject.wrappers._labels import (
     Labeller,
     ask_while_fitting,
-    find_safe_leads,
+    find_trust,
+    is_plain,
     lead,
-    trust,
+    trusting,
 )
 
 # Beyond this, X is text or pixels, and would drown the classifier's outputs.
@@ -116,7 +118,11 @@ class LearnedConfidence(Stored, BaseEstimator):
         rows = rows[rating.is_rated]
         rating = rating.take(rating.is_rated)
         tested = replace(data, pairwise=False).subset(rows)
-        self._safe_leads = find_safe_leads(classifier, rating)
+        seen = rating
+        if not (isinstance(classifier, FrozenEstimator) or is_plain(classifier)):
+            # Its rule may have been learned, and so be another than that of the folds.
+            seen = _rate_plainly(classifier, data.X, ask_while_fitting)
+        self._trust = find_trust(classifier, seen)
         self._classes = _by_appearance(classes, data.y)
         self._columns = [] if data.pairwise else _numeric_columns(data.X)
         features = self._describe(classifier, tested.X, rating)
@@ -131,7 +137,7 @@ class LearnedConfidence(Stored, BaseEstimator):
         return self
 
     def _rate(self, classifier: Any, X: Any) -> Rating:
-        rating = _rate_plainly(classifier, X, trust(self._safe_leads))
+        rating = _rate_plainly(classifier, X, trusting(self._trust))
         proba = probabilities(self.model_, self._describe(classifier, X, rating))
         right = np.asarray(self.model_.classes_, dtype=bool)
         learned = Rating(

@@ -31,9 +31,11 @@ from skreject.outputs.precomputed import stated_confidence, states_confidence
 from skreject.wrappers._confidence import rate, require_scores
 from skreject.wrappers._labels import (
     Labeller,
+    Trust,
     ask_while_fitting,
-    find_safe_leads,
-    trust,
+    find_trust,
+    is_plain,
+    trusting,
 )
 from skreject.wrappers._learned import LearnedConfidence
 from skreject.wrappers.veto import apply_veto, class_shares, fit_veto
@@ -56,8 +58,8 @@ class Rater(Holder):
     #: Each class's share of the rows, which stands in for a vetoed row's probabilities.
     #: None if there is no veto, either here or inside the classifier.
     shares: NDArray | None = None
-    #: From `find_safe_leads`. With None, every label is asked of the classifier.
-    safe_leads: NDArray | None = None
+    #: From `find_trust`. With None, every label is asked of the classifier.
+    trust: Trust | None = None
 
     def fit(
         self,
@@ -124,7 +126,7 @@ class Rater(Holder):
         """
         if confidence is None:
             confidence = self.confidence
-        return self._rate(X, self.vetoed(X), confidence, trust(self.safe_leads))
+        return self._rate(X, self.vetoed(X), confidence, trusting(self.trust))
 
     def rate_rows(self, data: TrainingSet, rows: NDArray, *, check: bool) -> Rating:
         """Rate some rows of a fit, without running a fixed veto on them again.
@@ -132,7 +134,7 @@ class Rater(Holder):
         With `check`, the labels are checked against the classifier's `predict`.
         """
         X = data.inputs_of(rows)
-        labeller = ask_while_fitting if check else trust(self.safe_leads)
+        labeller = ask_while_fitting if check else trusting(self.trust)
         with counted_as(rows):
             known = None if data.vetoed is None else data.vetoed[rows]
             return self._rate(X, self.vetoed(X, known), self.confidence, labeller)
@@ -142,12 +144,20 @@ class Rater(Holder):
 
         With `weights`, it also counts the predicted classes, for a fit without labels.
         """
-        rater = replace(self, safe_leads=find_safe_leads(self.classifier, rating))
+        rater = replace(self, trust=find_trust(self.classifier, rating))
         if weights is not None and self.shares is not None:
             rated = rating.is_rated
             shares = self._count_classes(rating.code[rated], weights[rated])
             rater = replace(rater, shares=shares)
         return rater
+
+    def after_folds(self, out_of_fold: Rating, data: TrainingSet) -> Self:
+        """As `after_seeing`, for a rater of all rows, of which none is held out."""
+        if isinstance(self.classifier, FrozenEstimator) or is_plain(self.classifier):
+            return self.after_seeing(out_of_fold)
+        # Its rule may have been learned, and so be another than that of the folds.
+        rows = np.arange(len(data.y))
+        return self.after_seeing(self.rate_rows(data, rows, check=True))
 
     def _rate(
         self, X: Any, vetoed: NDArray | None, confidence: Any, labeller: Labeller

@@ -79,11 +79,18 @@ class Wary(Echo):
     ids=range(7),
 )
 def test_the_classifier_runs_once(wrap, classifier, n_classes):
-    model = wrap(Counting(classifier)).fit(*overlapping(1500, n_classes))
     new = overlapping(500, n_classes, seed=1)[0]
+    piped = make_pipeline(FunctionTransformer(encoder), classifier)
+    model = wrap(piped).fit(*overlapping(1500, n_classes))
     calls.clear()
     model.predict(new)
     assert calls == [500]
+
+    # A class that we do not know is asked again about closer calls than fit saw.
+    model = wrap(Counting(classifier)).fit(*overlapping(1500, n_classes))
+    calls.clear()
+    model.predict(new)
+    assert 500 <= sum(calls) <= 515
 
 
 def test_so_does_an_svm_under_a_learned_confidence():
@@ -184,15 +191,43 @@ def test_any_other_frozen_model_gets_only_a_spot_check(wrapper, has_labels):
     assert 1000 < sum(calls) <= 1014
 
 
-class LikeCatBoost(LogisticRegression):
-    def is_fitted(self):
-        return hasattr(self, "coef_")
+class OwnBoundary(ClassifierMixin, BaseEstimator):
+    """Says the last class from a probability that only the fit on all rows moves."""
 
-    def get_probability_threshold(self):
-        assert self.is_fitted()
-        return 0.5
+    def __init__(self, level):
+        self.level = level
+
+    def fit(self, X, y):
+        self.model_ = LogisticRegression().fit(X, y)
+        self.classes_ = self.model_.classes_
+        self.boundary_ = self.level if len(y) >= 150 else 0.5
+        return self
+
+    def predict_proba(self, X):
+        return self.model_.predict_proba(X)
+
+    def predict(self, X):
+        proba = self.predict_proba(X)
+        is_last = proba[:, -1] > self.boundary_
+        return np.where(is_last, self.classes_[-1], proba.argmax(axis=1))
 
 
-def test_an_unfitted_template_is_not_asked_for_its_threshold():
-    inner = RejectOptionClassifier(LikeCatBoost())
-    assert CoverageThresholdWrapper(inner).fit(*overlapping()).threshold_ > 0.5
+@pytest.mark.filterwarnings("ignore:No threshold")
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda c: CoverageThresholdWrapper(FrozenEstimator(c)),
+        lambda c: RiskThresholdWrapper(FrozenEstimator(c), max_risk=0.3),
+        lambda c: CoverageThresholdWrapper(c, cv=3),
+        lambda c: RejectOptionClassifier(c, confidence=LEARNED),
+    ],
+    ids=range(4),
+)
+def test_a_threshold_under_any_name_that_no_row_of_fit_showed(wrap, n_classes):
+    new = overlapping(20_000, n_classes, seed=9)[0]
+    for seed in range(4):
+        X, y = overlapping(150, n_classes, seed)
+        own = OwnBoundary(0.49).fit(X, y)
+        assert (own.predict(new) != own.predict_proba(new).argmax(axis=1)).any()
+        assert_array_equal(decide(wrap(own).fit(X, y), new).label, own.predict(new))
