@@ -1,15 +1,14 @@
 """Fitting a user's classifier, with the weights and groups that it declares."""
 
-import re
-from dataclasses import replace
 from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
-from sklearn import config_context, get_config
+from sklearn import get_config
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.svm import SVC, NuSVC
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
@@ -17,18 +16,23 @@ from skreject._base.decision import final_estimator, is_search
 from skreject._utils.inputs import listing
 from skreject._utils.params import refuse
 from skreject._utils.training import TrainingSet
-from skreject._utils.warn import warn
-
-_AUTO_REQUESTS = "enable_metadata_auto_requests"
 
 
 def check_classifier(name: str, estimator: Any) -> None:
     """Require a classifier, which must be fitted if it is frozen."""
-    usable = hasattr(estimator, "fit") and hasattr(estimator, "get_params")
-    if not usable or isinstance(estimator, type) or is_regressor(estimator):
-        raise refuse(name, "an instance of a classifier", estimator)
-    if isinstance(estimator, FrozenEstimator):
-        check_is_fitted(estimator.estimator)
+    is_frozen = isinstance(estimator, FrozenEstimator)
+    model = estimator.estimator if is_frozen else estimator
+    expected = "an instance of a classifier"
+    if not (hasattr(model, "fit") and hasattr(model, "__sklearn_tags__")):
+        hint = (
+            "For a model without scikit-learn's interface, such as a Booster, pass its "
+            "outputs as X, with PrecomputedClassifier() in its place."
+        )
+        raise refuse(name, expected, estimator, hint)
+    if isinstance(model, type) or is_regressor(estimator):
+        raise refuse(name, expected, estimator)
+    if is_frozen:
+        check_is_fitted(model)
 
 
 def routing_enabled() -> bool:
@@ -51,26 +55,14 @@ def fit_clone(estimator: Any, data: TrainingSet) -> Any:
     """Fit a copy of the estimator. A frozen one is returned as it is."""
     if isinstance(estimator, FrozenEstimator):
         return estimator
-    if data.weights is not None or data.groups is not None:
-        # One-vs-rest takes weights only with routing, and AdaBoost only without.
-        for routing in routing_enabled(), not routing_enabled():
-            try:
-                with config_context(enable_metadata_routing=routing):
-                    return _fit_copy(estimator, data)
-            except (ValueError, NotImplementedError) as error:
-                if not re.search("metadata.routing|set_.+_request", str(error), re.I):
-                    raise
-        if data.weights is not None:
-            _warn_unweighted(estimator)
-    return _fit_copy(estimator, replace(data, weights=None))
-
-
-def _fit_copy(estimator: Any, data: TrainingSet) -> Any:
     model = unfitted_copy(estimator)
-    if data.weights is not None and routing_enabled():
-        _settle_requests(model)
+    if data.weights is not None:
+        _refuse_weightless_class(model, data)
+        if routing_enabled():
+            _settle_requests(model)
+    arguments = _fit_arguments(model, data)
     try:
-        model.fit(data.X, data.y, **_fit_arguments(model, data))
+        model.fit(data.X, data.y, **arguments)
     except ValueError as error:
         if data.whole_y is not None and len(lost := np.setdiff1d(data.whole_y, data.y)):
             raise ValueError(
@@ -82,28 +74,39 @@ def _fit_copy(estimator: Any, data: TrainingSet) -> Any:
     return model
 
 
-def _warn_unweighted(estimator: Any) -> None:
-    warn(
-        f"{type(estimator).__name__} takes no sample_weight, so it is fitted "
-        "unweighted. The weights still reach any calibration or threshold."
-    )
+def _refuse_weightless_class(model: Any, data: TrainingSet) -> None:
+    """LIBSVM drops such a class but keeps it in `classes_`, and fails later."""
+    final = final_estimator(model)
+    if not isinstance(final, SVC | NuSVC):
+        return
+    weightless = np.setdiff1d(data.y, data.y[data.row_weights > 0])
+    if weightless.size:
+        raise ValueError(
+            f"{type(final).__name__} cannot be fitted when every training row of class "
+            f"{listing(weightless)} has a sample_weight of 0. Drop the rows of that "
+            "class, or give them some weight."
+        )
 
 
 def _settle_requests(model: Any) -> None:
-    """Where the user has not said, let classifiers have the weights and no others."""
-    # From version 1.10, scikit-learn answers for a user who has not said.
-    only_said = dict.fromkeys(get_config().keys() & {_AUTO_REQUESTS}, False)
+    """Where nothing has been said, let classifiers have the weights and no others."""
     for part in model, *model.get_params().values():
         if isinstance(part, BaseEstimator) and not isinstance(part, FrozenEstimator):
-            with config_context(**only_said):
-                request = _own_request(part)
+            request = _own_request(_routing_of(part))
             if request and request.fit.requests.get("sample_weight", False) is None:
                 part.set_fit_request(sample_weight=is_classifier(part))
 
 
-def _own_request(estimator: Any) -> Any:
+def _routing_of(estimator: Any) -> Any:
+    """Return what an estimator says of metadata, or None if it declines routing."""
+    try:
+        return get_routing_for_object(estimator)
+    except NotImplementedError:  # AdaBoost, and whatever holds one.
+        return None
+
+
+def _own_request(routing: Any) -> Any:
     """Return what an estimator asks for, or None if it routes metadata to others."""
-    routing = get_routing_for_object(estimator)
     if not isinstance(routing, MetadataRouter):
         return routing
     # From version 1.10, an estimator that takes callbacks is a router even without any.
@@ -118,13 +121,28 @@ def _fit_arguments(estimator: Any, data: TrainingSet) -> dict[str, Any]:
     arguments = {}
     name_for = _routed_name if routing_enabled() else _plain_name
     if data.weights is not None:
-        if name := name_for(estimator, "sample_weight"):
+        name = name_for(estimator, "sample_weight")
+        if name:
             arguments[name] = data.weights
-        elif name is None:
-            _warn_unweighted(estimator)
+        elif name is None and np.ptp(data.weights) > 0:
+            raise _takes_no_weights(estimator)
     if data.groups is not None and (name := name_for(estimator, "groups")):
         arguments[name] = data.groups
     return arguments | data.params
+
+
+def _takes_no_weights(estimator: Any) -> ValueError:
+    name = type(final_estimator(estimator)).__name__
+    if routing_enabled() and _plain_name(estimator, "sample_weight"):
+        return ValueError(
+            f"{name} cannot be given sample_weight while metadata routing is on. Turn "
+            "that off, with sklearn.set_config(enable_metadata_routing=False)."
+        )
+    return ValueError(
+        f"{name} takes no sample_weight. Leave the weights out, or choose a classifier "
+        "that takes them. To weigh only the threshold or the calibration, fit it "
+        "yourself, and wrap it in a FrozenEstimator."
+    )
 
 
 def _plain_name(estimator: Any, metadata: str) -> str | None:
@@ -147,13 +165,17 @@ def _plain_name(estimator: Any, metadata: str) -> str | None:
 
 def _routed_name(estimator: Any, metadata: str) -> str | None:
     """As `_plain_name`, with routing on. "" means that the user declined it."""
-    routing = _own_request(estimator) or get_routing_for_object(estimator)
-    if isinstance(routing, MetadataRouter):
+    routing = _routing_of(estimator)
+    if routing is None:
+        return None
+    request = _own_request(routing)
+    if request is None:
         try:
             routing.validate_metadata(method="fit", params={metadata: None})
         except TypeError:
             return None
         return metadata
-    if metadata not in routing.fit.requests:
-        return None
-    return metadata if routing.fit.requests[metadata] in (True, None) else ""
+    if metadata not in request.fit.requests:
+        # CatBoost, for one, makes no requests, and declares it in its signature.
+        return _plain_name(estimator, metadata)
+    return metadata if request.fit.requests[metadata] in (True, None) else ""

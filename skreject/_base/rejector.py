@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch, Tags, get_tags
 
 from skreject._base.costs import cost_matrix_of, cost_of
@@ -63,7 +64,8 @@ def fit_method(
 
 def tags_of(estimator: Any) -> Tags | None:
     """Return an inner estimator's tags, which are read before `fit` can refuse it."""
-    usable = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
+    model = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+    usable = hasattr(model, "__sklearn_tags__") and not isinstance(model, type)
     return get_tags(estimator) if usable else None
 
 

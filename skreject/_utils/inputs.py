@@ -175,3 +175,14 @@ def find_columns(name: str, columns: Any, X: Any) -> list[int]:
         else:
             found.append(column % width)
     return found
+
+
+def refuse_weights(estimator: Any, sample_weight: Any, n_rows: int) -> None:
+    """Refuse rows that would not all count alike, in a promise that counts rows."""
+    weights = check_weights(sample_weight, n_rows)
+    if weights is not None and np.ptp(weights) > 0:
+        raise ValueError(
+            f"{type(estimator).__name__} cannot take sample_weight: its guarantee "
+            "counts independent, unweighted rows. Fit the classifier with weights "
+            "yourself, freeze it, and fit the wrapper on other rows."
+        )

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._utils.inputs import check_weights
 from skreject._utils.labels import find_marker
 from skreject._utils.subgroups import Subgroups
 from skreject._utils.training import TrainingSet
@@ -23,17 +22,6 @@ class Deal(NamedTuple):
     tuning: NDArray
     #: The rows that test the candidates: Learn then Test's calibration set.
     certifying: NDArray
-
-
-def refuse_weights(sample_weight: Any, n_rows: int) -> None:
-    """Refuse rows that would not all count alike."""
-    weights = check_weights(sample_weight, n_rows)
-    if weights is not None and np.ptp(weights) > 0:
-        raise ValueError(
-            "RiskThresholdWrapper cannot take sample_weight: its guarantee counts "
-            "independent, unweighted rows. Fit the classifier with weights yourself, "
-            "freeze it, and certify on other rows."
-        )
 
 
 def count_sequences(max_risk: Any, subgroups: Subgroups) -> int:

@@ -12,6 +12,7 @@ from skreject._base.holder import FieldOf
 from skreject._base.placement.checks import groups_of_the_search, refuse_oversampled
 from skreject._base.rejector import all_or_nothing
 from skreject._base.stand_in import scores_answers
+from skreject._utils.inputs import refuse_weights
 from skreject._utils.params import (
     check_bound,
     check_flag,
@@ -45,7 +46,6 @@ from skreject.guarantee._dealing import (
     deal_in_three,
     deal_in_two,
     only_labelled,
-    refuse_weights,
 )
 from skreject.guarantee._design import Policy
 from skreject.guarantee._plan import LabelPlan, check_plan
@@ -305,7 +305,7 @@ class RiskThresholdWrapper(Wrapper):
         self : RiskThresholdWrapper
             The fitted estimator.
         """
-        refuse_weights(params.pop("sample_weight", None), count_rows(X))
+        refuse_weights(self, params.pop("sample_weight", None), count_rows(X))
         if groups is None:
             groups = groups_of_the_search(self, count_rows(X))
         check_plan(plan, X, groups, unlabelled)

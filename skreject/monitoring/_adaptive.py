@@ -11,7 +11,7 @@ from skreject._base.holder import FieldOf
 from skreject._base.loss import find_errors
 from skreject._base.rejector import all_or_nothing
 from skreject._base.rounding import find_ceiling
-from skreject._utils.inputs import listing
+from skreject._utils.inputs import listing, refuse_weights
 from skreject._utils.labels import positions_in
 from skreject._utils.params import check_parameters, check_real, rule
 from skreject._utils.prints import row_prints
@@ -182,16 +182,16 @@ class AdaptiveThresholdWrapper(Wrapper):
         groups : array-like of shape (n_samples,), default=None
             The groups that end last are held out whole.
         **params : dict
-            Passed to the classifier's `fit`. The budget counts rows, so the threshold
-            reads of any `sample_weight` only whether it is 0.
+            Passed to the classifier's `fit`. Unequal `sample_weight` is refused,
+            because the budget counts rows.
 
         Returns
         -------
         self : AdaptiveThresholdWrapper
             The fitted estimator.
         """
-        weights = params.pop("sample_weight", None)
-        return self._fit(X, y, weights, groups, params, self._split)
+        refuse_weights(self, params.pop("sample_weight", None), count_rows(X))
+        return self._fit(X, y, None, groups, params, self._split)
 
     def _split(self, data: TrainingSet) -> tuple[NDArray | None, NDArray]:
         if self._learns_nothing:
@@ -202,12 +202,11 @@ class AdaptiveThresholdWrapper(Wrapper):
         return train, held_out
 
     def _fit_gate(self, data: TrainingSet, held_out: NDArray) -> None:
-        counts = (data.row_weights > 0) & ~data.unlabelled(self.estimator_)
-        held_out = held_out[counts[held_out]]
+        held_out = held_out[~data.unlabelled(self.estimator_)[held_out]]
         if not held_out.size:
             raise ValueError(
-                "The last rows set the threshold, but all are unlabelled (-1) or have "
-                "zero weight. Raise cv, or leave them out."
+                "The last rows set the threshold, but all are unlabelled (-1). Raise "
+                "cv, or leave them out."
             )
         rating = self._rate_held_out(data, held_out)
         wrong = self._find_errors(data.y[held_out], rating, names_strays=self._frozen)

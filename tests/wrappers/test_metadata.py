@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
@@ -14,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
 from skreject import (
+    AdaptiveThresholdWrapper,
     CoverageThresholdWrapper,
     LearnedConfidence,
     RejectOptionClassifier,
@@ -125,9 +126,11 @@ def test_whole_weights_are_repeated_rows():
     assert_allclose(weighted, repeated, atol=1e-6)
 
 
-def test_weights_that_cannot_be_used_are_reported(routing):
-    with pytest.warns(UserWarning, match="KNeighborsClassifier takes no sample_weight"):
-        RejectOptionClassifier(KNeighborsClassifier()).fit(X, y, TAGGED[:, 2])
+def test_weights_that_cannot_be_used_are_refused(routing):
+    model = RejectOptionClassifier(KNeighborsClassifier())
+    with pytest.raises(ValueError, match="KNeighborsClassifier takes no sample_weight"):
+        model.fit(X, y, TAGGED[:, 2])
+    assert model.fit(X, y, np.full(len(y), 2.0)).score(X, y) > 0.8
 
 
 @pytest.mark.parametrize(
@@ -147,7 +150,7 @@ def test_a_precomputed_kernel_is_sliced_on_both_axes(wrapper, params):
 
 @pytest.mark.parametrize("piped", [False, True])
 @pytest.mark.parametrize("kind", ["one-vs-rest", "adaboost"])
-def test_weights_arrive_whatever_a_classifier_thinks_of_routing(kind, piped, routing):
+def test_weights_arrive_or_the_routing_that_they_need_is_named(kind, piped, routing):
     weights = np.where(y, 9.0, 1.0)
     plain = classifier = AdaBoostClassifier(n_estimators=5, random_state=0)
     if kind == "one-vs-rest":
@@ -159,6 +162,12 @@ def test_weights_arrive_whatever_a_classifier_thinks_of_routing(kind, piped, rou
     )
     rows = X if piped else scaled
     search = GridSearchCV(model, {"cost": [0.2]}, cv=2, error_score="raise")
+    if routing == (kind == "adaboost"):
+        with pytest.raises(ValueError, match=f"enable_metadata_routing={not routing}"):
+            search.fit(rows, y, sample_weight=weights)
+        return
+    if piped and routing:
+        model.estimator[0].set_fit_request(sample_weight=False)
     found = search.fit(rows, y, sample_weight=weights).predict_proba(rows)
     with config_context(enable_metadata_routing=False):
         expected = plain.fit(scaled, y, weights).predict_proba(scaled)
@@ -185,15 +194,63 @@ def test_subgroups_that_are_passed_as_groups_are_noticed(model, groups):
         model.fit(X, y, groups=groups)
 
 
-def test_weights_that_no_routing_can_deliver_are_reported(routing):
-    model = RejectOptionClassifier(
-        OneVsRestClassifier(AdaBoostClassifier(n_estimators=3))
-    )
-    with pytest.warns(UserWarning, match="OneVsRestClassifier takes no sample_weight"):
-        assert model.fit(X, y, 1 + y).score(X, y) > 0.8
-
-
-def test_weights_do_not_reach_a_scaler_that_has_not_asked(routing):
+def test_weights_reach_a_scaler_only_if_it_has_asked(routing):
     pipeline = make_pipeline(StandardScaler(), LogisticRegression())
-    model = RejectOptionClassifier(pipeline).fit(X, y, np.where(y, 9.0, 1.0))
-    assert_allclose(model.estimator_[0].mean_, X.mean(axis=0))
+    weights = np.where(y, 9.0, 1.0)
+    model = RejectOptionClassifier(pipeline).fit(X, y, weights)
+    # From version 1.10, scikit-learn's own steps ask for them by default.
+    has_asked = routing and get_config().get("enable_metadata_auto_requests")
+    expected = np.average(X, axis=0, weights=weights if has_asked else None)
+    assert_allclose(model.estimator_[0].mean_, expected)
+
+
+class LikeCatBoost:
+    """It is no BaseEstimator, so it makes no requests."""
+
+    def get_params(self, deep=True):
+        return {}
+
+    def __sklearn_tags__(self):
+        return LogisticRegression().__sklearn_tags__()
+
+    def fit(self, X, y, sample_weight=None):
+        self.model = LogisticRegression().fit(X, y, sample_weight)
+        self.classes_ = self.model.classes_
+        return self
+
+    def predict_proba(self, X):
+        return self.model.predict_proba(X)
+
+
+def test_weights_reach_a_classifier_that_knows_no_routing(routing):
+    weights = np.where(y, 9.0, 1.0)
+    model = RejectOptionClassifier(LikeCatBoost()).fit(X, y, weights)
+    expected = LogisticRegression().fit(X, y, weights)
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X))
+
+
+def test_a_fit_that_fails_is_not_repeated_under_another_config(routing):
+    seen = []
+
+    class Failing(LogisticRegression):
+        def fit(self, X, y, sample_weight=None):
+            seen.append(get_config()["enable_metadata_routing"])
+            raise ValueError("Something about metadata routing.")
+
+    with pytest.raises(ValueError, match="Something about"):
+        RejectOptionClassifier(Failing()).fit(X, y, 1.0 + y)
+    assert seen == [routing]
+
+
+def test_an_error_budget_refuses_weights(routing):
+    model = AdaptiveThresholdWrapper(LogisticRegression())
+    with pytest.raises(ValueError, match=r"cannot take sample_weight.* freeze it"):
+        model.fit(X, y, sample_weight=1.0 + y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_an_svc_is_not_given_a_class_without_weight(n_classes):
+    rows, labels = overlapping(300, n_classes)
+    model = CoverageThresholdWrapper(make_pipeline(StandardScaler(), SVC()), cv=3)
+    with pytest.raises(ValueError, match=r"class 0 has a sample_weight of 0\. Drop"):
+        model.fit(rows, labels, labels > 0)
