@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from skreject._base.gate import Verdict
 from skreject._base.rejector import Rejector
 from skreject._utils.stored import Stored
+from skreject._utils.tables import has_no_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,5 +200,9 @@ def decide(model: Any, X: Any) -> Decision:
 
 def verdict_of(model: Any, X: Any) -> Verdict:
     """Return all that the rejector inside a model makes of X."""
+    if has_no_rows(X):
+        require_rejector(model)
+        final_estimator(model)._check_fitted()
+        return Verdict.gather([], n_rows=0)
     rejector, X = unwrap(model, X)
     return rejector._decide(X)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.costs import read_cost_matrix
-from skreject._utils.inputs import as_labels, listing
-from skreject._utils.labels import encode, find_missing
+from skreject._utils.inputs import listing
+from skreject._utils.labels import as_labels, encode, find_unlabelled
 from skreject._utils.tables import plain
 
 
@@ -19,10 +19,10 @@ def check_truth(y_true: Any, n_rows: int, name: str = "y_true") -> NDArray:
         raise ValueError(f"{name} has {len(y_true)} labels for {n_rows} predictions.")
     if n_rows == 0:
         raise ValueError(f"{name} is empty. A metric needs at least one row.")
-    missing = np.flatnonzero(find_missing(y_true))
+    missing = np.flatnonzero(find_unlabelled(y_true))
     if missing.size:
         raise ValueError(
-            f"{name} has no label (NaN or None) in rows {listing(missing)}. "
+            f"{name} has no label (NaN, None or blank) in rows {listing(missing)}. "
             "Drop those rows."
         )
     return y_true

@@ -12,6 +12,7 @@ from skreject._base.decision import final_estimator, transformers_of
 from skreject._base.holder import Holder
 from skreject._base.rejector import Rejector
 from skreject._utils.params import refuse
+from skreject._utils.tables import column_names
 
 #: A fitted estimator, after the transformers that X goes through on its way there.
 Reached = tuple[tuple[Any, ...], Any]
@@ -140,3 +141,29 @@ def refuse_hidden_veto(classifier: Any) -> None:
                 "telling which rows reach it, so vetoed rows would be answered. Put "
                 "the veto on the outermost wrapper."
             )
+
+
+def optional_columns(model: Any, X: Any) -> dict[int, float]:
+    """Return the `_optional_columns` of the cascades in a model, as positions in X."""
+    found: dict[int, float] = {}
+    for transformers, part in reach(model):
+        if isinstance(part, Rejector):
+            found |= trace_back(part._optional_columns(), transformers, part, X)
+    return found
+
+
+def trace_back(
+    columns: dict[int, float], transformers: tuple[Any, ...], part: Any, X: Any
+) -> dict[int, float]:
+    """Restate positions in a part's input as positions in X.
+
+    After transformers, only a column that has kept its name can be found.
+    """
+    if not transformers:
+        return columns
+    own_names = getattr(part, "feature_names_in_", None)
+    if own_names is None:
+        return {}
+    place = {name: position for position, name in enumerate(column_names(X))}
+    by_name = {own_names[position]: stage for position, stage in columns.items()}
+    return {place[name]: stage for name, stage in by_name.items() if name in place}

@@ -12,17 +12,20 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch, Tags, get_tags
 
 from skreject._base.costs import cost_matrix_of, cost_of
+from skreject._base.empty import if_empty, no_labels, no_numbers
 from skreject._base.gate import Verdict
 from skreject._base.holder import Holder, read_fitted
 from skreject._base.loss import answer_loss, check_truth, rejection_loss
 from skreject._base.marker import append_marker, check_reject_label, resolve_marker
-from skreject._utils.inputs import check_weights
+from skreject._utils.inputs import check_weights, require_one_order
 from skreject._utils.labels import find_marker
 from skreject._utils.params import Rule, check_cost, check_parameters
 from skreject._utils.stored import Stored
+from skreject._utils.tables import count_rows
 
 Params = ParamSpec("Params")
 Model = TypeVar("Model")
+_FIT_ARGUMENTS = "X", "y", "sample_weight", "groups"
 
 
 def all_or_nothing(
@@ -46,7 +49,7 @@ def all_or_nothing(
 def fit_method(
     fit: Callable[Concatenate[Model, Params], Model],
 ) -> Callable[Concatenate[Model, Params], Model]:
-    """Open a `fit`: forget the last one and check the parameters.
+    """Open a `fit`: forget the last one, and check the parameters and the rows' order.
 
     If it fails, the old model is put back. `TrainingSet.read` checks the arguments.
     """
@@ -57,6 +60,7 @@ def fit_method(
             if name.endswith("_") and not name.startswith("__"):
                 delattr(self, name)
         check_parameters(self)
+        require_one_order(**dict(zip(_FIT_ARGUMENTS, args, strict=False)), **kwargs)
         return fit(self, *args, **kwargs)
 
     return all_or_nothing(afresh)
@@ -173,10 +177,18 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
             cell_type=schema["cell_type"],
         )
 
+    def _optional_columns(self) -> dict[int, float]:
+        """Return the positions of the columns that a row may leave empty.
+
+        Each has the first stage that reads it, which is infinite if none does.
+        """
+        return {}
+
     def _columns_for_sale(self) -> list[str]:
         """Return the columns that a request may add to those of `fit`."""
         return []
 
+    @if_empty(no_labels)
     def predict(self, X: Any) -> NDArray:
         """Predict a class for each row, or `reject_label_` for a rejected row.
 
@@ -206,6 +218,7 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
         from_the_end *= verdict.accepted
         return self._outputs[::-1].take(from_the_end)
 
+    @if_empty(no_numbers)
     def score_samples(self, X: Any) -> NDArray:
         """Return each row's confidence. Higher is more willing to answer.
 
@@ -221,6 +234,7 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
         """
         return self._decide(X).confidence.astype(np.float64)
 
+    @if_empty(no_numbers)
     def accept_proba(self, X: Any) -> NDArray:
         """Return the probability of answering each row.
 
@@ -258,8 +272,10 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
         score : float
             Higher is better. It does not depend on `reject_label`.
         """
+        self._check_fitted()
+        require_one_order(X=X, y=y, sample_weight=sample_weight)
+        y = check_truth(y, count_rows(X), "y")
         verdict = self._decide(X)
-        y = check_truth(y, len(verdict.code), "y")
         weights = check_weights(sample_weight, len(y))
         matrix = vars(self).get("cost_matrix_")
         matrix = cost_matrix_of(matrix, X, self.classes_, verdict.vetoed)

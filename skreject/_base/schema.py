@@ -96,13 +96,17 @@ def describe_columns(X: Any) -> dict[str, dict[str, Any]]:
 
 def record_columns(estimator: Any, X: Any) -> None:
     """Note the schema of X, and its names if it has any."""
-    estimator._schema = read_schema(X)
+    estimator._schema = read_schema(X) | {
+        "headers": [] if column_names(X) else list(map(str, tables.headers(X))),
+        "has_number_categories": tables.has_number_categories(X),
+    }
     if names := column_names(X):
         estimator.feature_names_in_ = np.array(names, dtype=object)
 
 
 def check_columns(estimator: Any, X: Any) -> bool:
     """Refuse columns that are not those of `fit`. Return whether both have names."""
+    _check_order_of_headers(vars(estimator).get("_schema", {}).get("headers"), X)
     # scikit-learn 1.8 does not recognise newer polars frames, so we compare names.
     if not (hasattr(estimator, "feature_names_in_") and (given := column_names(X))):
         return False
@@ -126,6 +130,38 @@ def check_columns(estimator: Any, X: Any) -> bool:
     elif set(expected) - set(given):
         message += "Add the missing columns. A test that is yet to be done holds NaN. "
     raise ValueError(message + "Pass X[list(model.feature_names_in_)].")
+
+
+def _check_order_of_headers(fitted: list[str] | None, X: Any) -> None:
+    """scikit-learn checks only names that are text."""
+    given = list(map(str, tables.headers(X))) if fitted else []
+    if fitted and given != fitted and sorted(given) == sorted(fitted):
+        raise ValueError(
+            f"X has the columns of fit in another order: {listing(tables.headers(X))}. "
+            "They are read by position, so put them in the order of fit."
+        )
+
+
+def check_request(rejector: Any, X: Any) -> None:
+    """As `check_columns`, for an X that goes to a user's classifier as it is.
+
+    LightGBM and XGBoost read a frame's categories by their codes, and an array's by
+    their values.
+    """
+    check_columns(rejector, X)
+    schema = rejector._schema
+    if schema["has_number_categories"]:
+        if not tables.headers(X):
+            raise ValueError(
+                "X was a frame with a category of numbers in fit, and is now no frame. "
+                "A classifier may take those numbers for other categories. Pass a "
+                "frame with the dtypes of fit."
+            )
+    elif schema["container"] == "array" and tables.has_number_categories(X):
+        raise ValueError(
+            "X has a category of numbers, and had none in fit. A classifier may read "
+            "its codes in place of the numbers. Pass X.to_numpy()."
+        )
 
 
 def is_plain_request(estimator: Any, X: Any) -> bool:

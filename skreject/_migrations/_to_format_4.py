@@ -45,6 +45,10 @@ def _write_the_schema(state: State) -> None:
         "columns": columns,
         "row_shape": form.get("row_shape", () if width is None else (width,)),
         "cell_type": form.get("cell_type", "number" if is_table else "other"),
+        "headers": [],
+        "has_number_categories": any(
+            "categories_dtype" in column for column in (columns or {}).values()
+        ),
     }
 
 
@@ -181,6 +185,9 @@ STEPS: Steps = [
     (Wrapper, if_fitted(_gather_the_rater)),
     (LearnedConfidence, if_fitted(_gather_the_trust)),
     (CoverageThresholdWrapper, if_fitted(_gather_the_gates_of_a_coverage)),
+    # Their coins for ties read every column.
+    (CoverageThresholdWrapper, if_fitted(adds(_optional={}))),
+    (CascadeClassifier, if_fitted(adds(_optional={}))),
     (AdaptiveThresholdWrapper, if_fitted(_gather_the_gate)),
     (KernelRejectionSVMCV, if_fitted(_gather_the_gate)),
     (CascadeClassifier, if_fitted(_gather_the_links)),

@@ -58,9 +58,9 @@ def row_coins(X: Any, seed: int, precision: int) -> NDArray:
     return (mixed >> np.uint64(11)) * 2.0**-53
 
 
-def fingerprints(X: Any) -> NDArray:
+def fingerprints(X: Any, without: list[int] | None = None) -> NDArray:
     """Return a number for each row, which only rows of the same values share."""
-    return row_coins(X, 0, _MANTISSA)
+    return coins_without(X, without or [], 0, _MANTISSA)
 
 
 def choose_precision(X: Any, rows: NDArray) -> int:
@@ -140,3 +140,15 @@ def _mix(bits: NDArray) -> NDArray:
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
     return bits ^ (bits >> np.uint64(31))
+
+
+def coins_without(X: Any, columns: list[int], seed: int, precision: int) -> NDArray:
+    """As `row_coins`, blind to these columns. With no others, all rows are alike."""
+    if columns:
+        X = tables.as_table(X)
+        width = X.shape[1] if len(X.shape) == 2 else 1
+        others = [position for position in range(width) if position not in columns]
+        if not others:
+            return np.zeros(count_rows(X))
+        X = tables.take_columns(X, others)
+    return row_coins(X, seed, precision)

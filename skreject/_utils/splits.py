@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from skreject._utils.inputs import codes_by_appearance, listing
+from skreject._utils.inputs import listing
+from skreject._utils.labels import codes_by_appearance
 from skreject._utils.params import check_integer, is_integer, refuse
 from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn

@@ -110,6 +110,28 @@ def named_index(X: Any) -> Any:
     return None
 
 
+def are_reordered(first: Any, second: Any) -> bool:
+    """Tell whether two pandas objects have the same row labels in another order."""
+    if len(first) != len(second) or first.index.equals(second.index):
+        return False
+    return set(first.index) == set(second.index)
+
+
+def has_no_rows(X: Any) -> bool:
+    """Tell whether X is an empty batch."""
+    if isinstance(X, list | tuple):
+        return not X
+    return getattr(X, "shape", ())[:1] == (0,)
+
+
+def has_number_categories(X: Any) -> bool:
+    """Tell whether X is a frame in which some categories are numbers."""
+    if not nw.dependencies.is_pandas_dataframe(X):
+        return False
+    kinds = [each.categories.dtype.kind for each in X.dtypes if each.name == "category"]
+    return any(kind in "biuf" for kind in kinds)
+
+
 def as_table(X: Any) -> Any:
     """Return X as a frame, a CSR matrix or an array, without reading a cell."""
     if sparse.issparse(X):

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.frozen import FrozenEstimator
 
-from skreject._utils.inputs import as_labels, check_target, check_weights, listing
-from skreject._utils.labels import find_marker, find_missing
+from skreject._utils.inputs import check_weights, listing
+from skreject._utils.labels import as_labels, check_target, find_marker, find_missing
 from skreject._utils.sample import Sample
 from skreject._utils.tables import count_rows, take_columns, take_metadata, take_rows
 from skreject._utils.warn import warn

@@ -23,8 +23,8 @@ from skreject._base.scores import (
 )
 from skreject._base.stand_in import scores_answers
 from skreject._utils.folds import out_of_fold
-from skreject._utils.inputs import listing, require_two_classes
-from skreject._utils.labels import encode
+from skreject._utils.inputs import listing
+from skreject._utils.labels import encode, require_two_classes
 from skreject._utils.params import is_integer
 from skreject._utils.sample import Sample
 from skreject._utils.splits import Split, make_folds, require_classes, shuffled_folds

@@ -10,14 +10,15 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch, Tags
 
 from skreject._base.costs import check_costs
+from skreject._base.empty import if_empty, no_names, no_probabilities
 from skreject._base.gate import Verdict
 from skreject._base.holder import read_fitted
 from skreject._base.placement.checks import check_placement
 from skreject._base.rejector import Rejector, fit_method, tags_of
-from skreject._base.schema import check_columns, record_columns
+from skreject._base.schema import check_columns, check_request, record_columns
 from skreject._base.stand_in import is_frozen, scores_answers
 from skreject._utils import inputs, params
-from skreject._utils.labels import positions_in
+from skreject._utils.labels import positions_in, require_two_classes
 from skreject._utils.params import refuse
 from skreject._utils.splits import check_folds, shuffled_folds
 from skreject._utils.tables import count_rows
@@ -27,7 +28,12 @@ from skreject.calibration.classifier import without_map
 from skreject.calibration.fitting import Calibration, calibrate
 from skreject.cascade._judge import Judge
 from skreject.cascade._links import Link, LinkStage, find_bills, find_deciders
-from skreject.cascade._outputs import calibrate_frozen, freeze, reads_stored_outputs
+from skreject.cascade._outputs import (
+    calibrate_frozen,
+    find_optional_columns,
+    freeze,
+    reads_stored_outputs,
+)
 from skreject.cascade._stages import (
     check_stages,
     named_stages,
@@ -281,6 +287,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         blends = [step.blend for step in trials.steps(kept)]
         spend = np.cumsum([prices[stage] for stage in kept]).tolist()
         self._links = list(map(Link, classifiers, blends, plan.gates, spend))
+        self._optional = find_optional_columns(fitted, kept, X)
         for stage in fitted:
             if hasattr(stage.classifier, "n_features_in_"):
                 self.n_features_in_ = stage.classifier.n_features_in_
@@ -305,7 +312,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
 
     def _find_classes(self, stages: dict[str, Any], data: TrainingSet) -> NDArray:
         """Return the labels of y, and any others that a frozen stage knows."""
-        inputs.require_two_classes(labels := np.unique(data.y))
+        require_two_classes(labels := np.unique(data.y))
         classes = labels
         for name, stage in stages.items():
             if scores_answers(stage):
@@ -376,9 +383,12 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
     def _spends(self) -> bool:
         return self.budget is None and self._links[-1].spend > 0
 
+    def _optional_columns(self) -> dict[int, float]:
+        return self._optional
+
     def _route(self, X: Any, links: list[Link]) -> Route:
         """Check X, and return its way down these links."""
-        check_columns(self, X)
+        check_request(self, X)
         stages = [LinkStage(link, self._judge, X, self._passes_over) for link in links]
         return Route(stages, count_rows(X))
 
@@ -393,6 +403,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
             verdict.outlay = find_bills(route, links) / self.error_cost
         return verdict
 
+    @if_empty(no_probabilities)
     def predict_proba(self, X: Any) -> NDArray:
         """Return the probabilities of the stage where each row stops.
 
@@ -409,6 +420,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         """
         return np.asarray(self._decide(X).scores)
 
+    @if_empty(no_names)
     def required_stage(self, X: Any) -> NDArray:
         """Return the stage whose stored output each row needs next.
 
@@ -435,6 +447,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         needed = self._route(X, links).next_needed()
         return np.array([*self.selected_, None], dtype=object)[needed]
 
+    @if_empty(lambda _: Bunch(stage=np.zeros(0, dtype=np.intp), spend=np.zeros(0)))
     def trace(self, X: Any) -> Bunch:
         """Return the stage that decides each row, and what predicting it costs.
 

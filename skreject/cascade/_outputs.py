@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.decision import final_estimator, past_plain_pipelines
+from skreject._base.parts import reach, trace_back
 from skreject._base.scores import probabilities
 from skreject._base.stand_in import freeze_outputs
 from skreject._utils.rows import without_bad_rows
@@ -19,7 +20,11 @@ from skreject._utils.warn import warn
 from skreject.calibration.classifier import CalibratedClassifier, without_map
 from skreject.calibration.fitting import Calibration, calibrate_outputs
 from skreject.calibration.logits import raw_outputs
-from skreject.outputs.precomputed import PrecomputedClassifier, find_blanks
+from skreject.outputs.precomputed import (
+    PrecomputedClassifier,
+    find_blanks,
+    output_columns,
+)
 
 # If more of the stored outputs are unusable, they are probably being misread.
 _MOST_FAILURES = 0.5
@@ -104,3 +109,18 @@ def calibrate_frozen(
             "needs one in rows of two classes. Get its outputs for a random sample."
         )
     return calibrate_outputs(stage, values[rows], rows, data)
+
+
+def find_optional_columns(
+    stages: list[Calibration], kept: list[int], X: Any
+) -> dict[int, float]:
+    """Return the columns of stored outputs, each with the first link that reads it."""
+    found: dict[int, float] = {}
+    for number, stage in enumerate(stages):
+        depth = kept.index(number) if number in kept else np.inf
+        for transformers, part in reach(stage.classifier):
+            if isinstance(part, PrecomputedClassifier):
+                own = dict.fromkeys(output_columns(part), depth)
+                for position in trace_back(own, transformers, part, X):
+                    found[position] = min(depth, found.get(position, np.inf))
+    return {position: depth for position, depth in found.items() if depth > 0}

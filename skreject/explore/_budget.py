@@ -11,7 +11,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._utils.inputs import codes_by_appearance
+from skreject._utils.labels import codes_by_appearance
 from skreject._utils.training import TrainingSet
 from skreject.explore._layout import Layout
 from skreject.purchases.orders import as_money

@@ -14,12 +14,14 @@ from tqdm import tqdm
 
 from skreject._base.buyers import Buyer, seed_for
 from skreject._base.costs import check_costs
+from skreject._base.empty import if_empty, no_names
 from skreject._base.gate import Gate, Verdict
 from skreject._base.holder import read_fitted
 from skreject._base.placement.checks import check_placement
 from skreject._base.rejector import Rejector, fit_method, tags_of
 from skreject._base.schema import check_columns, validate_input
-from skreject._utils import inputs, params
+from skreject._utils import params
+from skreject._utils.labels import require_two_classes
 from skreject._utils.params import optional, rule
 from skreject._utils.tables import as_array, column_names, count_rows, headers
 from skreject._utils.training import TrainingSet
@@ -331,7 +333,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         rows = np.flatnonzero(data.row_weights)
         if len(rows) < len(data.y):
             data = data.subset(rows)
-        inputs.require_two_classes(np.unique(data.y))
+        require_two_classes(np.unique(data.y))
 
         # Beside an oracle, a frame may hold some results already.
         held = data.X if headers(X) and self.oracle is not None else None
@@ -462,6 +464,15 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
             return []
         return [label for labels in self._layout.labels for label in labels]
 
+    def _optional_columns(self) -> dict[int, float]:
+        layout = self._layout
+        needed = {*layout.observed, layout.id_position}
+        found = dict.fromkeys(set(range(self.n_features_in_)) - needed, np.inf)
+        if layout.positions is not None:
+            for depth, candidate in enumerate(self._selected, start=1):
+                found |= dict.fromkeys(layout.positions[candidate], depth)
+        return found
+
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
         source = self._open_request(X, self.oracle)
         route = self._route(source)
@@ -470,6 +481,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
             verdict.outlay = source.bills(self._selected, route.depth) / self.error_cost
         return verdict
 
+    @if_empty(no_names)
     def required_features(self, X: Any) -> NDArray:
         """Return the candidate to buy next for each row. This buys nothing.
 
@@ -488,6 +500,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         """
         return self._next_purchases(self._open_request(X, None))
 
+    @if_empty(no_names)
     def awaited_features(self, X: Any) -> NDArray:
         """Return the candidate that each row needs and `predict` could not get.
 
@@ -511,6 +524,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
             return np.full(source.n_rows, None)
         return self._next_purchases(source)
 
+    @if_empty(lambda _: Bunch(layer=np.zeros(0, dtype=np.intp), spend=np.zeros(0)))
     def trace(self, X: Any) -> Bunch:
         """Return the layer that decides each row, and what predicting it costs.
 

@@ -11,7 +11,7 @@ from skreject._utils.params import refuse
 from skreject._utils.row_hash import fingerprints
 from skreject._utils.stored import Stored
 from skreject._utils.subgroups import Subgroups
-from skreject._utils.tables import as_table, count_rows, take_columns
+from skreject._utils.tables import count_rows
 from skreject.guarantee._design import Policy
 from skreject.guarantee._scale import Limits
 from skreject.guarantee._tuning import StoredTuning
@@ -102,7 +102,7 @@ class LabelPlan(Stored):
                 f"{_PLAN_AGAIN}"
             )
 
-        prints = identify(X, self._open_columns)
+        prints = fingerprints(X, self._open_columns)
         order = np.lexsort([rating.confidence, prints])
         if not np.array_equal(prints[order], self._fingerprints):
             n_foreign = np.count_nonzero(~np.isin(prints, self._fingerprints))
@@ -128,16 +128,6 @@ class LabelPlan(Stored):
                 "confidence or subgroup, so the classifier, confidence, veto or by "
                 f"has changed since the plan was made. {_PLAN_AGAIN}"
             )
-
-
-def identify(X: Any, open_columns: list[int]) -> NDArray:
-    """Return the fingerprints of some rows, without the columns that may yet change."""
-    if not open_columns:
-        return fingerprints(X)
-    X = as_table(X)
-    width = X.shape[1] if len(X.shape) == 2 else 1
-    fixed = [k for k in range(width) if k not in open_columns]
-    return fingerprints(take_columns(X, fixed)) if fixed else np.zeros(count_rows(X))
 
 
 def describe_by(by: Any) -> Any:

@@ -12,9 +12,10 @@ from skreject._base.decision import final_estimator
 from skreject._base.gate import Rating
 from skreject._base.rounding import find_ceiling, restretch
 from skreject._utils.params import check_integer, check_parameters, draw_seed, refuse
+from skreject._utils.row_hash import fingerprints
 from skreject._utils.tables import count_rows, take_rows
 from skreject.guarantee._design import Policy
-from skreject.guarantee._plan import LabelPlan, describe_settings, identify
+from skreject.guarantee._plan import LabelPlan, describe_settings
 from skreject.guarantee._scale import find_limits
 from skreject.guarantee._seen import refuse_learned
 from skreject.guarantee._tuning import (
@@ -121,7 +122,7 @@ def plan_labels(
     coverage, chance = foresee(policy, tuning, len(names), len(rows), cut_off)
     drawn = take_rows(own_X, rows)
     open_columns = columns_to_fill(own_X, is_waiting)
-    prints = identify(drawn, open_columns)
+    prints = fingerprints(drawn, open_columns)
     order = np.lexsort([rating.confidence[rows], prints])
     return LabelPlan(
         rows=rows,

@@ -12,7 +12,7 @@ from skreject._base.holder import FieldOf
 from skreject._base.placement.checks import groups_of_the_search, refuse_oversampled
 from skreject._base.rejector import all_or_nothing
 from skreject._base.stand_in import scores_answers
-from skreject._utils.inputs import refuse_weights
+from skreject._utils.inputs import refuse_weights, require_one_order
 from skreject._utils.params import (
     check_bound,
     check_flag,
@@ -350,6 +350,7 @@ class RiskThresholdWrapper(Wrapper):
         check_parameters(self)
         check_plan(plan, X, groups, unlabelled)
         _, own_X = self._open_request(X)
+        require_one_order(X=X, y=y, groups=groups)
         data = TrainingSet.read(X, y, None, groups)
         refuse_oversampled(data)
         refuse_learned(self._learned, own_X, "X")

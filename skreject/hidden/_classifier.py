@@ -9,11 +9,13 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.utils import Tags
 
+from skreject._base.empty import if_empty, no_numbers, no_probabilities
 from skreject._base.gate import Gate, Rating, Verdict
 from skreject._base.rejector import Rejector, fit_method
 from skreject._base.schema import validate_input
-from skreject._utils import inputs, params
+from skreject._utils import params
 from skreject._utils.blas import one_blas_thread
+from skreject._utils.labels import require_two_classes
 from skreject._utils.tables import without_duplicates
 from skreject._utils.training import TrainingSet, warn_of_few_groups
 from skreject._utils.warn import warn
@@ -208,7 +210,7 @@ class HiddenClassClassifier(Rejector):
         data = whole if counts.all() else whole.subset(np.flatnonzero(counts))
         classes = np.unique(data.y)
         where = "y" if counts.all() else "y, without the rows of zero weight,"
-        inputs.require_two_classes(classes, where)
+        require_two_classes(classes, where)
 
         self._set_classes(classes, also_avoid=np.unique(y))
         # On small matrices, the threads of NumPy and of SciPy only hinder each other.
@@ -269,6 +271,7 @@ class HiddenClassClassifier(Rejector):
             self._states(self._read(X, reset=False)), self._emission
         )
 
+    @if_empty(no_numbers)
     def predict_hidden_proba(self, X: Any) -> NDArray:
         """Return the probability that each row is of the hidden class.
 
@@ -285,6 +288,7 @@ class HiddenClassClassifier(Rejector):
         self._check_fitted()
         return self._states(self._read(X, reset=False))[:, -1]
 
+    @if_empty(no_probabilities)
     def predict_proba(self, X: Any) -> NDArray:
         """Return the probability that each row would be given each label.
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._base.gate import split_rows
-from skreject._utils.inputs import codes_by_appearance
-from skreject._utils.labels import encode
+from skreject._utils.inputs import require_one_order
+from skreject._utils.labels import codes_by_appearance, encode
 from skreject._utils.params import check_flag, check_integer, check_real
 from skreject._utils.report import write_table
 from skreject._utils.subgroups import Subgroups
@@ -108,6 +108,7 @@ def rejection_report(
     level = check_real("confidence_level", confidence_level, 0, 1, ends="()")
     check_integer("digits", digits, 0)
     check_flag("output_dict", output_dict)
+    require_one_order(y_true=y_true, groups=groups, clusters=clusters)
     outcomes = read_outcomes(y_true, y_pred, reject_label, labels, sample_weight)
     n_rows = len(outcomes.y_true)
     weights = np.ones(n_rows) if outcomes.weights is None else outcomes.weights

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.metrics import get_scorer_names
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from skreject._base.costs import (
@@ -16,9 +17,10 @@ from skreject._base.costs import (
 )
 from skreject._base.decision import unwrap, verdict_of
 from skreject._base.loss import answer_loss, check_truth
-from skreject._utils.inputs import check_weights
-from skreject._utils.params import ParameterError, check_flag, check_option
+from skreject._utils.inputs import check_weights, require_one_order
+from skreject._utils.params import ParameterError, check_flag, refuse
 from skreject._utils.stored import Stored
+from skreject.metrics._named import NamedMetric
 from skreject.metrics.curve import Curve, build_curve
 from skreject.metrics.outcomes import Outcomes
 from skreject.metrics.ranking import check_coverage, check_risk
@@ -66,6 +68,7 @@ class _RejectionScorer(Stored):
         sample_weight: ArrayLike | None = None,
         **metadata: Any,
     ) -> float:
+        require_one_order(X=X, y_true=y_true, sample_weight=sample_weight)
         rejector, inner_X = unwrap(estimator, X)
         verdict = verdict_of(rejector, inner_X)
         y_true = check_truth(y_true, len(verdict.code))
@@ -87,9 +90,10 @@ class _RejectionScorer(Stored):
             value = _OVER_THRESHOLDS[self._metric][1](curve, **kwargs)
         else:
             kwargs = _with_costs(self._kwargs | metadata, X, classes, verdict.vetoed)
-            if self._metric == "rejection_risk" and "cost" not in kwargs:
+            if self._metric == "rejection_risk":
                 matrix = getattr(rejector, "cost_matrix_", None)
                 own = {"cost": rejector.cost, "cost_matrix": matrix}
+                own = {name: own[name] for name in own.keys() - kwargs.keys()}
                 kwargs = _with_costs(own, inner_X, classes, verdict.vetoed) | kwargs
             value = _AT_THE_GATE[self._metric][1](outcomes, **kwargs)
         # NaN would win an argmax, and -inf loses every comparison.
@@ -159,13 +163,14 @@ def make_rejection_scorer(
         "generalized_risk", "coverage_score", "aurc",
         "excess_aurc", "augrc", "risk_at_coverage" or "coverage_at_risk". Any
         other ``metric(y_true, y_pred)`` is applied to the accepted rows, as by
-        :func:`selective_score`; pass ``greater_is_better=False`` for a loss.
+        :func:`selective_score`; pass ``greater_is_better=False`` for a loss. So is the
+        scorer of scikit-learn that has this name, such as "f1_macro".
         With metadata routing on, it also gets those rows' part of any further
         argument that it requires, or that ``set_score_request`` asks for.
     **kwargs : dict
-        The metric's own arguments. Without `cost`, "rejection_risk" takes the
-        costs of each estimator, which is no way to compare costs. For costs by row,
-        `cost` and `cost_matrix` are functions of the X that the scorer gets.
+        The metric's own arguments. "rejection_risk" takes the `cost` and the
+        `cost_matrix` that are not given here from each estimator, so give any that a
+        search varies. For costs by row, they are functions of the X that it gets.
 
     Returns
     -------
@@ -190,7 +195,12 @@ def make_rejection_scorer(
             check_flag("greater_is_better", greater_is_better)
             return _RejectionScorer(metric, 1 if greater_is_better else -1, kwargs)
         metric = metric.__name__
-    check_option("metric", metric, _METRICS)
+    if isinstance(metric, str) and metric in get_scorer_names():
+        return _RejectionScorer(NamedMetric.checked(metric, kwargs), 1, {})
+    if not isinstance(metric, str) or metric not in _METRICS:
+        expected = "a function, the name of a scorer of scikit-learn, or one of "
+        expected += ", ".join(map(repr, _METRICS))
+        raise refuse("metric", expected, metric)
     sign, method = _METRICS[metric]
     # A search turns an error in a scorer into NaN, so mistakes are caught here.
     given = {"cost": 0.0} | kwargs if metric == "rejection_risk" else kwargs.copy()

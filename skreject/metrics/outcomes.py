@@ -16,9 +16,9 @@ from skreject._base.marker import (
     is_auto,
     resolve_marker,
 )
-from skreject._utils.inputs import as_labels, check_weights, listing
-from skreject._utils.labels import find_marker, find_missing
-from skreject._utils.tables import is_missing, plain, take_metadata
+from skreject._utils.inputs import check_weights, listing, require_one_order
+from skreject._utils.labels import as_labels, find_marker, find_unlabelled
+from skreject._utils.tables import plain, take_metadata
 from skreject._utils.warn import warn
 
 # More fractions than this, on one side only, are no rare classes of half-star ratings.
@@ -99,6 +99,7 @@ def read_outcomes(
 ) -> Outcomes:
     """Split the output of `predict` into answers and rejections."""
     check_reject_label("reject_label", reject_label)
+    require_one_order(y_true=y_true, y_pred=y_pred, sample_weight=sample_weight)
     y_pred = as_labels(y_pred, "y_pred")
     y_true = check_truth(y_true, len(y_pred))
     classes = read_classes(y_true, labels)
@@ -155,10 +156,10 @@ def _fractions(values: NDArray, others: NDArray) -> NDArray:
 
 def find_answered(y_pred: NDArray, marker: Any) -> NDArray:
     """Mark the predictions that are answers. Only the marker may be missing."""
-    if marker is None or not is_missing(marker):
-        way_out = "If that marks a rejection, pass reject_label=float('nan')."
-        refuse_missing(find_missing(y_pred), way_out)
-    return ~find_marker(y_pred, marker)
+    is_answer = ~find_marker(y_pred, marker)
+    way_out = "If that marks a rejection, pass it as reject_label, as in float('nan')."
+    refuse_missing(is_answer & find_unlabelled(y_pred), way_out)
+    return is_answer
 
 
 def read_classes(y_true: NDArray, labels: Any) -> NDArray:
@@ -208,10 +209,10 @@ def _refuse_spelled_marker(answers: NDArray, classes: NDArray, marker: Any) -> N
 
 
 def refuse_missing(missing: NDArray, way_out: str) -> None:
-    """Raise if the mask shows a prediction that is NaN or None."""
+    """Raise if the mask shows a prediction that is NaN, None or blank."""
     if missing.any():
         rows = listing(np.flatnonzero(missing))
-        raise ValueError(f"y_pred is NaN or None in rows {rows}. {way_out}")
+        raise ValueError(f"y_pred is NaN, None or blank in rows {rows}. {way_out}")
 
 
 def _narrow(labels: NDArray) -> NDArray:

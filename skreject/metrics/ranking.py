@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.loss import answer_loss, check_truth, find_errors
-from skreject._utils.inputs import as_labels, check_weights, listing
-from skreject._utils.labels import find_missing
+from skreject._utils.inputs import check_weights, listing, require_one_order
+from skreject._utils.labels import as_labels, find_unlabelled
 from skreject._utils.params import check_real, rule
 from skreject.metrics.curve import Curve, build_curve
 from skreject.metrics.outcomes import (
@@ -34,6 +34,9 @@ def read_curve(
     sample_weight: Any,
 ) -> Curve:
     """Check the arguments of a curve metric, and build the curve."""
+    require_one_order(
+        y_true=y_true, y_pred=y_pred, confidence=confidence, sample_weight=sample_weight
+    )
     y_pred = as_labels(y_pred, "y_pred")
     y_true = check_truth(y_true, len(y_pred))
     confidence = _check_confidence(confidence, len(y_pred))
@@ -41,7 +44,7 @@ def read_curve(
         "A curve needs a real class for every row: pass skreject.decide(model, X)"
         ".label, or list the classes in labels."
     )
-    refuse_missing(find_missing(y_pred), way_out)
+    refuse_missing(find_unlabelled(y_pred), way_out)
     refuse_regression(y_true, y_pred, labels)
     wrong = find_errors(y_true, y_pred)
     if y_pred.dtype.kind not in "biuf" or y_pred.min() < 0:

@@ -1,6 +1,7 @@
 """A gate that follows the audits, and keeps an error budget whatever the data does."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +11,8 @@ from skreject._base.gate import Gate, Rating
 from skreject._base.holder import FieldOf
 from skreject._base.loss import find_errors
 from skreject._base.rejector import all_or_nothing
-from skreject._base.rounding import find_ceiling
-from skreject._utils.inputs import listing, refuse_weights
+from skreject._base.rounding import find_ceiling, restretch
+from skreject._utils.inputs import listing, refuse_weights, require_one_order
 from skreject._utils.labels import positions_in
 from skreject._utils.params import check_parameters, check_real, rule
 from skreject._utils.prints import row_prints
@@ -255,6 +256,7 @@ class AdaptiveThresholdWrapper(Wrapper):
         """
         check_parameters(self)
         self._check_fitted()
+        require_one_order(X=X, y=y, answered=answered, y_pred=y_pred, ids=ids)
         answered = read_answered(answered, count_rows(X))
         ids = read_ids(ids, len(answered), X, y)
         y = read_truth(y, len(answered), self.reject_label_)
@@ -271,8 +273,12 @@ class AdaptiveThresholdWrapper(Wrapper):
             charged = find_errors_given(y, y_pred, answered, self.reject_label_)[is_new]
         answered = answered[is_new]
 
-        score = rating.stretched(self._ceiling)
-        self._recent = self._recent.followed_by(score, wrong, self.half_life)
+        ceiling = max(self._ceiling, find_ceiling(rating.confidence))
+        earlier = restretch(self._recent.score, self._ceiling, ceiling)
+        score = rating.stretched(ceiling)
+        recent = replace(self._recent, score=earlier)
+        self._recent = recent.followed_by(score, wrong, self.half_life)
+        self._ceiling = ceiling
         ledger = self._ledger.charge(charged, answered, self._budget)
         self._ledger = ledger.forgive(score, answered, self._recent, self._budget)
         self._history = self._history.followed_by(self._ledger)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.loss import find_errors
-from skreject._utils.inputs import as_labels, listing
-from skreject._utils.labels import find_marker, find_missing
+from skreject._utils.inputs import listing
+from skreject._utils.labels import as_labels, find_marker, find_unlabelled
 
 
 def read_answered(answered: Any, n_rows: int) -> NDArray:
@@ -27,7 +27,7 @@ def read_answered(answered: Any, n_rows: int) -> NDArray:
 def read_truth(y: Any, n_rows: int, marker: Any) -> NDArray:
     """Return the true labels, which rejected rows need too."""
     y = as_labels(y, "y", n_rows)
-    if (is_open := find_missing(y) | find_marker(y, marker)).any():
+    if (is_open := find_unlabelled(y) | find_marker(y, marker)).any():
         raise ValueError(
             f"y has no true label in rows {listing(np.flatnonzero(is_open))}. An audit "
             "needs one for every row, answered or not. Pass those rows later."
@@ -40,7 +40,9 @@ def find_errors_given(
 ) -> NDArray:
     """Mark the rows whose answer was wrong at the time."""
     y_pred = as_labels(y_pred, "y_pred", len(y))
-    if (lacks := answered & (find_missing(y_pred) | find_marker(y_pred, marker))).any():
+    if (
+        lacks := answered & (find_unlabelled(y_pred) | find_marker(y_pred, marker))
+    ).any():
         raise ValueError(
             f"y_pred has no answer in rows {listing(np.flatnonzero(lacks))}, where "
             "answered is True. Check that the rows of both are in the same order."

@@ -16,8 +16,15 @@ from skreject._base.marker import (
     resolve_marker,
 )
 from skreject._utils import params
-from skreject._utils.inputs import as_labels, codes_by_appearance, listing
-from skreject._utils.labels import encode, find_marker, find_missing, positions_in
+from skreject._utils.inputs import listing, require_one_order
+from skreject._utils.labels import (
+    as_labels,
+    codes_by_appearance,
+    encode,
+    find_marker,
+    find_unlabelled,
+    positions_in,
+)
 from skreject._utils.stored import Stored
 from skreject._utils.tables import distinct, plain
 from skreject._utils.training import check_groups
@@ -146,6 +153,7 @@ class RiskMonitor(Stored, BaseEstimator):
             This monitor.
         """
         params.check_parameters(self)
+        require_one_order(y_true=y_true, y_pred=y_pred, groups=groups, ids=ids)
         gamblers = self._check_bounds()
         classes = self._known_classes()
         answered, truths, answers, wrong = self._read(y_true, y_pred, classes)
@@ -236,7 +244,7 @@ class RiskMonitor(Stored, BaseEstimator):
         y_true = as_labels(y_true, "y_true", len(y_pred))
         marker = self._marker(y_true, y_pred, classes)
         answered = find_answered(y_pred, marker)
-        if (unlabelled := answered & find_missing(y_true)).any():
+        if (unlabelled := answered & find_unlabelled(y_true)).any():
             raise ValueError(
                 f"y_true has no label in the answered rows "
                 f"{listing(np.flatnonzero(unlabelled))}. Pass only the audited rows."
@@ -260,7 +268,7 @@ class RiskMonitor(Stored, BaseEstimator):
         return answered, y_true, answers, wrong
 
     def _marker(self, y_true: NDArray, y_pred: NDArray, classes: NDArray | None) -> Any:
-        seen = y_true[~find_missing(y_true)] if classes is None else classes
+        seen = y_true[~find_unlabelled(y_true)] if classes is None else classes
         if classes is None:
             is_text = any(isinstance(v, str) for v in [*seen[:1], *y_pred[:1]][:1])
             classes = np.array(["" if is_text else 0])

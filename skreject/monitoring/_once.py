@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._utils import tables
-from skreject._utils.inputs import as_labels, listing
+from skreject._utils.inputs import listing
+from skreject._utils.labels import as_labels
 from skreject._utils.prints import hash_words
 from skreject._utils.repeats import count_resent, find_copies
 

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
+from skreject._base.empty import if_empty, no_numbers
 from skreject._base.rejector import fit_method
 from skreject._base.schema import is_plain_request, validate_input
 from skreject._utils import params, tables
@@ -245,6 +246,7 @@ class NoveltyDetector(Stored, OutlierMixin, BaseEstimator):
         points, odd = to_unit_length(X)
         return np.where(odd, _ODD, self._directions.distances(points))
 
+    @if_empty(no_numbers)
     def score_samples(self, X: Any) -> NDArray:
         """Return minus each row's distance from the training rows.
 

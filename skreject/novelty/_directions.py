@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from skreject._utils.tables import as_array
 from skreject.novelty._copies import without_copies
@@ -16,6 +17,10 @@ _MAX_CELLS = 2**25
 _MAX_COLUMNS = 16_384
 # Closer than this, two rows are copies, one of them perhaps in half precision.
 _SAME = 1e-6
+# Rows that are not near copies seldom come as close in so many random directions.
+_PROJECTED = 8
+# In those, copies are about 0.004 apart at most.
+_CLOSE = 0.01
 # The cosines that are held at a time: 32 MB. Fewer would slow the matrix product.
 _PAIRS = 2**23
 
@@ -57,6 +62,37 @@ def _as_numbers(cells: NDArray) -> NDArray:
         ) from None
 
 
+def _find_originals(points: NDArray) -> NDArray:
+    """Return for each row the position of one that stands for all its near copies.
+
+    Near copies are neighbours in any projection, so a tree finds them in a small one.
+    """
+    axes = np.random.default_rng(0).normal(size=(points.shape[1], _PROJECTED))
+    projected = points @ axes
+    _, rows, kind = np.unique(projected, axis=0, return_index=True, return_inverse=True)
+    originals = rows[kind.ravel()]
+    while True:
+        earlier, later = _pair_up(projected[rows], rows)
+        steps = points[earlier] - points[later]
+        is_copy = np.einsum("ij,ij->i", steps, steps) / 2 < _SAME
+        if not is_copy.any():
+            break
+        successor = np.arange(len(points))
+        successor[later[is_copy]] = earlier[is_copy]
+        originals = successor[originals]
+        rows = np.setdiff1d(rows, later[is_copy])
+    return originals
+
+
+def _pair_up(projected: NDArray, rows: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the earlier and the later of close rows that are each other's nearest."""
+    found = KDTree(projected).query(projected, k=2, distance_upper_bound=_CLOSE)
+    nearest = np.append(found[1][:, 1], len(rows))  # The tree gives that for none.
+    own = np.flatnonzero(nearest[nearest[:-1]] == np.arange(len(rows)))
+    own = own[rows[own] < rows[nearest[own]]]
+    return rows[own], rows[nearest[own]]
+
+
 @dataclass
 class Directions:
     """Rows of length 1, in single precision."""
@@ -72,7 +108,7 @@ class Directions:
                 "metric='cosine' needs at least two rows that have no gap and are not "
                 f"all zeros, but X has {len(points)}. Check the embeddings."
             )
-        return cls(points[without_copies(points.T)].astype(np.float32))
+        return cls(points[without_copies([_find_originals(points)])].astype(np.float32))
 
     def distances(self, points: NDArray) -> NDArray:
         """Return one minus each point's largest cosine with a row.

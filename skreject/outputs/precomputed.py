@@ -10,12 +10,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from skreject._base.decision import descend
 from skreject._base.diagnosis import Separation, warn_of_a_bad_ranking
+from skreject._base.empty import if_empty, no_probabilities
 from skreject._base.rejector import fit_method
 from skreject._base.schema import check_columns, record_columns
 from skreject._base.stand_in import StandIn
 from skreject._utils import inputs, params, tables
 from skreject._utils.inputs import listing
-from skreject._utils.labels import find_missing, positions_in
+from skreject._utils.labels import (
+    as_labels,
+    check_target,
+    find_missing,
+    positions_in,
+    require_two_classes,
+)
 from skreject._utils.stored import Stored
 from skreject._utils.warn import warn
 from skreject.outputs import reading as stored
@@ -132,7 +139,7 @@ class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
                 "PrecomputedClassifier requires y to be passed, but the target y is "
                 "None. Without labels, list the classes in classes."
             )
-        labels = None if y is None else inputs.check_target(y, X.shape[0])
+        labels = None if y is None else check_target(y, X.shape[0])
         names = tables.headers(X)
         order = self._order_classes(
             labels, names and [names[k] for k in self._positions]
@@ -166,7 +173,7 @@ class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
         deviations = np.abs(score - self._centre)
         self._spread = float(np.median(deviations) or deviations.max() or 1.0)
         if y is not None:
-            was_right = inputs.check_target(y, len(score))
+            was_right = check_target(y, len(score))
             require_right_or_wrong(was_right)
             warn_of_a_bad_ranking(score, ~was_right.astype(bool))
         return self
@@ -174,9 +181,9 @@ class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
     def _order_classes(self, y: NDArray | None, names: list[Any]) -> NDArray:
         """Return the classes in the order of the columns."""
         if self.classes is None:
-            inputs.require_two_classes(classes := np.unique(np.asarray(y)))
+            require_two_classes(classes := np.unique(np.asarray(y)))
         else:
-            classes = inputs.as_labels(list(tables.as_array(self.classes)), "classes")
+            classes = as_labels(list(tables.as_array(self.classes)), "classes")
             if y is not None and not set(classes.tolist()) & set(y.tolist()):
                 raise ValueError(
                     f"classes lists {listing(classes)}, but y has "
@@ -274,6 +281,7 @@ class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
         margin = np.arcsinh((score - self._centre) / self._spread)
         return np.column_stack([-margin, margin]) / 2
 
+    @if_empty(no_probabilities)
     def predict_proba(self, X: Any) -> NDArray:
         """Return the outputs as probabilities.
 
@@ -300,6 +308,7 @@ class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
         )
         return read(outputs)[:, self._sorter]
 
+    @if_empty(lambda self: self.classes_[:0])
     def predict(self, X: Any) -> NDArray:
         """Return the model's answers.
 
@@ -356,6 +365,11 @@ def chance_of_right(classifier: Any, X: Any) -> NDArray:
 def find_blanks(stand_in: PrecomputedClassifier, X: Any) -> NDArray:
     """Mark the rows in which every cell of the outputs is empty."""
     return np.all([find_missing(column) for column in stand_in._outputs(X)], axis=0)
+
+
+def output_columns(stand_in: PrecomputedClassifier) -> list[int]:
+    """Return the positions of the outputs in its X."""
+    return stand_in._positions
 
 
 def has_open_scale(classifier: Any) -> bool:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from skreject._base.costs import cost_matrix_of
 from skreject._base.decision import final_estimator, verdict_of
 from skreject._base.loss import answer_loss, check_truth
-from skreject._utils.inputs import check_weights
+from skreject._utils.inputs import check_weights, require_one_order
 from skreject.metrics.curve import Curve, build_curve
 from skreject.metrics.ranking import read_curve
 from skreject.plot._canvas import axes, literal, pyplot
@@ -116,6 +116,7 @@ class RiskCoverageDisplay:
         pyplot()  # Fail before the predictions, which may be slow or cost money.
         verdict = verdict_of(estimator, X)
         rejector = final_estimator(estimator)
+        require_one_order(X=X, y=y, sample_weight=sample_weight)
         y = check_truth(y, len(verdict.code), "y")
         weights = check_weights(sample_weight, len(y))
         matrix = cost_matrix_of(cost_matrix, X, classes := rejector.classes_)

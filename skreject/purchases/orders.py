@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._utils import tables
-from skreject._utils.inputs import as_labels
+from skreject._utils.labels import as_labels
 from skreject._utils.params import check_positive, refuse
 from skreject._utils.tables import is_missing, plain
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
+from skreject._base.empty import if_empty, no_margins
 from skreject._base.gate import Gate, Rating, Verdict
 from skreject._base.rejector import Rejector, fit_method
 from skreject._base.schema import is_plain_request
@@ -174,6 +175,7 @@ class KernelMachine(Rejector):
         rating = Rating(*self._label(*functions), scores=class_scores(h))
         return Gate(self._level, tie_proba=0.0).apply(rating)
 
+    @if_empty(no_margins)
     def decision_function(self, X: Any) -> NDArray:
         """Return the classifying function, also for rejected rows.
 

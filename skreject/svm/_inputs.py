@@ -10,8 +10,8 @@ from sklearn.utils import compute_class_weight
 
 from skreject._base.schema import validate_input
 from skreject._utils import params
-from skreject._utils.inputs import require_two_classes
-from skreject._utils.tables import as_array, without_duplicates
+from skreject._utils.labels import require_two_classes
+from skreject._utils.tables import as_array, as_numbers, without_duplicates
 from skreject._utils.training import TrainingSet
 from skreject.svm._problem import Loss, Problem
 
@@ -52,6 +52,8 @@ def draw_seed(estimator: Any) -> int:
 def read_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     """Return X as an array or a CSR matrix of floats. For `fit` they are doubles."""
     precomputed = estimator.kernel == "precomputed"
+    if reset and callable(estimator.kernel):
+        _require_numbers(X)
     options = {
         "accept_sparse": False if precomputed else "csr",
         "dtype": np.float64 if reset else [np.float64, np.float32],
@@ -60,6 +62,15 @@ def read_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     if reset and precomputed and X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed kernel must be square, got shape {X.shape}.")
     return X
+
+
+def _require_numbers(X: Any) -> None:
+    if not sparse.issparse(X) and as_numbers(X)[1].any():
+        raise ValueError(
+            "A function as kernel gets rows of numbers, but X holds text or other "
+            "objects. Compute the kernel's matrix yourself, and pass that as X, with "
+            "kernel='precomputed'."
+        )
 
 
 def with_class_weights(data: TrainingSet, class_weight: Any) -> NDArray:

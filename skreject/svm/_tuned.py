@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.stats import rankdata
 from sklearn.utils import Tags
 
+from skreject._base.empty import if_empty, no_margins
 from skreject._base.gate import Gate, Verdict
 from skreject._base.holder import FieldOf
 from skreject._base.placement.checks import check_placement
@@ -317,6 +318,7 @@ class KernelRejectionSVMCV(Rejector):
         margin = rate_by_margin(np.hsplit(values, 2)[0]).confidence
         return np.asarray(np.minimum(margin, np.abs(margin - self.threshold_)))
 
+    @if_empty(no_margins)
     def decision_function(self, X: Any) -> NDArray:
         """Return the classifying function h, also for rejected rows.
 

@@ -11,12 +11,13 @@ from sklearn.utils import Tags
 
 from skreject._base.gate import Gate, Rating, Verdict
 from skreject._base.holder import FieldOf
+from skreject._base.parts import optional_columns
 from skreject._base.rejector import all_or_nothing
 from skreject._base.scores import for_classes
 from skreject._utils import params as checks
 from skreject._utils.folds import out_of_fold
 from skreject._utils.inputs import check_weights, listing
-from skreject._utils.row_hash import choose_precision, row_coins
+from skreject._utils.row_hash import choose_precision, coins_without
 from skreject._utils.splits import (
     Split,
     check_folds,
@@ -305,6 +306,7 @@ class CoverageThresholdWrapper(Wrapper):
 
         self._gate = self._settle_ties(gate)
         self._pooled_gate = self._settle_ties(pooled)
+        self._optional = optional_columns(self._rater.classifier, X)
         self._hash_precision = choose_precision(X, used)
         self._tosses_fresh_coins = self.tie_break == "random"
         if abs(miss) > _NOTABLE_MISS:
@@ -368,10 +370,19 @@ class CoverageThresholdWrapper(Wrapper):
             "recalibrate on rows that include them."
         )
 
-    def _coins(self, X: Any, rows: NDArray) -> NDArray:
+    def _coins(self, X: Any, rating: Rating, rows: NDArray) -> NDArray:
+        """An output or a result that a row does not need has no say in its coin."""
         if self._tosses_fresh_coins:
             return np.random.default_rng().random(len(rows))
-        return row_coins(take_rows(X, rows), self._seed, self._hash_precision)
+        depths = np.zeros_like(rows) if rating.depth is None else rating.depth[rows]
+        coins = np.empty(len(rows))
+        for depth in np.unique(depths):
+            unread = [k for k, stage in self._optional.items() if stage > depth]
+            alike = take_rows(X, rows[depths == depth])
+            coins[depths == depth] = coins_without(
+                alike, unread, self._seed, self._hash_precision
+            )
+        return coins
 
     def _gate_parameters(self) -> dict[str, Any]:
         return super()._gate_parameters() | {"coverage": self.coverage}

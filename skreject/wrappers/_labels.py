@@ -17,8 +17,7 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from skreject._base.decision import final_estimator
 from skreject._base.gate import Rating, others
 from skreject._base.parts import parts_of
-from skreject._utils.inputs import as_labels
-from skreject._utils.labels import encode
+from skreject._utils.labels import as_labels, encode
 
 #: Takes the classifier, its scores, and a function that asks `predict` about a mask of
 #: the rows. Returns each row's label, as a position in the classes.

@@ -15,16 +15,17 @@ from sklearn.utils.metaestimators import available_if
 from skreject._base.buyers import buyers_in, buying_once, columns_for_sale, seed_for
 from skreject._base.costs import or_function
 from skreject._base.diagnosis import warn_of_a_bad_ranking
+from skreject._base.empty import if_empty, no_margins, no_probabilities
 from skreject._base.fitting import check_classifier, routing_enabled
 from skreject._base.gate import Gate, Rating, Verdict
 from skreject._base.holder import FieldOf
 from skreject._base.parts import spends_anywhere
 from skreject._base.placement.checks import check_placement, refuse_inner_promise
 from skreject._base.rejector import Rejector, fit_method, tags_of
-from skreject._base.schema import check_columns, record_columns
+from skreject._base.schema import check_columns, check_request, record_columns
 from skreject._base.stand_in import is_frozen
 from skreject._utils import inputs
-from skreject._utils.labels import positions_in
+from skreject._utils.labels import positions_in, require_two_classes
 from skreject._utils.params import check_cost, check_parameters, refuse
 from skreject._utils.rows import on_rows
 from skreject._utils.subgroups import read_subgroups
@@ -175,7 +176,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         if self._frozen:
             check_columns(self.estimator, X)
         else:
-            inputs.require_two_classes(np.unique(data.y))
+            require_two_classes(np.unique(data.y))
         pairwise = get_tags(self.estimator).input_tags.pairwise and not self._frozen
         if pairwise:
             self._check_kernel(data)
@@ -276,7 +277,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         self._check_fitted()
         rater = self._rater
         X = rater.own_columns(X)
-        check_columns(self, X)
+        check_request(self, X)
         is_kernel = rater.kernel_columns is not None
         if is_kernel and np.shape(X)[1:] != (self.n_features_in_,):
             raise ValueError(
@@ -294,7 +295,8 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         else:
             subgroup = self._look_up_subgroups(X, rating.is_rated)
             gate = gate.followed_by(self._gate_for_unseen())
-        return gate.apply(replace(rating, subgroup=subgroup), partial(self._coins, X))
+        coins = partial(self._coins, X, rating)
+        return gate.apply(replace(rating, subgroup=subgroup), coins)
 
     def _columns_for_sale(self) -> list[str]:
         return sorted(columns_for_sale(self._rater.classifier))
@@ -316,7 +318,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
     def _describe_unseen(self, names: str) -> str:
         return f"The subgroups {names} have no threshold, so their rows are rejected."
 
-    def _coins(self, X: Any, rows: NDArray) -> NDArray:
+    def _coins(self, X: Any, rating: Rating, rows: NDArray) -> NDArray:
         """Return a number in [0, 1) for each of these rows, if the gate splits ties."""
         raise NotImplementedError
 
@@ -338,6 +340,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         return hasattr(self.estimator, method)
 
     @available_if(lambda self: self._offers("predict_proba"))
+    @if_empty(no_probabilities)
     def predict_proba(self, X: Any) -> NDArray:
         """Return the classifier's probabilities, also for rejected rows.
 
@@ -356,6 +359,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         return rater.forward("predict_proba", X, rater.shares)
 
     @available_if(lambda self: self._offers("decision_function"))
+    @if_empty(no_margins)
     def decision_function(self, X: Any) -> NDArray:
         """Return the classifier's decision values, also for rejected rows.
 

@@ -25,7 +25,7 @@ from skreject._base.stand_in import freeze_outputs, scores_answers
 from skreject._utils.labels import positions_in
 from skreject._utils.params import refuse
 from skreject._utils.rows import counted_as, on_rows
-from skreject._utils.tables import column_names, count_rows, take_columns
+from skreject._utils.tables import column_names, count_rows, has_no_rows, take_columns
 from skreject._utils.training import TrainingSet
 from skreject.outputs.precomputed import stated_confidence, states_confidence
 from skreject.wrappers._confidence import rate, require_scores
@@ -208,7 +208,7 @@ class Rater(Holder):
         The vetoes of wrappers inside the classifier count too. Each sees only the rows
         that those before it let through.
         """
-        if self.shares is None:
+        if self.shares is None or has_no_rows(X):
             return None
         vetoed = self._own_vetoed(X) if by_own_veto is None else by_own_veto.copy()
         for transformers, part in reach(self.classifier):

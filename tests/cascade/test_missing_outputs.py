@@ -214,3 +214,20 @@ def test_a_stored_cascade_keeps_its_blend(skipping):
     for copy in pickle.loads(pickle.dumps(skipping)), skops.io.loads(dump, trusted):
         assert isinstance(copy, CascadeClassifier)
         assert_same_decision(decide(copy, rows), decide(skipping, rows))
+
+
+@pytest.mark.parametrize("steps", [[], [FunctionTransformer()]])
+def test_a_coverage_gives_the_same_answers_without_outputs_that_no_row_needs(steps):
+    rows, labels = logits(6000)
+    rows = rows.round().assign(case=np.arange(6000))  # Stated in few levels, so tied.
+    inner = cascade().fit(rows[:2000], labels[:2000])
+    for coverage in 0.3, 0.5, 0.9:
+        model = CoverageThresholdWrapper(
+            FrozenEstimator(make_pipeline(*steps, inner)), coverage=coverage
+        ).fit(rows[2000:4000])
+        full = rows[4000:]
+        is_needed = inner.required_stage(full.assign(api=np.nan)) == "api"
+        lean = full.assign(api=full.api.where(is_needed))
+        assert (decide(model, full).accept_proba % 1).any()
+        assert_same_decision(decide(model, lean), decide(model, full))
+        assert decide(model, lean).accepted.mean() == pytest.approx(coverage, abs=0.04)

@@ -103,7 +103,7 @@ def test_numbers_beside_a_text_marker_stay_numbers():
         ([0, 1], [0, 1], {"reject_label": 0}, "also a class"),
         (["a", "b"], np.array(["a", -1]), {"reject_label": -1}, "the text '-1'"),
         ([0, 1], ["0", "1"], {}, "cannot be compared"),
-        ([0, 1], [0, np.nan], {}, "NaN or None in rows 1"),
+        ([0, 1], [0, np.nan], {}, "NaN, None or blank in rows 1"),
         (["a", None], ["a", "a"], {}, "no label"),
         ([0, 1], [0], {}, "2 labels for 1"),
         ([], [], {}, "empty"),

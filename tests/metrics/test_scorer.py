@@ -1,10 +1,17 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score, zero_one_loss
+from sklearn.metrics import (
+    accuracy_score,
+    balanced_accuracy_score,
+    f1_score,
+    zero_one_loss,
+)
 from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 from skreject import CoverageThresholdWrapper, RejectOptionClassifier, decide, metrics
@@ -95,7 +102,7 @@ def test_weights_reach_a_dict_of_scorers(routing):
 @pytest.mark.parametrize(
     ("metric", "options", "message"),
     [
-        ("accuracy", {}, "metric must be one of"),
+        ("acuracy", {}, "metric must be a function, the name"),
         ("aurc", {"cost": 0.2}, "cost"),
         ("risk_at_coverage", {}, "coverage"),
         ("risk_at_coverage", {"coverage": 80}, "coverage must be"),
@@ -139,3 +146,43 @@ def test_a_metric_gets_its_rows_of_routed_metadata(model, alias, routing):
     assert found["test_gain"] == gain(
         y[test][rows], predicted[rows], amount[test][rows]
     )
+
+
+def test_a_scorers_cost_keeps_the_models_matrix():
+    matrix = np.array([[0, 1], [9, 0]])
+    rows, labels = overlapping(500)
+    model = RejectOptionClassifier(GaussianNB(), cost=0.6, cost_matrix=matrix)
+    decision = decide(model.fit(rows, labels), rows)
+    by_hand = np.where(decision.accepted, matrix[labels, decision.label], 0.7).mean()
+    scorer = metrics.make_rejection_scorer(cost=0.7)
+    assert scorer(model, rows, labels) == pytest.approx(-by_hand)
+    plain = np.where(decision.accepted, labels != decision.label, 0.7).mean()
+    scorer = metrics.make_rejection_scorer(cost=0.7, cost_matrix=None)
+    assert scorer(model, rows, labels) == pytest.approx(-plain)
+
+
+@pytest.mark.parametrize(
+    ("name", "metric", "n_classes"),
+    [
+        ("f1", f1_score, 2),
+        ("f1_macro", partial(f1_score, average="macro"), 3),
+        ("balanced_accuracy", balanced_accuracy_score, 3),
+    ],
+)
+def test_scikit_learns_names_score_the_answers(name, metric, n_classes, routing):
+    rows, labels = overlapping(500, n_classes)
+    model = RejectOptionClassifier(GaussianNB(), cost=0.1).fit(rows, labels)
+    kept = decide(model, rows).accepted
+    answers = labels[kept], model.predict(rows)[kept]
+    scorer = pickle.loads(pickle.dumps(metrics.make_rejection_scorer(name)))
+    assert scorer(model, rows, labels) == pytest.approx(metric(*answers))
+    weights = 1.0 + labels
+    weighted = metric(*answers, sample_weight=weights[kept])
+    assert scorer(model, rows, labels, weights) == pytest.approx(weighted)
+
+
+def test_but_not_those_that_need_scores():
+    with pytest.raises(ValueError, match="a metric of labels, got 'roc_auc'"):
+        metrics.make_rejection_scorer("roc_auc")
+    with pytest.raises(ValueError, match="pass the function"):
+        metrics.make_rejection_scorer("f1", average="macro")

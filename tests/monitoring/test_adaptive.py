@@ -296,3 +296,16 @@ def test_update_needs_a_fit():
 def test_a_useless_classifier_warns():
     with pytest.warns(UserWarning, match="No threshold meets max_risk=0.05"):
         AdaptiveThresholdWrapper(frozen_echo()).fit(column(0.9, 0.9), [0, 1])
+
+
+def test_the_threshold_is_the_one_in_force_when_the_scores_outgrow_those_of_fit():
+    rng = np.random.default_rng(0)
+    model = AdaptiveThresholdWrapper(PrecomputedClassifier("score"), allowance=3000)
+    scores = rng.random(1000)
+    model.fit(scores, rng.random(1000) < 0.5 + scores)
+    for _ in range(3):
+        scores = rng.uniform(0, 3, 500)
+        model.update(scores, scores > 1.4, decide(model, scores).accepted)
+    grid = np.linspace(0.005, 2.995, 300)
+    assert 1.1 < model.threshold_ < 1.6
+    assert_array_equal(decide(model, grid).accepted, grid >= model.threshold_)

@@ -101,3 +101,19 @@ def test_it_keeps_a_random_part_of_too_many_rows(monkeypatch):
 def test_what_is_no_embedding_is_refused(rows, message):
     with pytest.raises(ValueError, match=message):
         NoveltyDetector(metric="cosine").fit(rows)
+
+
+@pytest.mark.parametrize(
+    "twins",
+    [
+        [np.nextafter(X, np.inf)],
+        [X.astype(np.float16)],
+        [X, X.astype(np.float32), X.astype(np.float16), 3 * X],
+    ],
+    ids=["one bit", "half precision", "several"],
+)
+def test_twins_that_are_not_quite_copies_count_once(twins, detector):
+    doubled = NoveltyDetector(metric="cosine", contamination=0.05, random_state=0)
+    doubled.fit(np.vstack([X, *twins]))
+    assert_allclose(doubled.score_samples(NEW), detector.score_samples(NEW), atol=1e-4)
+    assert 0.03 < (doubled.predict(NEW) == -1).mean() < 0.07
