@@ -1,4 +1,4 @@
-"""A parameter takes effect, or is refused, or warns."""
+"""A parameter takes effect, or is refused."""
 
 import numpy as np
 import pytest
@@ -45,11 +45,13 @@ LEARNER = ExploratoryLearner(
     ids=range(4),
 )
 def test_the_gate_of_a_stage(stage, dropped):
-    with pytest.warns(UserWarning, match=f"'a' is a .*, whose {dropped} will not hold"):
+    with pytest.raises(
+        ValueError, match=f"'a' is a .*, whose {dropped} would not hold"
+    ):
         CascadeClassifier([("a", stage)]).fit(X, y)
 
 
-def test_a_stage_that_agrees_with_its_cascade_needs_no_warning():
+def test_a_stage_that_agrees_with_its_cascade_is_kept():
     stage = RejectOptionClassifier(BAYES, cost=0.1)
     assert CascadeClassifier([("a", stage)], cost=0.1).fit(X, y).selected_ == ["a"]
 
@@ -60,15 +62,14 @@ def test_a_stage_that_agrees_with_its_cascade_needs_no_warning():
         ({"estimator__cost": lambda X: np.full(len(X), 0.1)}, "a function for cost"),
         (
             {"estimator": RiskThresholdWrapper(BAYES, max_risk=0.3)},
-            "guarantee does not",
+            "guarantee would not",
         ),
-        ({"selection": "train"}, "only ranks the candidates"),
-        ({"strategy": "uniform"}, "strategy has no effect"),
+        ({"selection": "train"}, "'cv' with error_cost"),
     ],
-    ids=range(4),
+    ids=range(3),
 )
 def test_the_settings_of_a_learner(params, message):
-    with pytest.warns(UserWarning, match=message):
+    with pytest.raises(ValueError, match=message):
         clone(LEARNER).set_params(**params).fit(X, y)
 
 
@@ -107,5 +108,5 @@ def test_a_wrapper_scores_what_its_cascade_spends(inner, wrapper):
 
 def test_or_says_that_it_cannot():
     model = RejectOptionClassifier(CASCADE, calibration="sigmoid", cv=2).fit(X, y)
-    with pytest.warns(UserWarning, match="leaves out the money"):
+    with pytest.raises(ValueError, match="leave out the money"):
         model.score(X, y)

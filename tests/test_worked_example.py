@@ -31,7 +31,6 @@ def test_chows_rule():
 
 
 @pytest.mark.parametrize("tie_break", ["random", "hash"])
-@pytest.mark.filterwarnings("ignore:tie_break='hash' gives")
 def test_half_coverage(tie_break):
     model = CoverageThresholdWrapper(frozen_echo(), coverage=0.5, tie_break=tie_break)
     model.fit(X, y, **WEIGHTS)

@@ -122,8 +122,8 @@ def test_settings_that_cannot_be_kept_are_refused(params, message):
         cascade(**params).fit(X, y)
 
 
-def test_an_error_cost_beside_a_budget_warns():
-    with pytest.warns(UserWarning, match="error_cost has no effect"):
+def test_an_error_cost_beside_a_budget_is_refused():
+    with pytest.raises(ValueError, match="error_cost has no effect"):
         cascade(error_cost=50).fit(X, y)
 
 

@@ -113,10 +113,12 @@ def test_a_frozen_service_says_with_nan_that_it_failed():
         clone(model).set_params(on_missing="raise").fit(rows, y)
 
 
-def test_outputs_that_are_mostly_unusable_warn_and_none_is_refused():
+def test_outputs_that_are_mostly_unusable_are_refused_unless_declared_failed():
     text = X.api.astype(object).mask(X.index % 3 > 0, "yes")
-    with pytest.warns(UserWarning, match="only 667 can be used"):
+    with pytest.raises(ValueError, match="only 667 can be used"):
         cascade(on_missing="skip").fit(X.assign(api=text), y)
+    declared = X.assign(api=text.replace("yes", "failed"))
+    assert cascade(on_missing="skip").fit(declared, y).selected_ == ["cheap", "api"]
     with pytest.raises(ValueError, match=r"NaN|missing|usable"):
         cascade(on_missing="skip").fit(X.assign(api=np.nan), y)
 

@@ -32,7 +32,7 @@ from tests.explore.helpers import y as logged_y
 from tests.helpers import assert_same_decision, name
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:There is one layer", "ignore:The refitted", "ignore:Next to every row"
+    "ignore:There is one layer", "ignore:Next to every row"
 )
 WRAPPERS = [
     CoverageThresholdWrapper(None),
@@ -102,6 +102,6 @@ def test_one_learners_oracle_is_not_given_to_another():
     model = CoverageThresholdWrapper(
         VotingClassifier(voters), confidence=lambda _, X: X.seen.abs().to_numpy()
     ).fit(VISITS, DIAGNOSES)
-    with pytest.warns(UserWarning, match="several learners"):
+    with pytest.raises(ValueError, match="several fitted learners"):
         model.set_params(estimator__l0__oracle=TableLab())
     assert model.estimator_.estimators_[1].oracle is labs[1]

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -18,6 +19,7 @@ from skreject import (
     ExploratoryLearner,
     PurchaseError,
     RejectOptionClassifier,
+    RiskThresholdWrapper,
     decide,
 )
 from tests.explore.helpers import (
@@ -46,7 +48,6 @@ def failing(mark=np.nan):
     return table
 
 
-@pytest.mark.filterwarnings("ignore:With error_cost")
 @settings(max_examples=25)
 @given(
     held=st.dictionaries(st.sampled_from(list(PRICES)), st.floats(0, 1)),
@@ -63,6 +64,8 @@ def failing(mark=np.nan):
     stored=st.booleans(),
 )
 def test_the_books_balance(tmp_path_factory, held, options, stored):
+    if options["error_cost"]:
+        options["selection"] = "cv"
     lab, rng = TableLab(failing()), np.random.default_rng(0)
     holds = {name: rng.random(700) < share for name, share in held.items()}
     X = VISITS.assign(**{name: TABLE[name].where(holds[name]) for name in holds})
@@ -146,7 +149,9 @@ def read_words(X):
 @pytest.mark.parametrize("dtype", [object, "category"])
 @pytest.mark.parametrize("wrap", [pd.DataFrame, pl.from_pandas, pa.table])
 def test_text_results_reach_the_layer_as_they_were_given(wrap, dtype, source, tmp_path):
-    words = pd.Series(np.where(TABLE.strong > 0, "growth", "clear")).mask(FAILS)
+    words = pd.Series(np.where(TABLE.strong > 0, "growth", "clear")).mask(
+        FAILS, "failed"
+    )
     table = VISITS.assign(culture=words.astype(dtype))
     layer = make_pipeline(FunctionTransformer(read_words), IMPUTING[-1])
     model = table_buyer(None, candidates=["culture"], prices=None, on_missing="pass")
@@ -224,7 +229,7 @@ def test_bad_fees_are_named(fees, message):
         table_buyer(TableLab(), fees=fees).fit(VISITS, y)
 
 
-def test_tests_that_were_not_ordered_do_not_silently_pass_for_failures():
+def test_after_fit_a_gap_is_a_test_that_was_never_ordered():
     complete = TABLE[["seen", "strong"]]
     model = ExploratoryLearner(
         RejectOptionClassifier(IMPUTING, cost=0.1),
@@ -234,7 +239,43 @@ def test_tests_that_were_not_ordered_do_not_silently_pass_for_failures():
         on_missing="pass",
     ).fit(complete, y)
     assert model.budget_ == 3 * len(y)
-    model.predict(complete.assign(strong=np.inf))
-    model.predict(complete.assign(strong=complete.strong.mask(FAILS)))
-    with pytest.warns(UserWarning, match="required_features names first"):
-        model.predict(complete.assign(strong=np.nan))
+    failed = decide(model, complete.assign(strong="failed"))
+    assert_same_decision(decide(model, complete.assign(strong=np.inf)), failed)
+    unordered = complete.assign(strong=np.nan)
+    needs = model.required_features(unordered) == "strong"
+    assert_array_equal(
+        model.predict(unordered[~needs]), model.predict(complete)[~needs]
+    )
+    with pytest.raises(PurchaseError, match=r'Rows 0 need .* write "failed"'):
+        model.predict(unordered[needs][:1])
+
+
+@pytest.mark.parametrize("on_missing", ["pass", "reject"])
+def test_a_guarantee_is_not_certified_on_tests_that_were_never_ordered(on_missing):
+    complete = TABLE[["seen", "strong"]]
+    inner = table_buyer(None, candidates=["strong"], prices=None, id_column=None)
+    inner.set_params(on_missing=on_missing).fit(complete, y)
+    model = RiskThresholdWrapper(FrozenEstimator(inner), max_risk=0.2, random_state=0)
+    with pytest.raises(ValueError, match=r'required_features.* "failed"'):
+        model.fit(complete.assign(strong=complete.strong.mask(FAILS)), y)
+    # No test failed among these rows, so the certificate does not cover a failure.
+    assert model.fit(complete, y).certified_
+    failed = complete.assign(strong="failed")
+    assert_array_equal(
+        decide(model, failed).reason == "veto", inner.trace(failed).layer
+    )
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_failed_is_no_result_among_words_either(dtype):
+    words = pd.Series(np.where(TABLE.strong > 0, "growth", "clear"))
+    table = VISITS.assign(culture=words.mask(FAILS, "failed").astype(dtype))
+    layer = make_pipeline(FunctionTransformer(read_words), IMPUTING[-1])
+    model = table_buyer(None, candidates=["culture"], prices=None)
+    model.set_params(estimator=RejectOptionClassifier(layer))
+    with pytest.raises(PurchaseError, match='"failed" another name'):
+        model.fit(table, y)
+    model.set_params(on_missing="reject").fit(table, y)
+    is_lost = FAILS & (model.trace(table).layer == 1)
+    assert is_lost.any()
+    assert_array_equal(decide(model, table).reason == "veto", is_lost)

@@ -129,11 +129,11 @@ def test_a_row_without_weight_has_no_hidden_proba():
     assert ((model.hidden_proba_ > 0.5) == HIDDEN)[weights > 0].mean() > 0.9
 
 
-def test_settings_that_a_latent_layer_cannot_follow_are_named():
+def test_settings_that_a_latent_layer_cannot_follow_are_refused():
     with pytest.raises(ValueError, match="estimator must be one of 'latent'"):
         learner().set_params(estimator="hidden").fit(X, y)
     for name, value in ("theta", 0.1), ("cost_matrix", [[0, 1], [2, 0]]):
-        with pytest.warns(UserWarning, match=name):
+        with pytest.raises(ValueError, match=name):
             learner(max_layers=1, accept_accuracy=None, **{name: value}).fit(
                 X[:50], y[:50]
             )

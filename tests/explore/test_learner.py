@@ -165,7 +165,7 @@ def test_theta_overrides_a_given_layer_only_when_set():
             model.score_samples(X),
             model.layers_[0].score_samples(X[:, :2]) - (1 - level),
         )
-    with pytest.warns(UserWarning, match="theta has no effect"):
+    with pytest.raises(ValueError, match="theta must be None"):
         learner(
             estimator=CoverageThresholdWrapper(GaussianNB()), theta=0.1, max_layers=1
         ).fit(X, y)
@@ -317,10 +317,10 @@ def test_verbose_shows_the_spend(capsys):
 @pytest.mark.parametrize(
     "params", [{"candidates": [2]}, {"candidates": [0], "id_column": 3}]
 )
-def test_a_position_that_is_also_another_columns_name_is_reported(params):
+def test_a_position_that_is_also_another_columns_name_is_refused(params):
     frame = pd.DataFrame(X[:, [0, 1, 9, 10]], columns=[1, 2, 3, 4])
     model = learner(max_layers=1, accept_accuracy=None, **params)
-    with pytest.warns(UserWarning, match=r"ambiguous.*X.rename\(columns=str\)"):
+    with pytest.raises(ValueError, match=r"ambiguous.*X.rename\(columns=str\)"):
         model.fit(frame, y)
     model.fit(frame.set_axis(range(4), axis=1), y)
 
@@ -341,13 +341,12 @@ def test_a_first_gate_that_answers_nothing_is_reported(params, cause):
 @pytest.mark.parametrize(
     "layer", [RejectOptionClassifier(GaussianNB()), KernelRejectionSVM()]
 )
-def test_a_layer_that_was_left_at_its_default_cost_is_reported(layer):
+def test_a_layer_that_was_left_at_its_default_runs_at_the_learners_cost(layer):
     model = learner(
         estimator=make_pipeline(StandardScaler(), layer),
         cost=0.45,
         accept_accuracy=None,
         max_layers=1,
     )
-    with pytest.warns(UserWarning, match="reject too much. Set theta=0.45"):
-        forgotten = model.fit(X, y).accept_proba(X_NEW).mean()
-    assert model.set_params(theta=0.45).fit(X, y).accept_proba(X_NEW).mean() > forgotten
+    assert model.fit(X, y).layers_[0][-1].theta_ == 0.45
+    assert model.set_params(theta=0.2).fit(X, y).layers_[0][-1].theta_ == 0.2

@@ -135,11 +135,11 @@ def test_a_layers_cost_matrix_is_never_overridden_in_silence():
     model = money_learner().set_params(estimator__cost_matrix=[[0, 1], [5, 0]])
     with pytest.raises(ValueError, match="outer estimator only"):
         clone(model).set_params(cost_matrix=[[0, 1], [2, 0]]).fit(X, y)
-    with pytest.warns(UserWarning, match="learner's cost=0.1, and not their 0.2"):
-        clone(model).set_params(cost=0.1).fit(X, y)
-    with pytest.warns(UserWarning, match="layers have a cost_matrix"):
+    with pytest.raises(ValueError, match=r"cost=0.25, and the learner has cost=0.1"):
+        clone(model).set_params(cost=0.1, estimator__cost=0.25).fit(X, y)
+    with pytest.raises(ValueError, match="layers have a cost_matrix"):
         clone(model).set_params(error_cost=None, selection="train").fit(X, y)
-    with pytest.warns(UserWarning, match="takes no cost_matrix"):
+    with pytest.raises(ValueError, match="takes no cost_matrix"):
         money_learner(estimator=KernelRejectionSVM(), cost_matrix=[[0, 1], [2, 0]]).fit(
             X[:200], y[:200]
         )

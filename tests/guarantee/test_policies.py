@@ -101,10 +101,11 @@ def test_a_miss_bound_raises_only_the_other_thresholds(max_risk):
     assert_array_equal(said == "toxic", logit[new] > 0)
 
 
-@pytest.mark.filterwarnings("ignore:The confidence is backwards")
 def test_a_threshold_is_not_certified_by_a_more_lenient_one():
     # The surest answers of class 0 are bad, and the many good ones after dilute them.
     error = np.where(ANSWER == 0, np.where(PLACE < 0.1, 0.2, 0.02), 0.0)
+    # Or the confidence would be refused as backwards.
+    error[(ANSWER == 1) & (PLACE > 0.9)] = 0.3
     X, y = sample(20_000, error)
     assert certified(X, y, max_risk=BOTH).coverage_ == 1
     with pytest.warns(UserWarning, match=r"max_risk\[0\]=0.05, every such answer"):

@@ -62,9 +62,9 @@ def test_batches_names_and_rejected_rows_do_not_matter():
     assert monitor.n_answers_ == expected.n_answers_ == np.sum(said == 0)
 
 
-def test_a_group_that_is_split_warns_and_one_that_is_missing_is_refused():
+def test_a_group_that_is_split_or_missing_is_refused():
     monitor = watch(np.zeros(2, dtype=int), ["mon", "tue"])
-    with pytest.warns(UserWarning, match="tue was in the last update too"):
+    with pytest.raises(ValueError, match="tue was in the last update too"):
         monitor.update([0], [0], groups=["tue"])
     with pytest.raises(ValueError, match="groups is missing in rows 1"):
         monitor.update([0, 0], [0, 0], groups=["wed", None])

@@ -138,11 +138,16 @@ def test_a_curve_refuses_mixed_types_too():
         metrics.aurc([0, 1, "1"], [0, 1, 1], [0.9, 0.8, 0.7])
 
 
+def test_a_lone_stray_may_be_a_marker_or_a_rare_class():
+    with pytest.warns(UserWarning, match=r"holds 99, .* counts as a wrong answer"):
+        assert metrics.coverage_score([0, 1, 1], [0, 99, 1], reject_label=-5) == 1
+
+
 @pytest.mark.parametrize(
-    ("y_pred", "marker"), [([0, -1, 1], "reject"), ([99, -1, 1], 99), ([0, 99, 1], -5)]
+    ("y_pred", "marker"), [([0, -1, 1], "reject"), ([9, -1, 1], 9)]
 )
-def test_another_marker_than_the_one_given_is_reported(y_pred, marker):
-    with pytest.warns(UserWarning, match=f"holds {y_pred[1]}, .* not {marker!r}"):
+def test_another_marker_than_the_one_given_is_refused(y_pred, marker):
+    with pytest.raises(ValueError, match=r"holds -1, .* may mark a rejection"):
         metrics.coverage_score([0, 1, 1], y_pred, reject_label=marker)
 
 

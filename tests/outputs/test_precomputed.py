@@ -1,5 +1,7 @@
 """Stored outputs must act as the model that gave them."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -134,18 +136,21 @@ def test_in_a_cascade_in_a_guarantee_in_a_plot():
 
 
 def test_probabilities_are_noticed_among_logits():
-    with pytest.warns(UserWarning, match="look like probabilities"):
+    with pytest.raises(ValueError, match="logits are probabilities"):
         PrecomputedClassifier("logits").fit(PROBA, y)
+    with pytest.warns(UserWarning, match="look like probabilities"):
+        PrecomputedClassifier("logits", classes=[0, 1]).fit(PROBA[:, 0])
 
 
-def test_columns_in_the_wrong_order_are_noticed():
-    with pytest.warns(UserWarning, match="'bird', 'dog' are lower on its own rows"):
+def test_columns_in_the_wrong_order_are_refused():
+    with pytest.raises(ValueError, match="'bird', 'dog' are lower on its own rows"):
         PrecomputedClassifier().fit(PROBA[:, ::-1], y)
     model = RejectOptionClassifier(
         PrecomputedClassifier(classes=["good", "bad"]), cost_matrix=[[0, 1], [5, 0]]
     )
-    with pytest.warns(UserWarning, match="read in the sorted order 'bad', 'good'"):
+    with pytest.raises(ValueError, match="may be in the sorted order 'bad', 'good'"):
         model.fit([0.3])
+    model.set_params(cost_matrix=[[0, 5], [5, 0]]).fit([0.3])
 
 
 @pytest.mark.parametrize(
@@ -190,21 +195,21 @@ def scored(n_rows=2000, n_classes=4):
 
 
 @pytest.mark.parametrize(
-    ("stated", "message"),
+    ("stated", "outcome", "message"),
     [
-        (lambda p: entropy(p, axis=1), "backwards"),
-        (lambda p: p.max(1)[::-1], "useless"),
+        (lambda p: entropy(p, axis=1), partial(pytest.raises, ValueError), "backwards"),
+        (lambda p: p.max(1)[::-1], partial(pytest.warns, UserWarning), "useless"),
     ],
 )
-def test_a_confidence_that_the_labels_contradict_is_reported(stated, message):
+def test_a_confidence_that_the_labels_contradict_is_reported(stated, outcome, message):
     proba, labels = scored()
     replies = np.column_stack([proba.argmax(axis=1), stated(proba)])
-    with pytest.warns(UserWarning, match=message):
+    with outcome(match=message):
         CoverageThresholdWrapper(PrecomputedClassifier("label")).fit(replies, labels)
     model = CoverageThresholdWrapper(
         PrecomputedClassifier(), confidence=lambda _, X: stated(X)
     )
-    with pytest.warns(UserWarning, match=message):
+    with outcome(match=message):
         model.fit(proba, labels)
 
 

@@ -89,7 +89,7 @@ def test_at_the_end_of_a_pipeline(calibrates):
 
 
 def test_labels_that_say_whether_it_was_wrong_are_noticed():
-    with pytest.warns(UserWarning, match="backwards"):
+    with pytest.raises(ValueError, match="backwards"):
         PrecomputedClassifier("score").fit(CHANCE, ~RIGHT)
 
 

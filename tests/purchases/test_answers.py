@@ -108,8 +108,8 @@ def test_each_id_gets_its_own_value_and_the_bill_is_counted(
 @pytest.mark.parametrize("source", ["in X", "oracle", "store"])
 def test_a_word_in_a_csv_file_is_one_failed_result(source, share, path):
     fails = share > DRAW
-    clean = TABLE.assign(strong=TABLE.strong.round(4).mask(fails))
-    csv = through_csv(clean.astype({"strong": object}).fillna("haemolysed"))
+    clean = TABLE.assign(strong=TABLE.strong.round(4).mask(fails, np.inf))
+    csv = through_csv(clean.astype({"strong": object}).replace(np.inf, "haemolysed"))
     assert isinstance(csv.strong[1], str)
     decisions = []
     for table in clean, csv:
@@ -124,14 +124,16 @@ def test_a_word_in_a_csv_file_is_one_failed_result(source, share, path):
     assert_same_decision(*decisions)
 
 
-def test_numbers_in_a_column_of_words_are_reported():
+def test_numbers_in_a_column_of_words_are_refused():
     grades = np.array(["negative", "trace", "2"])[np.arange(700) % 3]
     model = table_buyer(
         TableLab(TABLE.assign(fair=grades)), candidates=["fair"], prices=None
     )
     layer = make_pipeline(FunctionTransformer(seen_only), GaussianNB())
     model.set_params(estimator__estimator=layer)
-    with pytest.warns(UserWarning, match="'fair' is read as text.* categorical dtype"):
+    with pytest.raises(
+        PurchaseError, match=r"'fair' is mostly text.* categorical dtype"
+    ):
         model.fit(VISITS, DIAGNOSES)
 
 
@@ -183,14 +185,15 @@ def test_an_answer_with_one_bad_id_is_stored_and_counted(path, fault):
 
 
 @pytest.mark.parametrize("on_missing", ["pass", "reject"])
-def test_gaps_that_go_with_the_label_are_reported(on_missing):
+def test_gaps_that_go_with_the_label_are_refused(on_missing):
     model = table_buyer(None, candidates=["strong"], prices=None, on_missing=on_missing)
     model.fit(VISITS.assign(strong=TABLE.strong.where(DRAW < 0.5)), DIAGNOSES)
     records = VISITS.assign(
         strong=TABLE.strong.where(np.where(DIAGNOSES, 0.8, 0.1) > DRAW)
     )
-    with pytest.warns(UserWarning, match="go with the label.* Give an oracle"):
+    with pytest.raises(PurchaseError, match=r"go with the label.* Give an oracle"):
         model.fit(records, DIAGNOSES)
+    model.fit(records.astype({"strong": object}).fillna("failed"), DIAGNOSES)
     model.set_params(oracle=TableLab()).fit(records, DIAGNOSES)
 
 
@@ -282,19 +285,20 @@ def test_a_table_with_further_ids_is_read_for_those_that_were_ordered(path):
     assert store.spent == 2
 
 
-def test_a_counter_under_another_name_than_the_ids_is_reported():
+def test_a_counter_under_another_name_than_the_ids_misleads_nobody():
     def lab(name, ids):
         return pd.Series(TABLE[name][ids].to_numpy()).rename_axis("row")
 
     model = table_buyer(lab, candidates=["strong"], prices=None, budget_ratio=1)
-    with pytest.warns(UserWarning, match=r"read by id.* set_index\('id'\)"):
-        model.set_params(strategy="uniform", error_cost=None).fit(VISITS, DIAGNOSES)
+    model.set_params(strategy="uniform", error_cost=None)
+    found = decide(model.fit(VISITS, DIAGNOSES).set_params(oracle=TableLab()), VISITS)
+    assert_same_decision(found, decide(model.fit(VISITS, DIAGNOSES), VISITS))
 
 
-def test_grades_stay_text_and_values_that_are_no_numbers_are_reported(path):
+def test_grades_stay_text_and_values_that_are_no_numbers_are_refused(path):
     store = CachedOracle(lambda _, ids: np.array(["0", "1", "2", "3+"])[ids % 4], path)
     assert store("protein", np.arange(8))[:4, 0].tolist() == ["0", "1", "2", "3+"]
     capped = TABLE.strong.round(2).astype(str).mask(TABLE.strong > 2, ">2")
     model = table_buyer(TableLab(TABLE.assign(strong=capped)), on_missing="pass")
-    with pytest.warns(UserWarning, match="such as '>2' count as failed"):
+    with pytest.raises(PurchaseError, match="has results such as '>2'"):
         model.fit(VISITS, DIAGNOSES)

@@ -129,9 +129,9 @@ def test_a_parallel_search_shares_one_store(path, tmp_path, max_spend):
 
 
 @pytest.mark.parametrize("money", [{"max_spend": 100}, {"prices": {"angle_10": 2}}])
-def test_prices_that_differ_from_the_learners_are_reported(path, money):
+def test_prices_that_differ_from_the_learners_are_refused(path, money):
     oracle = CachedOracle(Lab(), path, **money)
-    with pytest.warns(UserWarning, match="different prices"):
+    with pytest.raises(ValueError, match="different prices"):
         buyer(oracle, prices={"angle_10": 5}, max_layers=1).fit(WITH_IDS[:600], y)
 
 
@@ -225,13 +225,26 @@ def test_an_answers_index_is_never_ignored(path, ids, index, expected):
 
 
 @pytest.mark.parametrize(
-    ("index", "reading", "expected"),
-    [(pd.RangeIndex(3), "position", [1, 2, 3]), (np.arange(3), "id", [3, 1, 2])],
+    "answer",
+    [
+        lambda ids: pd.Series(10.0 * ids),
+        lambda ids: pd.Series(10.0 * ids, index=ids).sort_index(),
+        lambda ids: pd.Series(10.0 * np.arange(4)),
+    ],
+    ids=["by position", "by id", "the whole table"],
 )
-def test_a_nameless_index_that_could_be_either_warns(path, index, reading, expected):
-    oracle = CachedOracle(lambda *_: pd.Series([1, 2, 3], index=index), path)
-    with pytest.warns(UserWarning, match=f"read by {reading}.* give the index a name"):
-        assert oracle("a", [2, 0, 1])[:, 0].tolist() == expected
+def test_the_ids_from_zero_are_ordered_so_that_an_index_reads_one_way(path, answer):
+    oracle = CachedOracle(lambda _, ids: answer(ids), path)
+    assert oracle("a", [2, 0, 3, 1])[:, 0].tolist() == [20, 0, 30, 10]
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(3), np.arange(3)])
+def test_a_nameless_index_that_could_be_either_is_not_added(path, index):
+    store, results = CachedOracle(None, path), pd.Series([1, 2, 3], index=index)
+    with pytest.raises(PurchaseError, match="give the index a name"):
+        store.add("a", [2, 0, 1], results)
+    store.add("a", [2, 0, 1], results.rename_axis("id"))
+    assert store("a", [2, 0, 1])[:, 0].tolist() == [3, 1, 2]
 
 
 def test_nor_is_one_with_gaps_taken_for_the_ids(path):

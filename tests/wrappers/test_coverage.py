@@ -56,7 +56,7 @@ def test_folds_refit_on_all_rows(cv):
     assert model.accept_proba(X_NEW).mean() == pytest.approx(0.8, abs=0.02)
 
 
-def test_a_refit_with_other_score_levels_is_reported():
+def test_a_refit_with_other_score_levels_is_refused():
     class Drifting(Echo):
         def fit(self, X, y):
             self.level_ = 0.6 + len(y) / 10_000
@@ -66,7 +66,7 @@ def test_a_refit_with_other_score_levels_is_reported():
             return np.tile([1 - self.level_, self.level_], (len(X), 1))
 
     rows = 0.6 + 0.3 * np.random.default_rng(0).random((400, 1))
-    with pytest.warns(UserWarning, match=r"will cover about 1\.00"):
+    with pytest.raises(ValueError, match=r"would cover about 1\.00"):
         CoverageThresholdWrapper(Drifting(), cv=2).fit(rows, np.arange(400) % 2)
 
 
@@ -97,16 +97,15 @@ def test_full_coverage_accepts_rows_below_any_seen():
 
 
 @pytest.mark.parametrize(("tie_break", "reached"), [("accept", 1), ("reject", 0)])
-def test_unsplit_ties_warn(tie_break, reached):
+def test_ties_may_be_left_unsplit(tie_break, reached):
     model = CoverageThresholdWrapper(DummyClassifier(), tie_break=tie_break)
-    with pytest.warns(UserWarning, match=f"coverage of {reached}.00, not 0.8"):
-        model.fit(X, y)
+    model.fit(X, y)
     assert model.accept_proba(X_NEW).mean() == reached
 
 
 def test_only_fresh_coins_split_identical_rows():
     rows = np.full((400, 1), 0.9)
-    with pytest.warns(UserWarning, match="identical. tie_break='random'"):
+    with pytest.raises(ValueError, match=r"identical.* tie_break to 'random'"):
         echo(coverage=0.5).fit(rows)
     model = echo(coverage=0.5, tie_break="random").fit(rows)
     assert 120 < sum(model.predict(rows[:1])[0] == 1 for _ in range(400)) < 280

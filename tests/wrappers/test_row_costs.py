@@ -146,8 +146,8 @@ def test_bad_costs_are_refused_by_fit(params, message):
         lender(**params).fit(LOANS)
 
 
-def test_money_without_a_matrix_warns_and_a_cascade_refuses_functions():
-    with pytest.warns(UserWarning, match="above 1 in every row"):
+def test_money_without_a_matrix_is_refused_and_so_are_functions_in_a_cascade():
+    with pytest.raises(ValueError, match="above 1 in every row"):
         lender(cost_matrix=None).fit(LOANS)
     stage = RejectOptionClassifier(LogisticRegression(), cost_matrix=losses)
     with pytest.raises(ValueError, match="outside any cascade"):
