@@ -49,7 +49,8 @@ class Separation(NamedTuple):
 
     @property
     def is_backwards(self) -> bool:
-        return self.auc < 0.5 - _SURELY * self.error
+        """Whether the opposite of the scores would be useful."""
+        return self.auc < min(0.5 - _SURELY * self.error, 1 - _USEFUL_AUC)
 
     @property
     def is_useless(self) -> bool:
@@ -59,19 +60,20 @@ class Separation(NamedTuple):
         return self.auc < min(near_chance, _USEFUL_AUC - _CLEARLY * self.error)
 
 
-def warn_of_a_bad_ranking(confidence: NDArray, wrong: NDArray) -> None:
-    """Warn if the right answers have no higher confidence than the wrong ones."""
+def check_ranking(confidence: NDArray, wrong: NDArray) -> None:
+    """Refuse a confidence that is backwards, and warn of one that says nothing."""
     found = Separation.of(confidence[:, None], ~wrong[:, None])
     evidence = (
         f"On the {len(wrong)} labelled rows, a right answer has a higher one than a "
         f"wrong answer in {found.auc:.0%} of pairs"
     )
     if found.is_backwards:
-        warn(
-            f"The confidence is backwards. {evidence}, so the worst rows are answered "
-            "first. Higher must mean surer: negate an entropy, a loss or a distance."
+        raise ValueError(
+            f"The confidence is backwards. {evidence}, so the worst rows would be "
+            "answered first. Higher must mean surer: negate an entropy, a loss or a "
+            "distance."
         )
-    elif found.is_useless:
+    if found.is_useless:
         warn(
             f"The confidence looks useless. {evidence}, as with a coin, so rejecting "
             "will not lower the error rate. Check that it belongs to these rows."

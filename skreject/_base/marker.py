@@ -1,4 +1,4 @@
-"""The value that stands for a rejection among predicted labels."""
+"""The value that stands for a rejection among labels, and that for a failure."""
 
 import re
 from numbers import Real
@@ -9,6 +9,10 @@ from numpy.typing import NDArray
 
 from skreject._utils.params import refuse
 from skreject._utils.tables import plain
+
+#: What users write for a stage's output or a test's result that was ordered and failed.
+#: An empty cell is one that was never ordered.
+FAILED = "failed"
 
 
 def is_auto(reject_label: Any) -> bool:

@@ -94,10 +94,15 @@ def describe_columns(X: Any) -> dict[str, dict[str, Any]]:
     return columns
 
 
+def other_headers(X: Any) -> list[str]:
+    """Return a frame's headers if they are no names, as integers are not."""
+    return [] if column_names(X) else list(map(str, tables.headers(X)))
+
+
 def record_columns(estimator: Any, X: Any) -> None:
     """Note the schema of X, and its names if it has any."""
     estimator._schema = read_schema(X) | {
-        "headers": [] if column_names(X) else list(map(str, tables.headers(X))),
+        "headers": other_headers(X),
         "has_number_categories": tables.has_number_categories(X),
     }
     if names := column_names(X):
@@ -106,7 +111,7 @@ def record_columns(estimator: Any, X: Any) -> None:
 
 def check_columns(estimator: Any, X: Any) -> bool:
     """Refuse columns that are not those of `fit`. Return whether both have names."""
-    _check_order_of_headers(vars(estimator).get("_schema", {}).get("headers"), X)
+    check_order_of_headers(estimator, X)
     # scikit-learn 1.8 does not recognise newer polars frames, so we compare names.
     if not (hasattr(estimator, "feature_names_in_") and (given := column_names(X))):
         return False
@@ -132,10 +137,13 @@ def check_columns(estimator: Any, X: Any) -> bool:
     raise ValueError(message + "Pass X[list(model.feature_names_in_)].")
 
 
-def _check_order_of_headers(fitted: list[str] | None, X: Any) -> None:
-    """scikit-learn checks only names that are text."""
-    given = list(map(str, tables.headers(X))) if fitted else []
-    if fitted and given != fitted and sorted(given) == sorted(fitted):
+def check_order_of_headers(estimator: Any, X: Any) -> None:
+    """Refuse `other_headers` that have moved. scikit-learn checks only names."""
+    fitted = vars(estimator).get("_schema", {}).get("headers")
+    if not fitted:
+        return
+    given = other_headers(X)
+    if given != fitted and sorted(given) == sorted(fitted):
         raise ValueError(
             f"X has the columns of fit in another order: {listing(tables.headers(X))}. "
             "They are read by position, so put them in the order of fit."

@@ -14,6 +14,7 @@ from skreject.calibration.classifier import CalibratedClassifier
 from skreject.cascade import CascadeClassifier
 from skreject.cascade._links import Link
 from skreject.explore import ExploratoryLearner
+from skreject.explore._layout import Layout
 from skreject.guarantee import LabelPlan, RiskThresholdWrapper
 from skreject.guarantee._certificate import false_claims, withdrawn
 from skreject.guarantee._scope import Scope
@@ -195,6 +196,8 @@ STEPS: Steps = [
     (RiskThresholdWrapper, if_fitted(_gather_the_gate)),
     (RiskThresholdWrapper, if_fitted(_gather_the_scope)),
     (RiskThresholdWrapper, if_fitted(_withdraw_a_false_certificate)),
+    # Among results that are text, "failed" was one like any other.
+    (Layout, adds(reserves_failed=False)),
     (LabelPlan, adds(_open_columns=[], _vetoes={})),
     (LabelPlan, _number_the_limits),
     (_RejectionScorer, _spell_out_the_metric),

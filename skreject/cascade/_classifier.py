@@ -23,7 +23,6 @@ from skreject._utils.params import refuse
 from skreject._utils.splits import check_folds, shuffled_folds
 from skreject._utils.tables import count_rows
 from skreject._utils.training import TrainingSet
-from skreject._utils.warn import warn
 from skreject.calibration.classifier import without_map
 from skreject.calibration.fitting import Calibration, calibrate
 from skreject.cascade._judge import Judge
@@ -38,7 +37,7 @@ from skreject.cascade._stages import (
     check_stages,
     named_stages,
     read_prices,
-    warn_of_a_dropped_gate,
+    refuse_own_gate,
 )
 from skreject.cascade._trials import Trials, rows_to_try
 from skreject.cascade.costs import agreed_cost_matrix, check_error_cost
@@ -67,7 +66,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
     prices : dict, default=None
         The money that each stage costs for one row, 0 if it is not listed.
     error_cost : float, default=1.0
-        The money that one error costs. It has no use beside `budget`.
+        The money that one error costs. It cannot go with `budget`.
     budget : float, default=None
         The mean money that a row may spend, if you cannot name `error_cost`. It goes
         to the least sure rows, and `score` then leaves the spend out. It holds on
@@ -260,7 +259,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         data = TrainingSet.read(X, y, sample_weight, groups, to_split=any(learns))
         check_placement(self, data)
         for name, stage in stages.items():
-            warn_of_a_dropped_gate(f"Stage {name!r}", stage, self.cost)
+            refuse_own_gate(f"Stage {name!r}", stage, self.cost)
             stages[name] = freeze(name, stage, data, skips=self._passes_over)
 
         classes = self._find_classes(stages, data)
@@ -305,7 +304,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
             hint = "It is the mean money for one row, in the units of prices."
             raise refuse("budget", expected, self.budget, hint)
         if self.error_cost != _DEFAULT_ERROR_COST:
-            warn(
+            raise ValueError(
                 "error_cost has no effect beside budget, which alone says how much is "
                 "spent. Leave one of them out."
             )
@@ -432,8 +431,8 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         ----------
         X : array-like of shape (n_samples, n_features)
             The rows, with NaN or None for the outputs that are not known. With
-            ``on_missing="skip"``, put any text that is no output, such as "failed",
-            for a call that failed. It is then not asked for again.
+            ``on_missing="skip"``, write "failed" for a call that failed. It is then
+            not asked for again.
 
         Returns
         -------

@@ -10,19 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.decision import final_estimator, past_plain_pipelines
+from skreject._base.marker import FAILED
 from skreject._base.parts import reach, trace_back
 from skreject._base.scores import probabilities
 from skreject._base.stand_in import freeze_outputs
 from skreject._utils.rows import without_bad_rows
 from skreject._utils.tables import count_rows, take_rows
 from skreject._utils.training import TrainingSet
-from skreject._utils.warn import warn
 from skreject.calibration.classifier import CalibratedClassifier, without_map
 from skreject.calibration.fitting import Calibration, calibrate_outputs
 from skreject.calibration.logits import raw_outputs
 from skreject.outputs.precomputed import (
     PrecomputedClassifier,
     find_blanks,
+    find_failed,
     output_columns,
 )
 
@@ -87,12 +88,13 @@ def freeze(name: str, stage: Any, data: TrainingSet, *, skips: bool) -> Any:
     rows, frozen = without_bad_rows(on_rows, np.arange(len(data.y)))
     if frozen is None:
         return freeze_outputs(stage, data)  # It fails, and says why.
-    n_filled = np.count_nonzero(~find_blanks(frozen.estimator, data.X))
-    if n_filled - len(rows) > _MOST_FAILURES * n_filled:
-        warn(
-            f"Of the {n_filled} outputs of the stage {name!r}, only {len(rows)} can be "
-            "used. Check its kind, columns and classes. With on_missing='raise', an "
-            "error says what is wrong with the others."
+    is_blank = find_blanks(frozen.estimator, data.X)
+    n_given = np.count_nonzero(~is_blank & ~find_failed(frozen.estimator, data.X))
+    if n_given - len(rows) > _MOST_FAILURES * n_given:
+        raise ValueError(
+            f"Of the {n_given} outputs of the stage {name!r}, only {len(rows)} can be "
+            "used. Check its kind, columns and classes: with on_missing='raise', an "
+            f'error says what is wrong. If those calls did fail, write "{FAILED}".'
         )
     return frozen
 

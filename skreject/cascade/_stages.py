@@ -11,7 +11,6 @@ from skreject._base.parts import refuse_veto
 from skreject._base.rejector import Rejector, tags_of
 from skreject._utils.inputs import listing
 from skreject._utils.params import check_real, refuse
-from skreject._utils.warn import warn
 
 
 def named_stages(stages: Any) -> dict[str, Any]:
@@ -51,16 +50,16 @@ def read_prices(prices: Any, names: list[str]) -> list[float]:
     return [check_real(f"prices[{name!r}]", prices.get(name, 0), 0) for name in names]
 
 
-def warn_of_a_dropped_gate(what: str, model: Any, cost: float) -> None:
-    """Warn of the settings of a stage that a cascade cannot keep."""
+def refuse_own_gate(what: str, model: Any, cost: float) -> None:
+    """Refuse the settings of a stage that a cascade cannot keep."""
     rejector = final_estimator(model)
     if not isinstance(rejector, Rejector):
         return
     settings = rejector._gate_parameters()
     agreeing = {name for name in ("cost", "theta") if settings.get(name) == cost}
     if dropped := [name for name in settings if name not in agreeing]:
-        warn(
+        raise ValueError(
             f"{what} is a {type(rejector).__name__}, whose {' and '.join(dropped)} "
-            "will not hold for the cascade, which sets the gates and the costs itself. "
-            "Put that wrapper round the whole cascade."
+            "would not hold for the cascade, which sets the gates and the costs "
+            "itself. Put that wrapper round the whole cascade."
         )

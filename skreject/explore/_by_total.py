@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.gate import Gate, Verdict
-from skreject._utils.warn import warn
 from skreject.cascade.stopping import Offer, plan_stops
 from skreject.explore._goal import Cascade, Goal
 from skreject.explore._hindsight import CalibratedTrial, may_know_more, steady_losses
@@ -36,25 +35,8 @@ class ByTotal(Goal):
         self.stops = [Gate(-np.inf)]
         #: Every layer that was tried in turn, with what it adds to a bill, in errors.
         self._chain = [(self._calibrated(trial), 0.0)]
-        if n_more:
-            self._warn_of_overruled_settings(budget)
         self._add_layers(n_more, budget)
         return Cascade(self.layers, search.history_table(total=float), stops=self.stops)
-
-    def _warn_of_overruled_settings(self, budget: Fraction) -> None:
-        search = self._search
-        if search.selection == "train":
-            warn(
-                "With error_cost, selection='train' only ranks the candidates. Whether "
-                "a layer is kept, and which rows buy it, is still decided out of fold. "
-                "Leave selection at 'cv'."
-            )
-        full_price = search.ledger.cost(self.worth_trying(search), search.limit)
-        if search.strategy == "uniform" and full_price <= budget:
-            warn(
-                "With error_cost, strategy has no effect on a budget that buys every "
-                "candidate for every row: all are tried on all. Leave it unset."
-            )
 
     def _calibrated(self, trial: Verdict) -> CalibratedTrial:
         data = self._search.data

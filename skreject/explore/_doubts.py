@@ -1,4 +1,4 @@
-"""Warnings about the results that a fit has learned from."""
+"""Refusing results that a fit could misread."""
 
 import re
 
@@ -6,69 +6,54 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import chi2_contingency
 
+from skreject._base.marker import FAILED
 from skreject._utils.inputs import listing
 from skreject._utils.tables import Kind, plain
-from skreject._utils.warn import warn
-from skreject.explore._budget import Spending
-from skreject.explore._source import Source
-from skreject.purchases.cells import has_gaps, words_and_numbers
+from skreject.purchases import PurchaseError
+from skreject.purchases.cells import words_and_numbers
 
-# The chance of a warning in a fit whose gaps are at random.
+# The chance of a refusal in a fit whose gaps are at random.
 _FALSE_ALARM = 1e-3
 # On many rows any difference is significant. One under ten points does little harm.
 _NOTABLE_DIFFERENCE = 0.1
 
 
-def warn_of_doubtful_results(source: Source, ledger: Spending, y: NDArray) -> None:
-    """Look over each candidate's results, in the rows that were paid for."""
-    for candidate, n_bought in enumerate(ledger.rows):
-        if not n_bought:
-            continue
-        rows = ledger.order[:n_bought]
-        name = source.layout.names[candidate]
-        cells = source.cells(candidate, rows)
-        for column, kind in zip(cells.T, source.kinds[candidate], strict=True):
-            _warn_of_a_mixed_column(name, column, kind)
-        # What fails at an oracle will fail alike in service, so that misleads nobody.
-        if source.layout.positions is not None:
-            level = _FALSE_ALARM / len(ledger.rows)
-            _warn_of_telling_gaps(name, has_gaps(cells), y[rows], level)
-
-
-def _warn_of_a_mixed_column(name: object, column: NDArray, kind: Kind) -> None:
+def refuse_mixed_column(name: object, column: NDArray, kind: Kind) -> None:
+    """Refuse numbers among words, and words among numbers that look like values."""
     words, numbers = words_and_numbers(column)
     if kind == "text" and words and numbers:
-        warn(
-            f"Candidate {name!r} is read as text, though {len(numbers)} of its results "
-            "are numbers. If it is a measurement, give numbers, and NaN for a failure. "
-            "If it is a grade, give it a categorical dtype."
+        raise PurchaseError(
+            f"Candidate {name!r} is mostly text, though {len(numbers)} of its results "
+            f'are numbers. If it is a measurement, give numbers, and "{FAILED}" for a '
+            "failure. If it is a grade, give it a categorical dtype."
         )
     values = sorted({word for word in words if re.match(r"\W*\d", word)})
     if kind == "number" and values:
-        warn(
-            f"Candidate {name!r} is read as numbers, so results such as "
-            f"{listing(values, 3)} count as failed. If they are values, turn them into "
-            "numbers, or give the column a categorical dtype."
+        raise PurchaseError(
+            f"Candidate {name!r} is mostly numbers, but has results such as "
+            f"{listing(values, 3)}. If they are values, turn them into numbers, or "
+            f'give the column a categorical dtype. If they failed, write "{FAILED}".'
         )
 
 
-def _warn_of_telling_gaps(
-    name: object, is_gap: NDArray, y: NDArray, level: float
+def refuse_telling_gaps(
+    name: object, is_gap: NDArray, y: NDArray, n_tests: int
 ) -> None:
+    """Refuse empty cells that go with the label, as one of so many such tests."""
     classes, codes = np.unique(y, return_inverse=True)
     sizes = np.bincount(codes)
     gaps = np.bincount(codes, is_gap)
     shares = gaps / sizes
     if np.ptp(shares) < _NOTABLE_DIFFERENCE:
         return
-    if chi2_contingency([gaps, sizes - gaps]).pvalue < level:
+    if chi2_contingency([gaps, sizes - gaps]).pvalue < _FALSE_ALARM / n_tests:
         most = shares.argmax()
         least = shares.argmin()
-        warn(
+        raise PurchaseError(
             f"The gaps in candidate {name!r} go with the label: it is missing in "
             f"{shares[most]:.0%} of class {plain(classes[most])!r}, and in "
             f"{shares[least]:.0%} of class {plain(classes[least])!r}. If it was never "
-            "ordered in those rows, the layers learn from whom somebody chose to test, "
-            "and neither they nor a backtest will hold for new rows. on_missing is for "
-            "results that failed. Give an oracle, which buys only the gaps."
+            "ordered in those rows, the layers would learn from whom somebody chose to "
+            "test. Give an oracle, which buys only the gaps. If those tests did fail, "
+            f'write "{FAILED}".'
         )

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from skreject._base.gate import Gate
-from skreject._utils.warn import warn
 from skreject.cascade.costs import agreed_cost_matrix, own_cost_matrix
 from skreject.explore._search import Search
 
@@ -33,9 +32,9 @@ class Goal:
         if given is not None or self.imposes_costs:
             return agreed_cost_matrix(given, [layer], classes)
         if own_cost_matrix(layer) is not None:
-            warn(
+            raise ValueError(
                 "The layers have a cost_matrix and the learner has none, so its "
-                "first gate, its choice of candidates and its score count all "
+                "first gate, its choice of candidates and its score would count all "
                 "errors alike. Set cost_matrix or error_cost on the learner."
             )
         return None

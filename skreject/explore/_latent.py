@@ -46,18 +46,20 @@ class LatentLayer:
 def latent_layer(
     evaluator: Evaluator, theta: float | None, for_money: bool
 ) -> LatentLayer:
-    """Return the maker of latent layers, and say which settings they cannot follow."""
+    """Return the maker of latent layers, or refuse settings that they cannot follow."""
     if theta is not None:
-        warn("theta has no effect, since latent layers have none.")
+        raise ValueError(
+            "theta has no effect, since latent layers have none. Unset it."
+        )
     if for_money:
         warn(
             "Latent layers reject the hidden class whatever that costs, so they may "
             "miss the least total. Leave error_cost unset, or give another estimator."
         )
     if evaluator.cost_matrix is not None:
-        warn(
-            "Latent layers take no cost_matrix, so their labels ignore it, though the "
-            "ranking and the score do not. Use the default layer to heed it."
+        raise ValueError(
+            "Latent layers take no cost_matrix, so their labels would ignore it. Use "
+            "the default layer, or leave cost_matrix out."
         )
     return LatentLayer(evaluator)
 

@@ -64,5 +64,7 @@ class LayerStage:
 
     def _find_gaps(self, rows: NDArray) -> tuple[NDArray, NDArray]:
         """Mark the rows whose new result was never ordered, and those that failed."""
+        if self.candidates and self.source.on_missing != "raise":
+            return self.source.find_gaps(self.candidates[-1], rows)
         none = np.zeros(len(rows), dtype=bool)
         return none, none

@@ -16,8 +16,10 @@ from skreject._base.rejector import Rejector
 from skreject._base.stand_in import is_frozen
 from skreject._utils.params import refuse
 from skreject._utils.training import TrainingSet
-from skreject._utils.warn import warn
 from skreject.explore._trial import Evaluator
+
+#: The default of the learner's `cost`.
+DEFAULT_COST = 0.3
 
 
 @dataclass(frozen=True)
@@ -63,32 +65,32 @@ def prepare_template(
         **{name: evaluator.seed for name in seeds if params[name] is None}
     )
     layer = final_estimator(template)
-    _warn_of_dropped_settings(layer)
+    _refuse_dropped_settings(layer)
     if takes_costs:
         _share_costs(layer, evaluator.cost, evaluator.cost_matrix)
     if theta is not None:
         tunable = [p for p in parts if isinstance(p, Rejector) and hasattr(p, "theta")]
+        if not tunable:
+            expected = f"None, since {type(layer).__name__} has none"
+            raise refuse("theta", expected, theta)
         for rejector in tunable:
             rejector.set_params(theta=theta)
-        if not tunable:
-            warn(f"theta has no effect, since {type(layer).__name__} has none.")
-    elif not takes_costs:
-        _warn_of_a_forgotten_level(layer, evaluator.cost)
+    elif evaluator.cost != DEFAULT_COST and _has_no_level(layer):
+        layer.set_params(cost=evaluator.cost)
     return template
 
 
-def _warn_of_dropped_settings(layer: Any) -> None:
-    own = layer.get_params(deep=False)
+def _refuse_dropped_settings(layer: Rejector) -> None:
     name = type(layer).__name__
-    if callable(own["cost"]):
-        warn(
+    if callable(layer.cost):
+        raise ValueError(
             f"The {name} layers have a function for cost, but the learner chooses, "
-            "routes and scores by its own cost, which is one number. With error_cost, "
-            "cost_matrix or theta, not even the layers use the function."
+            "routes and scores by its own cost, which is one number. Give that alone, "
+            "or put the wrapper with the function round the whole learner."
         )
-    if "max_risk" in own:
-        warn(
-            f"The {name} layers' guarantee does not hold for the learner, which sets "
+    if layer._promises:
+        raise ValueError(
+            f"The {name} layers' guarantee would not hold for the learner, which sets "
             "the first gate itself, and sends later layers other rows than they were "
             "certified on. Put that wrapper round the whole learner."
         )
@@ -99,28 +101,27 @@ def _share_costs(layer: Any, cost: float, matrix: NDArray | None) -> None:
     own = layer.get_params(deep=False)
     name = type(layer).__name__
     if matrix is not None and "cost_matrix" not in own:
-        warn(
-            f"{name} takes no cost_matrix, so its labels ignore it, though the gates "
-            "do not. Use RejectOptionClassifier as the layer, or the default."
+        raise ValueError(
+            f"{name} takes no cost_matrix, so its labels would ignore it. Use "
+            "RejectOptionClassifier as the layer, or the default."
         )
-        return
-    if own.get("cost_matrix") is not None and layer.cost != cost:
-        warn(
-            f"The {name} layers keep their cost_matrix, but a rejection costs the "
-            f"learner's cost={cost}, and not their {layer.cost}. Set the same on both."
+    has_own_costs = own.get("cost_matrix") is not None
+    if has_own_costs and layer.cost not in (cost, _default_cost(layer)):
+        raise ValueError(
+            f"Beside their cost_matrix, the {name} layers have cost={layer.cost}, and "
+            f"the learner has cost={cost}. Set the same on both."
         )
-    layer.set_params(cost=cost, **{} if matrix is None else {"cost_matrix": matrix})
+    layer.set_params(cost=cost)
+    if matrix is not None:
+        layer.set_params(cost_matrix=matrix)
 
 
-def _warn_of_a_forgotten_level(layer: Any, cost: float) -> None:
-    """Warn if the layer runs at a cost that is only its default, and not the job's."""
+def _has_no_level(layer: Any) -> bool:
+    """Tell whether a layer would run at a cost that is only its default."""
     own = layer.get_params(deep=False)
-    at_cost = own.get("theta", 0) is None and own.get("cost_matrix") is None
-    default = signature(type(layer)).parameters["cost"].default
-    if at_cost and cost != layer.cost == default:
-        warn(
-            f"The learner has cost={cost}, but its {type(layer).__name__} layers run "
-            f"at their own default of {layer.cost}, and so reject too "
-            f"{'much' if layer.cost < cost else 'little'}. Set theta={cost} on the "
-            f"learner, or theta={layer.cost} to keep that level."
-        )
+    runs_at_cost = own.get("theta", 0) is None and own.get("cost_matrix") is None
+    return runs_at_cost and layer.cost == _default_cost(layer)
+
+
+def _default_cost(layer: Any) -> float:
+    return signature(type(layer)).parameters["cost"].default

@@ -13,7 +13,6 @@ from skreject._utils.inputs import listing
 from skreject._utils.params import check_real, is_integer, refuse
 from skreject._utils.stored import Stored
 from skreject._utils.tables import plain
-from skreject._utils.warn import warn
 from skreject.purchases.orders import check_prices
 
 
@@ -34,6 +33,8 @@ class Layout(Stored):
     aligns_by_name: bool
     #: The name and price of each fee, and the candidates that share it.
     fees: Sequence[tuple[Any, float, list[int]]]
+    #: Whether "failed" is a failure in a column of text too, and no result.
+    reserves_failed: bool = True
 
     def bills(self, candidates: list[int], buys: NDArray) -> NDArray:
         """Return each row's bill. `buys` marks the rows that buy each candidate."""
@@ -114,13 +115,12 @@ def read_layout(
     id_position = None if id_column is None else locate(id_column, "id_column")
     for column in [id_column, *chain(*columns.values() if in_X else ())]:
         if is_integer(column) and column in headers and headers.index(column) != column:
-            warn(
-                f"The column {column} is ambiguous. It is taken as a position, counted "
-                f"from 0, but X also has a column named {column}, at position "
+            raise ValueError(
+                f"The column {column} is ambiguous. It is a position, counted from 0, "
+                f"but X also has a column named {column}, at position "
                 f"{headers.index(column)}. To select by name, use "
-                f"X.rename(columns=str) and '{column}'."
+                f"X.rename(columns=str) and '{column}'. For positions, use an array."
             )
-            break
     positions = None
     if in_X:
         positions = [

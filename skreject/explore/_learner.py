@@ -19,19 +19,24 @@ from skreject._base.gate import Gate, Verdict
 from skreject._base.holder import read_fitted
 from skreject._base.placement.checks import check_placement
 from skreject._base.rejector import Rejector, fit_method, tags_of
-from skreject._base.schema import check_columns, validate_input
+from skreject._base.schema import (
+    check_columns,
+    check_order_of_headers,
+    other_headers,
+    validate_input,
+)
 from skreject._utils import params
 from skreject._utils.labels import require_two_classes
 from skreject._utils.params import optional, rule
 from skreject._utils.tables import as_array, column_names, count_rows, headers
 from skreject._utils.training import TrainingSet
-from skreject._utils.warn import warn
 from skreject.cascade.costs import check_error_cost
 from skreject.cascade.route import Route
 from skreject.explore._budget import Spending
-from skreject.explore._doubts import warn_of_doubtful_results
+from skreject.explore._doubts import refuse_telling_gaps
 from skreject.explore._goal import Cascade, Goal
 from skreject.explore._layer_stage import LayerStage
+from skreject.explore._layers import DEFAULT_COST
 from skreject.explore._layout import Layout, check_table, read_layout
 from skreject.explore._search import Search
 from skreject.explore._setup import (
@@ -42,6 +47,7 @@ from skreject.explore._setup import (
 from skreject.explore._source import Source
 from skreject.explore._trial import Evaluator
 from skreject.purchases import CachedOracle
+from skreject.purchases.cells import has_gaps
 
 
 def _check_oracle(name: str, oracle: Any) -> None:
@@ -94,7 +100,9 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         The column of X that holds the ids for the oracle. It is never a feature.
     on_missing : {"raise", "pass", "reject"}, default="raise"
         What a failed result does: raise :class:`PurchaseError`, reach the layer as
-        NaN, or reject that row. With the last two it is paid for, once.
+        NaN, or reject that row. With the last two it is paid for, once. Write it as
+        "failed". After `fit`, NaN in X is a test that was never ordered, and a row that
+        needs it is not answered.
     strategy : {"median_elimination", "uniform"}, default="median_elimination"
         Drop the worse half of the candidates in each round, or try all of them on
         the same number of rows. With `error_cost`, a budget that buys everything tries
@@ -102,7 +110,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
     selection : {"cv", "train"}, default="cv"
         "cv" ranks by out-of-fold risk, keeps part of the budget to train the winner
         and leaves out a layer that does not help. "train" is the paper's procedure.
-        With `error_cost`, "train" changes only the ranking.
+        It cannot go with `error_cost`.
     max_layers : int, default=2
         The most layers. Each further one sees all earlier columns and one more
         candidate, out of the same budget.
@@ -122,8 +130,9 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         ``cost_matrix[true, predicted]``, in the order of `classes_` and the units of
         `cost`. The layers get it too. With `error_cost`, None is the layer's own.
     theta : float, default=None
-        The level that the layers run at. With None they run at `cost`, except that a
-        given `estimator` keeps its own without `error_cost` and `cost_matrix`.
+        The level that the layers run at. With None they run at `cost`. Without
+        `error_cost` and `cost_matrix`, a given `estimator` keeps a level that is not
+        its default, and keeps its default while `cost` is at its own.
     reject_label : str, number or None, default="auto"
         What `predict` returns for a rejected row. "auto" is "reject" for text
         labels and -1 for others, or a free value if that is a class. None makes
@@ -233,7 +242,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         selection: str = "cv",
         max_layers: int = 2,
         accept_accuracy: float | None = 0.95,
-        cost: float = 0.3,
+        cost: float = DEFAULT_COST,
         error_cost: float | None = None,
         cost_matrix: ArrayLike | None = None,
         theta: float | None = None,
@@ -263,6 +272,11 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
+
+    def _check_combinations(self) -> None:
+        if self.error_cost is not None and self.selection == "train":
+            hint = "Only held-out rows can show what is worth its price."
+            raise params.refuse("selection", "'cv' with error_cost", "train", hint)
 
     @fit_method
     def fit(
@@ -309,7 +323,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         with tqdm(total=float(budget), disable=not self.verbose, **style) as bar:
             search.report = bar.update
             cascade = goal.build(search, n_more, budget)
-        warn_of_doubtful_results(source, search.ledger, data.y)
+        self._check_gaps(source, search.ledger, data.y)
 
         self._keep(cascade, search)
         self.budget_ = float(budget)
@@ -322,8 +336,10 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
     ) -> tuple[Source, TrainingSet]:
         """Check the arguments of `fit`, and return the rows that have any weight."""
         self._layout = self._read_layout(X)
+        numbered = other_headers(X)
         X = check_table(X)
         validate_input(self, X, reset=True)
+        self._schema["headers"] = numbered
         data = TrainingSet.read(X, y, sample_weight, groups)
         check_placement(self, data)
         if data.weights is not None and self.estimator is None:
@@ -357,7 +373,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         if isinstance(oracle, CachedOracle):
             counts_money = oracle.prices or oracle.max_spend is not None
             if counts_money and not layout.has_prices(oracle.prices):
-                warn(
+                raise ValueError(
                     "The learner and its CachedOracle have different prices, so budget "
                     "is not in the units that the oracle counts. Give both the same "
                     "prices."
@@ -376,6 +392,16 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         return search_type(
             source, data, ledger, maker, self.strategy, self.selection, self.n_jobs
         )
+
+    def _check_gaps(self, source: Source, ledger: Spending, y: NDArray) -> None:
+        # What fails at an oracle will fail alike in service, so that misleads nobody.
+        if source.layout.positions is None:
+            return
+        for candidate in np.flatnonzero(ledger.rows).tolist():
+            rows = ledger.order[: ledger.rows[candidate]]
+            is_gap = has_gaps(source.cells(candidate, rows))
+            name = source.layout.names[candidate]
+            refuse_telling_gaps(name, is_gap, y[rows], n_tests=len(ledger.rows))
 
     def _keep(self, cascade: Cascade, search: Search) -> None:
         """Store the layers, their gates, and the candidates that they see."""
@@ -427,6 +453,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
     def _open_request(self, X: Any, oracle: Any) -> Source:
         """Check X, and return the source of its rows' inputs."""
         self._check_fitted()
+        check_order_of_headers(self, X)
         X = check_table(X)
         layout = self._layout
         fitted_names = list(getattr(self, "feature_names_in_", ()))

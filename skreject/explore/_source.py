@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from skreject._base.marker import FAILED
 from skreject._utils import tables
 from skreject._utils.inputs import listing
 from skreject._utils.rows import about_rows
 from skreject._utils.tables import Kind, one_spelling, take_columns, take_rows
-from skreject._utils.warn import warn
+from skreject.explore._doubts import refuse_mixed_column
 from skreject.explore._layout import Layout
 from skreject.purchases import CachedOracle
 from skreject.purchases.buying import obtain
@@ -20,6 +21,7 @@ from skreject.purchases.cells import (
     find_kinds,
     has_gaps,
     is_empty,
+    mark_failed,
     read_cells,
     stack_cells,
 )
@@ -29,14 +31,13 @@ _MISSING = (
     "is missing there. Buy it and fill it in; at prediction, required_features lists "
     "what is needed."
 )
+_IF_FAILED = f'If the test was ordered and failed, write "{FAILED}".'
 _NEVER_ORDERED = "For old records in which it was never ordered, use an oracle."
 _UNUSABLE = (
-    "has failed there: the result is infinite, or is text in a column of numbers, or a "
-    "number in a column of text. " + ON_MISSING_HINT
+    f'has failed there: the result is "{FAILED}" or infinite, or is text in a column '
+    "of numbers, or a number in a column of text. If those are results, give the "
+    f'column a categorical dtype, and "{FAILED}" another name. {ON_MISSING_HINT}'
 )
-# A request in which more of the needed results are empty than failures would explain.
-_MOST_EMPTY = 0.9
-_LEAST_TO_TELL = 5
 
 
 class Source:
@@ -112,7 +113,11 @@ class Source:
 
     def learn_kinds(self, candidate: int, rows: NDArray) -> None:
         """Settle from these rows which of a candidate's columns are text."""
-        self.kinds[candidate] = kinds = find_kinds(self.cells(candidate, rows))
+        cells = self.cells(candidate, rows)
+        kinds = find_kinds(cells)
+        self.kinds[candidate] = kinds
+        for column, kind in zip(cells.T, kinds, strict=True):
+            refuse_mixed_column(self.layout.names[candidate], column, kind)
         if sparse.issparse(self._observed) and set(kinds) != {"number"}:
             raise PurchaseError(
                 f"The results of {self.describe(candidate, rows)} are text, which a "
@@ -207,7 +212,11 @@ class Source:
         return cells
 
     def cells(self, candidate: int, rows: NDArray) -> NDArray:
-        """Return the cells as they were given or bought."""
+        """Return the cells that were given or bought, with "failed" as infinity."""
+        cells = self._gather(candidate, rows)
+        return mark_failed(cells) if self.layout.reserves_failed else cells
+
+    def _gather(self, candidate: int, rows: NDArray) -> NDArray:
         given = self._read(candidate, rows)
         labels = self.layout.labels[candidate]
         if self._oracle is not None:
@@ -225,15 +234,15 @@ class Source:
         cells = self.cells(candidate, rows)
         results = blank_failures(cells, self.kinds[candidate])
         failed = is_empty(results)
-        if self.is_fitted and self._oracle is None and self.on_missing == "pass":
-            self._warn_if_never_ordered(candidate, cells)
+        if self.on_missing == "pass" and (is_open := self._is_unordered(cells)).any():
+            raise self._lacking(candidate, rows[is_open], f"{_MISSING} {_IF_FAILED}")
         if self.on_missing != "raise" or not failed.any():
             return results
         if self._oracle is not None:
             raise PurchaseError(
                 f"X or the store holds {self.describe(candidate, rows[failed.any(1)])} "
-                "as NaN, infinity or text among numbers. Put the right results there, "
-                "or give grades a categorical dtype. " + ON_MISSING_HINT
+                f'as "{FAILED}", NaN, infinity or text among numbers. Put the right '
+                f"results there, or give grades a categorical dtype. {ON_MISSING_HINT}"
             )
         if (unusable := failed & ~is_empty(cells)).any():
             raise self._lacking(candidate, rows[unusable.any(axis=1)], _UNUSABLE)
@@ -243,16 +252,16 @@ class Source:
             f"{_MISSING} {_NEVER_ORDERED} {ON_MISSING_HINT}",
         )
 
-    def _warn_if_never_ordered(self, candidate: int, cells: NDArray) -> None:
-        is_blank = np.asarray(is_empty(cells).all(axis=1))
-        if is_blank.sum() >= _LEAST_TO_TELL and is_blank.mean() > _MOST_EMPTY:
-            warn(
-                f"Of the {len(is_blank)} rows that need candidate "
-                f"{self.layout.names[candidate]!r}, {is_blank.sum()} have no result. "
-                "With on_missing='pass' they count as failed, and may be answered, "
-                "which no guarantee covers. If the test is yet to be ordered, fill in "
-                "what required_features names first. If it did fail, write infinity."
-            )
+    def find_gaps(self, candidate: int, rows: NDArray) -> tuple[NDArray, NDArray]:
+        """Mark the rows whose result was never ordered, and those whose failed."""
+        cells = self.cells(candidate, rows)
+        is_unordered = self._is_unordered(cells)
+        has_none = has_gaps(blank_failures(cells, self.kinds[candidate]))
+        return is_unordered, has_none & ~is_unordered
+
+    def _is_unordered(self, cells: NDArray) -> NDArray:
+        """An oracle fills every gap, and in `fit` one stands for a failure."""
+        return has_gaps(cells) & (self.is_fitted and self._oracle is None)
 
     def _lacking(self, candidate: int, rows: NDArray, problem: str) -> PurchaseError:
         need = f" need candidate {self.layout.names[candidate]!r}, which {problem}"

@@ -1,4 +1,4 @@
-"""Rows that wait for a stored output, in a cascade that would pass over its stage.
+"""Rows that wait for a stored output or a test, in a model that would go on without.
 
 Such a row is rated otherwise once the output has been fetched. So it can neither
 certify a guarantee, nor be answered under one.
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from skreject._base.decision import transform
 from skreject._base.gate import Rating
+from skreject._base.marker import FAILED
 from skreject._base.parts import cascades_that_pass_over
 from skreject._utils import tables
 from skreject._utils.labels import find_missing
@@ -39,10 +40,10 @@ def refuse_waiting(is_waiting: NDArray) -> None:
             ValueError,
             "The rows ",
             np.flatnonzero(is_waiting),
-            " lack a stored output that the cascade needs. It would be tested without "
-            "outputs that it gets in service, so the certificate could be false. Fill "
-            "in the stages that required_stage(X) names, also in a plan's rows. Write "
-            '"failed" for a call that failed.',
+            " lack a stored output or a test's result that the model needs. It would "
+            "be tested without what it gets in service, so the certificate could be "
+            "false. Fill in what required_stage(X) or required_features(X) names, also "
+            f'in a plan\'s rows. Write "{FAILED}" for a call or a test that failed.',
         )
 
 

@@ -13,7 +13,6 @@ from skreject._base.loss import answer_loss, check_truth, find_errors, rejection
 from skreject._base.marker import (
     check_reject_label,
     could_be_marker,
-    is_auto,
     resolve_marker,
 )
 from skreject._utils.inputs import check_weights, listing, require_one_order
@@ -114,19 +113,14 @@ def read_outcomes(
     refuse_regression(y_true, answers, labels)
     _refuse_spelled_marker(answers, classes, marker)
     wrong = find_errors(y_true[accepted], answers)
-    if is_auto(reject_label):
-        way_out = "Pass the model's classes_ as labels, or its marker as reject_label."
-        strays = refuse_markers(answers[wrong], classes, way_out)
-    else:
-        way_out = f"If it marks a rejection, pass it as reject_label, not {marker!r}."
-        strays = [] if marker is None else _strays(answers[wrong], classes)
-    suspects = [value for value in strays if could_be_marker(value, classes)]
+    way_out = "Pass the model's classes_ as labels, or its marker as reject_label."
+    strays = [] if marker is None else refuse_markers(answers[wrong], classes, way_out)
     # A lone stray, with no row rejected, is how a custom marker would look.
-    if suspects or (len(strays) == 1 and accepted.all()):
+    if len(strays) == 1 and accepted.all():
         warn(
-            f"y_pred holds {listing(suspects or strays)}, which is not among the "
-            f"classes {listing(classes)}. It counts as a wrong answer, and not as "
-            f"rejected. {way_out}"
+            f"y_pred holds {listing(strays)}, which is not among the classes "
+            f"{listing(classes)}. It counts as a wrong answer, and not as rejected. "
+            f"{way_out}"
         )
     weights = check_weights(sample_weight, len(y_true))
     return Outcomes(y_true, y_pred, accepted.astype(np.float64), weights, classes)

@@ -202,9 +202,10 @@ class RiskMonitor(Stored, BaseEstimator):
         if not names.size:
             return codes, self._last_group
         if str(names[0]) == self._last_group:
-            warn(
-                f"The group {names[0]} was in the last update too. It counts as two, "
-                "which makes false alarms likelier. Pass each group whole, in one call."
+            raise ValueError(
+                f"The group {names[0]} was in the last update too. It would count as "
+                "two, which makes false alarms likelier. Pass each group whole, in one "
+                "call. If it is another group, give it another name."
             )
         return codes, str(names[-1])
 

@@ -9,8 +9,9 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from skreject._base.decision import descend
-from skreject._base.diagnosis import Separation, warn_of_a_bad_ranking
+from skreject._base.diagnosis import Separation, check_ranking
 from skreject._base.empty import if_empty, no_probabilities
+from skreject._base.marker import FAILED
 from skreject._base.rejector import fit_method
 from skreject._base.schema import check_columns, record_columns
 from skreject._base.stand_in import StandIn
@@ -19,6 +20,7 @@ from skreject._utils.inputs import listing
 from skreject._utils.labels import (
     as_labels,
     check_target,
+    find_marker,
     find_missing,
     positions_in,
     require_two_classes,
@@ -152,8 +154,8 @@ class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
                 self._check_answers(code, confidence, labels)
             return self
         proba = self.predict_proba(X)
-        if self._kind == "logits" and stored.look_like_probabilities(self._numbers(X)):
-            warn("These logits look like probabilities. If they are, set kind='proba'.")
+        if self._kind == "logits":
+            _check_logits(self._numbers(X))
         if labels is not None:
             self._check_columns(proba, labels)
         return self
@@ -175,7 +177,7 @@ class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
         if y is not None:
             was_right = check_target(y, len(score))
             require_right_or_wrong(was_right)
-            warn_of_a_bad_ranking(score, ~was_right.astype(bool))
+            check_ranking(score, ~was_right.astype(bool))
         return self
 
     def _order_classes(self, y: NDArray | None, names: list[Any]) -> NDArray:
@@ -216,7 +218,7 @@ class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
         return codes[:, None] == np.arange(len(self.classes_))
 
     def _check_answers(self, code: NDArray, confidence: NDArray, y: NDArray) -> None:
-        """Warn if the labels show the answers, or their confidence, to be no use."""
+        """Check the answers, and their confidence, against the labels."""
         truth = positions_in(self.classes_, y)
         if Separation.of(self._one_hot(code), self._one_hot(truth)).is_useless:
             warn(
@@ -224,10 +226,10 @@ class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
                 "the rows are in the same order, and the classes coded alike."
             )
         else:
-            warn_of_a_bad_ranking(confidence, code != truth)
+            check_ranking(confidence, code != truth)
 
     def _check_columns(self, proba: NDArray, y: NDArray) -> None:
-        """Warn if the labels show the columns to be in the wrong order, or no use."""
+        """Refuse columns that the labels show to be in the wrong order."""
         truth = self._one_hot(positions_in(self.classes_, y))
         way_out = (
             "They were read in the order "
@@ -237,12 +239,17 @@ class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
         centred = proba - proba.mean(axis=0)
         error = np.sqrt(len(y)) * proba.std(axis=0) * truth.std(axis=0)
         contrary = (centred * truth).sum(axis=0) < -_CONTRARY * error - 1e-6
+        found = Separation.of(proba, truth)
         if contrary.any():
-            warn(
+            problem = (
                 f"The outputs for class {listing(self.classes_[contrary])} are lower "
                 f"on its own rows than on the others. {way_out}"
             )
-        elif Separation.of(proba, truth).is_useless:
+            # In the order that the user gave, one class may just be badly learned.
+            if self.classes is None or found.is_backwards:
+                raise ValueError(problem)
+            warn(problem)
+        elif found.is_useless:
             warn(
                 "The outputs tell the labels apart no better than chance. Check that "
                 f"the rows of both are in the same order. {way_out}"
@@ -367,6 +374,11 @@ def find_blanks(stand_in: PrecomputedClassifier, X: Any) -> NDArray:
     return np.all([find_missing(column) for column in stand_in._outputs(X)], axis=0)
 
 
+def find_failed(stand_in: PrecomputedClassifier, X: Any) -> NDArray:
+    """Mark the rows in which any cell of the outputs says that the call failed."""
+    return np.any([find_marker(each, FAILED) for each in stand_in._outputs(X)], axis=0)
+
+
 def output_columns(stand_in: PrecomputedClassifier) -> list[int]:
     """Return the positions of the outputs in its X."""
     return stand_in._positions
@@ -390,17 +402,29 @@ def output_sizes(stand_in: PrecomputedClassifier, X: Any) -> NDArray:
     return np.where(np.isnan(logits).any(axis=1), np.nan, highest - lowest)
 
 
-def warn_of_two_orders(classifier: Any, classes: NDArray) -> None:
-    """Warn if an unlabelled cost matrix could be meant in the order of `classes=`."""
-    given = (
-        classifier.classes if isinstance(classifier, PrecomputedClassifier) else None
-    )
-    if given is not None and tables.as_array(given).tolist() != classes.tolist():
-        warn(
-            f"cost_matrix is read in the sorted order {listing(classes)}, and not in "
-            "that of classes. To leave no doubt, sort classes and list the columns in "
-            "that order, or pass the matrix as a labelled frame."
+def refuse_two_orders(classifier: Any, classes: NDArray, matrix: NDArray) -> None:
+    """Refuse an unlabelled cost matrix that could be in the order of `classes=`."""
+    if not isinstance(classifier, PrecomputedClassifier) or classifier.classes is None:
+        return
+    places = np.argsort(tables.as_array(classifier.classes))
+    if not np.array_equal(matrix, matrix[np.ix_(places, places)]):
+        raise ValueError(
+            f"cost_matrix may be in the sorted order {listing(classes)}, or in that of "
+            "classes. Pass it as a frame that is labelled with the classes. Or sort "
+            "classes, and list the columns in that order."
         )
+
+
+def _check_logits(logits: NDArray) -> None:
+    if not stored.look_like_probabilities(logits):
+        return
+    if logits.shape[1] > 1:
+        raise ValueError(
+            "These logits are probabilities, since each row sums to 1. They would be "
+            "read as far less sure than they are. Set kind='proba'."
+        )
+    # The log-odds of a weak model may all lie between 0 and 1.
+    warn("These logits look like probabilities. If they are, set kind='proba'.")
 
 
 def _as_table(X: Any) -> Any:

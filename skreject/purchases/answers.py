@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from skreject._utils import tables
 from skreject._utils.inputs import listing
 from skreject._utils.tables import one_spelling
-from skreject._utils.warn import warn
 from skreject.purchases.cells import read_cells
 from skreject.purchases.orders import ON_MISSING_HINT, Order, PurchaseError
 
@@ -28,6 +27,18 @@ class OracleAnswer(NamedTuple):
 
 def ask(oracle: Callable[..., Any], order: Order) -> OracleAnswer:
     """Call the oracle, and read its answer."""
+    if order.ids.dtype.kind not in "iu" or order.ids.max() != len(order.ids) - 1:
+        return _ask_as_ordered(oracle, order)
+    # An index of 0, 1, 2, ... may count the rows or be these ids. If they are asked for
+    # in that order, both readings agree.
+    sorter = np.argsort(order.ids)
+    answer = _ask_as_ordered(oracle, order.only(sorter))
+    places = sorter[answer.answered]
+    answered = np.isin(np.arange(len(sorter)), places)
+    return OracleAnswer(answered, answer.cells[np.argsort(places)], answer.columns)
+
+
+def _ask_as_ordered(oracle: Callable[..., Any], order: Order) -> OracleAnswer:
     try:
         table = oracle(order.name, order.ids.copy())
     except PurchaseError:
@@ -72,19 +83,16 @@ def _rows_by_id(index: tables.RowLabels, order: Order) -> NDArray | None:
         return None
     are_the_ids = set(labels) == set(ids)
     is_nameless = index.name is None
-    by_position = is_nameless and (
-        index.is_range or (_only_counts(index.labels) and not are_the_ids)
-    )
     is_declared = not is_nameless and order.id_column in (None, index.name)
     if are_the_ids and _only_counts(index.labels) and not is_declared:
-        _warn_of_two_readings(order, by_position)
-    if by_position:
+        raise _two_readings(order)
+    if is_nameless and _only_counts(index.labels):
         return None
 
     counts = Counter(labels)
     if is_nameless:
         is_clear = set(labels) <= set(ids) and len(counts) == len(labels)
-        is_clear = is_clear and (are_the_ids or not _may_be_positions(index, len(ids)))
+        is_clear = is_clear and (are_the_ids or not _may_be_positions(index, ids))
     else:
         is_clear = set(labels) <= set(ids) or set(labels) >= set(ids)
     if not is_clear:
@@ -97,10 +105,13 @@ def _rows_by_id(index: tables.RowLabels, order: Order) -> NDArray | None:
     return np.array([row_of.get(id_, -1) for id_ in ids], dtype=np.intp)
 
 
-def _may_be_positions(index: tables.RowLabels, n_ids: int) -> bool:
+def _may_be_positions(index: tables.RowLabels, ids: list[Any]) -> bool:
     """0, 1, 2, ... with gaps is also what dropna leaves of rows without labels."""
     labels = index.labels
-    return set(labels) <= set(range(n_ids)) and labels == sorted(labels)
+    positions = list(range(len(ids)))
+    if ids == positions:  # Both readings agree.
+        return False
+    return set(labels) <= set(positions) and labels == sorted(labels)
 
 
 def _spelled_alike(labels: list[Any], order: Order) -> tuple[list[Any], list[Any]]:
@@ -117,12 +128,11 @@ def _only_counts(labels: list[Any]) -> bool:
     return labels in (list(range(len(labels))), [0] * len(labels))
 
 
-def _warn_of_two_readings(order: Order, by_position: bool) -> None:
-    reading = "position" if by_position else "id"
-    warn(
+def _two_readings(order: Order) -> PurchaseError:
+    return PurchaseError(
         f"The answer for candidate {order.name!r} is indexed 0, 1, 2, ..., which may "
         f"only count its rows, or may be the ids {listing(order.ids, 3)} in another "
-        f"order. It is read by {reading}. To declare ids, give the index a name, as "
+        "order. To declare ids, give the index a name, as "
         f"set_index({order.id_column or 'id'!r}) does. For positions, return an array."
     )
 

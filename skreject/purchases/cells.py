@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._base.marker import FAILED
 from skreject._utils import tables
 from skreject._utils.tables import Kind
 
@@ -40,6 +41,13 @@ def _read_text(cell: Any, is_category: bool) -> Any:
     if not isinstance(cell, str):
         return np.inf
     return (Category if is_category else str)(cell) if cell.strip() else np.nan
+
+
+def mark_failed(cells: NDArray) -> NDArray:
+    """Return the cells with infinity for the word that declares a failure."""
+    if cells.dtype.kind != "O":
+        return cells
+    return np.where(cells == FAILED, np.inf, cells)
 
 
 def stack_cells(rows: Sequence[Sequence[Any]], width: int) -> NDArray:
@@ -160,6 +168,8 @@ def retest(old: Any, new: Any, kind: Kind) -> Any:
 
 
 def _rank(cell: Any) -> int:
+    if cell == FAILED:
+        return _EMPTY
     if not np.isnan(as_number(cell)):
         return _NUMBER
     return _WORD if isinstance(cell, str) else _EMPTY

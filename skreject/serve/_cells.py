@@ -9,8 +9,6 @@ from typing import Annotated, Any, Literal
 import pandas as pd
 from pydantic import AfterValidator, Field
 
-#: What a request puts in place of a test's result or a stage's output that failed.
-FAILED = "failed"
 ISO_DATES = "write a date in ISO 8601, as in 2024-01-31 or 2024-01-31T09:30:00"
 
 _Number = Annotated[float, Field(allow_inf_nan=False)]

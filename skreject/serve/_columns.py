@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from skreject._base.marker import FAILED
 from skreject._utils.tables import new_frame
-from skreject.serve._cells import FAILED, RequestColumn
+from skreject.serve._cells import RequestColumn
 
 Cells = list[Any]
 #: The Python type that a column of this type holds without being turned into floats.

@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from skreject._base.decision import final_estimator, transformers_of
+from skreject._base.marker import FAILED
 from skreject._base.schema import describe_columns
 from skreject._utils import tables
 from skreject.serve._answers import Rows
 from skreject.serve._arrays import ArrayRows
-from skreject.serve._cells import FAILED, RequestColumn
+from skreject.serve._cells import RequestColumn
 from skreject.serve._frames import FrameRows, type_of
 
 _LIBRARIES = "pandas", "polars", "pyarrow"

@@ -9,7 +9,8 @@ from typing import Annotated, Any, NotRequired
 from pydantic import BeforeValidator, ConfigDict, with_config
 from typing_extensions import TypedDict
 
-from skreject.serve._cells import FAILED, RequestColumn, annotation_of
+from skreject._base.marker import FAILED
+from skreject.serve._cells import RequestColumn, annotation_of
 from skreject.serve._columns import EXACT_TYPES, Cells, build_frame
 
 # It allows for five columns that are wholly null, each a number or a text.

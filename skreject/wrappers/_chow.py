@@ -28,7 +28,7 @@ from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
 from skreject.calibration.classifier import without_map
 from skreject.calibration.fitting import METHODS, Calibration, calibrate
-from skreject.outputs.precomputed import chance_of_right, warn_of_two_orders
+from skreject.outputs.precomputed import chance_of_right, refuse_two_orders
 from skreject.wrappers._expected_loss import ExpectedLoss
 from skreject.wrappers._learned import LearnedConfidence
 from skreject.wrappers.base import Wrapper
@@ -261,15 +261,15 @@ class RejectOptionClassifier(Wrapper):
         cost = cost_of(self.cost, X)
         if self.cost_matrix is None:
             if np.min(cost) > 1:
-                warn(
+                raise ValueError(
                     "cost is above 1 in every row, which is more than an error costs, "
-                    "so nothing will be rejected. For costs in money, also give a "
+                    "so nothing would be rejected. For costs in money, also give a "
                     "cost_matrix."
                 )
         elif not callable(self.cost_matrix):
             self.cost_matrix_ = check_cost_matrix(self.cost_matrix, self.classes_)
             if not headers(self.cost_matrix):
-                warn_of_two_orders(self.estimator, self.classes_)
+                refuse_two_orders(self.estimator, self.classes_, self.cost_matrix_)
 
     def _warn_if_none_passes(self, held_out: NDArray) -> None:
         if callable(self.theta_) or callable(self.cost_matrix_):

@@ -81,7 +81,7 @@ class CoverageThresholdWrapper(Wrapper):
     cv : float, int, splitter or list of splits, default=0.25
         A float holds out that share, and keeps the very model that was
         thresholded. Anything else uses out-of-fold scores and refits on all rows,
-        with a warning if the refitted model's scores miss the target. An integer
+        which is refused if the refitted model's scores miss the target. An integer
         means stratified folds.
     shuffle : bool, default=True
         With False, a float `cv` holds out the last rows, or the groups that end last,
@@ -263,9 +263,9 @@ class CoverageThresholdWrapper(Wrapper):
         self._set_gate(take_rows(data.X, rows), on_test_rows)
         self._rater = self._rater.after_folds(on_test_rows, data)
         training_rows = np.concatenate([train for train, _ in folds])
-        self._warn_if_the_refit_misses(data, training_rows, on_training_rows)
+        self._refuse_a_refit_that_misses(data, training_rows, on_training_rows)
 
-    def _warn_if_the_refit_misses(
+    def _refuse_a_refit_that_misses(
         self, data: TrainingSet, training_rows: NDArray, by_the_folds: Rating
     ) -> None:
         """Compare the coverage of the folds' models and of the refitted one.
@@ -279,10 +279,10 @@ class CoverageThresholdWrapper(Wrapper):
         after = np.average(self._decide(data.X).chance, weights=weights)
         if abs(after - before) > _NOTABLE_MISS + 0.5 / np.sqrt(len(weights)):
             expected = np.clip(self.coverage + after - before, 0, 1)
-            warn(
+            raise ValueError(
                 "The refitted classifier has other score levels than those of the "
-                f"folds, and will cover about {expected:.2f} of the rows, not "
-                f"coverage={self.coverage}. Use a float cv, or recalibrate on new rows."
+                f"folds, and would cover about {expected:.2f} of the rows, not "
+                f"coverage={self.coverage}. Use a hold-out, such as cv=0.25."
             )
 
     def _set_gate(self, X: Any, rating: Rating) -> None:
@@ -317,7 +317,7 @@ class CoverageThresholdWrapper(Wrapper):
                 "need no labels."
             )
         shares = rating.weight / rating.weight.sum()
-        self._warn_if_out_of_reach(self._apply_gate(rating, X), shares)
+        self._check_the_coverage(self._apply_gate(rating, X), shares)
 
     def _gate_in_subgroups(self, rows: Rating, names: list[Any], pooled: Gate) -> Gate:
         gate, is_small = in_subgroups(rows, self.coverage, len(names), pooled)
@@ -333,11 +333,12 @@ class CoverageThresholdWrapper(Wrapper):
         whole = {"accept": np.ceil, "reject": np.floor}.get(self.tie_break)
         return gate._replace(tie_proba=whole(gate.tie_proba)) if whole else gate
 
-    def _warn_if_out_of_reach(self, verdict: Verdict, shares: NDArray) -> None:
+    def _check_the_coverage(self, verdict: Verdict, shares: NDArray) -> None:
         reached = shares @ verdict.accepted
         # One row cannot be split, and fair coins on distinct rows also stray.
         stray = 4 * np.sqrt(shares**2 @ (verdict.chance * (1.0 - verdict.chance)))
         one_row = shares.max() * np.size(self.threshold_)
+        allowed = _NOTABLE_MISS + max(stray, one_row)
         vetoed = shares @ ~verdict.is_rated
         expected = shares @ verdict.chance
         is_open = np.any(self.threshold_ == -np.inf)
@@ -346,18 +347,13 @@ class CoverageThresholdWrapper(Wrapper):
                 f"The veto takes {vetoed:.0%} of the rows, which leaves a coverage of "
                 f"{expected:.2f}, not {self.coverage}. Lower it, or veto fewer rows."
             )
-        elif self._tosses_fresh_coins:
-            return
-        elif abs(reached - self.coverage) > _NOTABLE_MISS + max(stray, one_row):
-            if self.tie_break == "hash":
-                cause = "many rows at the threshold are identical"
-                way_out = "random"
-            else:
-                cause = "many rows tie at the threshold"
-                way_out = "hash"
-            warn(
-                f"tie_break={self.tie_break!r} gives a coverage of {reached:.2f}, not "
-                f"{self.coverage}, because {cause}. tie_break={way_out!r} splits them."
+        # With the other ways to break a tie, the user has said what it gets.
+        elif self.tie_break == "hash" and abs(reached - self.coverage) > allowed:
+            raise ValueError(
+                f"The coverage would be {reached:.2f}, and not {self.coverage}, since "
+                "many rows at the threshold are identical, and so get one answer. "
+                "Give X a column that tells them apart, such as an id. Or set "
+                "tie_break to 'random', or to 'accept' or 'reject' for all of them."
             )
 
     def _gate_for_unseen(self) -> Gate:

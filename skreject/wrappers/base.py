@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from skreject._base.buyers import buyers_in, buying_once, columns_for_sale, seed_for
 from skreject._base.costs import or_function
-from skreject._base.diagnosis import warn_of_a_bad_ranking
+from skreject._base.diagnosis import check_ranking
 from skreject._base.empty import if_empty, no_margins, no_probabilities
 from skreject._base.fitting import check_classifier, routing_enabled
 from skreject._base.gate import Gate, Rating, Verdict
@@ -231,7 +231,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         rating.wrong = rating.code != rating.truth
         if callable(self.confidence):
             known = rating.take(rating.is_rated & (rating.truth >= 0))
-            warn_of_a_bad_ranking(known.confidence, known.wrong)
+            check_ranking(known.confidence, known.wrong)
         return rating
 
     def _members(self) -> list[Any]:
@@ -250,17 +250,17 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         self : object
             This estimator.
         """
-        super().set_params(**params)
         oracles = [value for name, value in params.items() if name.endswith("__oracle")]
         fitted = buyers_in(vars(self).get("_rater")) if oracles else []
         if fitted and len(buyers_in(self.estimator)) > 1:
-            warn(
-                "This wrapper holds several learners, so a new oracle takes effect "
-                "only in the next fit. Set it on the fitted learner, inside estimator_."
+            raise ValueError(
+                "This wrapper holds several fitted learners, and cannot tell which of "
+                "them the oracle is for. Set it on that learner, inside estimator_, or "
+                "on a clone of the wrapper before you fit that."
             )
-        else:
-            for buyer in fitted:
-                buyer.oracle = oracles[-1]
+        super().set_params(**params)
+        for buyer in fitted:
+            buyer.oracle = oracles[-1]
         return self
 
     # Deciding.
@@ -325,10 +325,11 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
     def _outlay_of(self, verdict: Verdict) -> Any:
         is_missing = verdict.outlay is None and verdict.is_rated.any()
         if is_missing and spends_anywhere(self._rater):
-            warn(
-                "This score leaves out the money that the cascade inside spends, which "
-                "calibration or an ensemble in between hides. Wrap the cascade "
-                "directly, or take the spend from its trace."
+            raise ValueError(
+                "This score would leave out the money that the cascade inside spends, "
+                "which calibration or an ensemble in between hides. Wrap the cascade "
+                "directly. Or use make_rejection_scorer(), which counts no money, and "
+                "take the spend from the cascade's trace."
             )
         return super()._outlay_of(verdict)
 
