@@ -5,6 +5,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
+    estimator_checks_generator,
     parametrize_with_checks,
 )
 
@@ -69,10 +70,6 @@ def expected_failures(estimator):
         reason = "As for SVC: the two fits agree within tol, not to 1e-7."
         failures["check_sample_weight_equivalence_on_dense_data"] = reason
         failures["check_sample_weight_equivalence_on_sparse_data"] = reason
-    if isinstance(estimator, ExploratoryLearner):
-        reason = "A repeated row is bought again, and is dealt to other folds."
-        failures["check_sample_weight_equivalence_on_dense_data"] = reason
-        failures["check_sample_weight_equivalence_on_sparse_data"] = reason
     if isinstance(estimator, HiddenClassClassifier):
         reason = "A repeated row would vouch for its own label."
         failures["check_sample_weight_equivalence_on_dense_data"] = reason
@@ -98,14 +95,24 @@ def expected_failures(estimator):
     return failures
 
 
+CHECKED = [clone(e).set_params(reject_label=None) for e in ESTIMATORS]
+CHECKED += [*ONE_OF_EACH, *OTHERS]
+
+
 @parametrize_with_checks(
-    [clone(e).set_params(reject_label=None) for e in ESTIMATORS]
-    + [*ONE_OF_EACH, *OTHERS],
+    CHECKED,
     expected_failed_checks=expected_failures,
-    xfail_strict=False,
+    xfail_strict=True,
 )
 def test_check(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("estimator", CHECKED, ids=name)
+def test_every_excuse_is_for_a_check_that_runs(estimator):
+    checks = [check for _, check in estimator_checks_generator(estimator)]
+    names = {getattr(check, "func", check).__name__ for check in checks}
+    assert expected_failures(estimator).keys() <= names
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS + OTHERS, ids=name)

@@ -250,7 +250,7 @@ def test_a_nameless_index_that_could_be_either_is_not_added(path, index):
 def test_nor_is_one_with_gaps_taken_for_the_ids(path):
     oracle = CachedOracle(lambda *_: pd.Series([1, None, 3]).dropna(), path)
     with pytest.raises(PurchaseError, match="Index it by those ids"):
-        oracle("a", [2, 0, 1])
+        oracle("a", [2, 0, 7])
     assert oracle.spent == 0
 
 
