@@ -10,6 +10,7 @@ from functools import cache
 import pytest
 
 import skreject
+from skreject import datasets, metrics, plot
 from tests.helpers import ROOT, every_rejector, name
 
 TABLE = (ROOT / "docs/development.md").read_text("utf-8").split("## Layout")[1]
@@ -181,3 +182,22 @@ def test_every_parameter_is_documented(model):
         f"    {parameter} : " in model.__doc__ or f"\n{parameter} : " in model.__doc__
         for parameter in model.get_params(deep=False)
     )
+
+
+def test_every_estimator_points_to_its_neighbours():
+    for kind in (c for c in vars(skreject).values() if hasattr(c, "get_params")):
+        section = inspect.getdoc(kind).split("See Also\n--------\n")[1].split("\n\n")[0]
+        names = {line.split(" : ")[0] for line in section.splitlines()}
+        assert names <= set(skreject.__all__) - {kind.__name__}, kind
+
+
+@pytest.mark.parametrize("module", [skreject, metrics, plot, datasets])
+def test_help_shows_every_signature_in_a_few_lines(module):
+    for key in module.__all__:
+        value = getattr(module, key)
+        methods = inspect.getmembers(value, callable) if inspect.isclass(value) else []
+        public = [method for name, method in methods if name[0] != "_"]
+        for each in filter(callable, [value, *public]):
+            is_ours = str(getattr(each, "__module__", "")).startswith("skreject.")
+            if is_ours and each is not skreject.PurchaseError:
+                assert "numpy." not in str(inspect.signature(each)), each

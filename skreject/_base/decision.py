@@ -1,5 +1,7 @@
 """Reaching a rejector through the objects that hide its methods."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The base class of every rejector."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from copy import deepcopy
 from functools import wraps

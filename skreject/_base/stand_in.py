@@ -1,5 +1,7 @@
 """What every estimator knows of a classifier that only reads stored outputs."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from numpy.typing import NDArray

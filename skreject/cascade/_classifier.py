@@ -1,5 +1,7 @@
 """A cheap model, then a costly one for what is left, then a person."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -114,6 +116,12 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         The number of columns, if a stage records it.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    ExploratoryLearner : Buy features for the rows that need them.
+    PrecomputedClassifier : Use the stored outputs of any model.
+    RiskThresholdWrapper : Certify a bound on the errors.
 
     References
     ----------

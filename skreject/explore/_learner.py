@@ -1,5 +1,7 @@
 """The cascade that buys features."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -181,6 +183,12 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         The number of columns of X.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    CachedOracle : Pay for each result once, and cap the total.
+    HiddenClassClassifier : Reject the rows of a class that nobody labelled.
+    CascadeClassifier : Pay for a costly model only where that helps.
 
     References
     ----------

@@ -1,5 +1,7 @@
 """The record of which rows to label, and the check that just those came back."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from typing import Any
 

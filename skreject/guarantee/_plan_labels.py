@@ -1,5 +1,7 @@
 """Choosing the rows of a pool whose labels will certify most."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 

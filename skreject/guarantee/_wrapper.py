@@ -1,5 +1,7 @@
 """A gate with a guarantee on the error rate among its answers."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -184,6 +186,13 @@ class RiskThresholdWrapper(Wrapper):
         The number of columns, if the classifier records it.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    plan_labels : Choose the rows whose labels certify most.
+    RiskMonitor : Raise an alarm when audits show a broken bound.
+    AdaptiveThresholdWrapper : Keep an error budget as the data drifts.
+    CoverageThresholdWrapper : Answer a chosen share of the rows.
 
     References
     ----------

@@ -1,5 +1,7 @@
 """A classifier that rejects the rows of a class that nobody labelled."""
 
+from __future__ import annotations
+
 from contextlib import nullcontext
 from typing import Any, Self
 
@@ -48,7 +50,7 @@ def decide_from_states(states: NDArray, emission: NDArray) -> Verdict:
     return Gate(0.0).apply(Rating(proba.argmax(axis=1), confidence, scores=proba))
 
 
-def warn_if_unfounded(model: "HiddenClassClassifier") -> None:
+def warn_if_unfounded(model: HiddenClassClassifier) -> None:
     """Warn if a fitted model rejects many rows for a class that it has not found."""
     rejects = model.reject_label_ is not None and model._rejected_share > _FEW_ROWS
     if rejects and not model.found_:
@@ -114,6 +116,11 @@ class HiddenClassClassifier(Rejector):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    ExploratoryLearner : Buy features for the rows that need them.
+    NoveltyDetector : Veto the rows that are unlike those of training.
 
     References
     ----------

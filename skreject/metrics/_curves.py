@@ -1,5 +1,7 @@
 """Metrics of a confidence score over all thresholds."""
 
+from __future__ import annotations
+
 from numpy.typing import ArrayLike, NDArray
 
 from skreject.metrics.ranking import check_coverage, check_risk, read_curve

@@ -1,5 +1,7 @@
 """Metrics of one operating point, computed from the output of `predict`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 

@@ -1,5 +1,7 @@
 """A table of coverage and selective risk, overall and for parts of the data."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Scorers that measure a rejector inside any Pipeline or search."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from inspect import Parameter, signature
 from typing import Any, Self

@@ -1,5 +1,7 @@
 """A gate that follows the audits, and keeps an error budget whatever the data does."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
@@ -108,6 +110,11 @@ class AdaptiveThresholdWrapper(Wrapper):
         The number of columns, if the classifier records it.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    RiskThresholdWrapper : Certify a bound on the errors.
+    RiskMonitor : Raise an alarm when audits show a broken bound.
 
     References
     ----------

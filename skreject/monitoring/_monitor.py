@@ -1,5 +1,7 @@
 """Watching a model's audited answers for a broken bound."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from copy import copy
 from typing import Any, ClassVar, Self
@@ -76,6 +78,11 @@ class RiskMonitor(Stored, BaseEstimator):
         monitor.
     n_answers_, n_errors_ : int
         The answers that it has seen, and the wrong ones among them.
+
+    See Also
+    --------
+    RiskThresholdWrapper : Certify a bound on the errors.
+    AdaptiveThresholdWrapper : Keep an error budget as the data drifts.
 
     References
     ----------

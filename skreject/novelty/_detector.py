@@ -1,5 +1,7 @@
 """An outlier detector that takes frames as they are."""
 
+from __future__ import annotations
+
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -74,6 +76,11 @@ class NoveltyDetector(Stored, OutlierMixin, BaseEstimator):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    RejectOptionClassifier : Reject where an answer is expected to cost more.
+    HiddenClassClassifier : Reject the rows of a class that nobody labelled.
 
     References
     ----------

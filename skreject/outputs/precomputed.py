@@ -1,5 +1,7 @@
 """A stand-in for a model that lives elsewhere, whose outputs are X."""
 
+from __future__ import annotations
+
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -79,6 +81,12 @@ class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    RiskThresholdWrapper : Certify a bound on the errors.
+    RejectOptionClassifier : Reject where an answer is expected to cost more.
+    CascadeClassifier : Pay for a costly model only where that helps.
 
     References
     ----------

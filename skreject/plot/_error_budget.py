@@ -1,5 +1,7 @@
 """The run of an error budget through time."""
 
+from __future__ import annotations
+
 from typing import Any, Self
 
 import numpy as np

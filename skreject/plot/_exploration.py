@@ -1,5 +1,7 @@
 """How an ExploratoryLearner spent its budget."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any, Self
 

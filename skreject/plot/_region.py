@@ -1,5 +1,7 @@
 """Where in a plane a model answers, and where it rejects."""
 
+from __future__ import annotations
+
 from typing import Any, Self
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Selective risk against coverage."""
 
+from __future__ import annotations
+
 from typing import Any, Self
 
 import numpy as np

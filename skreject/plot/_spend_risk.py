@@ -1,5 +1,7 @@
 """What a cascade spends against what it risks, as an error grows dearer."""
 
+from __future__ import annotations
+
 from functools import partial
 from typing import Any, Self
 

@@ -1,5 +1,7 @@
 """An oracle that pays for each cell once."""
 
+from __future__ import annotations
+
 import os
 import sqlite3
 import threading
@@ -82,6 +84,10 @@ class CachedOracle(Stored):
     max_spend : float, default=None
         The most that the file's purchases may cost in total. A purchase that would
         pass it raises :class:`PurchaseError` before anything is bought.
+
+    See Also
+    --------
+    ExploratoryLearner : Buy features for the rows that need them.
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """Orders, and checks of their ids and prices, shared by the learner and the store."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple, Self

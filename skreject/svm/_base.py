@@ -1,5 +1,7 @@
 """Fitting and evaluating a kernel machine, whatever its loss."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any, Self
 

@@ -1,5 +1,7 @@
 """The kernel machine that rejects a band round its decision boundary."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
@@ -92,6 +94,11 @@ class DoubleHingeSVM(KernelMachine):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    KernelRejectionSVM : Learn a classifier and its gate together.
+    RejectOptionClassifier : Reject where an answer is expected to cost more.
 
     References
     ----------

@@ -1,5 +1,7 @@
 """The kernel machine that learns its gate together with its classifier."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
@@ -103,6 +105,12 @@ class KernelRejectionSVM(KernelMachine):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    KernelRejectionSVMCV : The rejection SVM that chooses its own settings.
+    DoubleHingeSVM : An SVM that rejects a band round its boundary.
+    RejectOptionClassifier : Reject where an answer is expected to cost more.
 
     References
     ----------

@@ -1,5 +1,7 @@
 """The rejection SVM that chooses its own settings and threshold."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -128,6 +130,11 @@ class KernelRejectionSVMCV(Rejector):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    KernelRejectionSVM : Learn a classifier and its gate together.
+    RejectOptionClassifier : Reject where an answer is expected to cost more.
 
     References
     ----------

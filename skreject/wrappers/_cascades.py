@@ -1,5 +1,7 @@
 """The methods that a wrapper offers only round a cascade or a learner."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

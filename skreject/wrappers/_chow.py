@@ -1,5 +1,7 @@
 """Chow's rule: reject when the best answer is expected to lose too much."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
@@ -117,6 +119,13 @@ class RejectOptionClassifier(Wrapper):
         The number of columns, if the classifier records it.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    CoverageThresholdWrapper : Answer a chosen share of the rows.
+    RiskThresholdWrapper : Certify a bound on the errors.
+    LearnedConfidence : Learn where a classifier is wrong.
+    decide : Get each row's best guess, confidence and reason.
 
     References
     ----------

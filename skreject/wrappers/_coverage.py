@@ -1,5 +1,7 @@
 """A gate that answers a chosen share of the rows."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -131,6 +133,13 @@ class CoverageThresholdWrapper(Wrapper):
         The number of columns, if the classifier records it.
     feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had any.
+
+    See Also
+    --------
+    RejectOptionClassifier : Reject where an answer is expected to cost more.
+    RiskThresholdWrapper : Certify a bound on the errors.
+    LearnedConfidence : Learn where a classifier is wrong.
+    decide : Get each row's best guess, confidence and reason.
 
     References
     ----------

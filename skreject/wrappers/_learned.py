@@ -1,5 +1,7 @@
 """A confidence that is learned from the classifier's own mistakes."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -69,6 +71,12 @@ class LearnedConfidence(Stored, BaseEstimator):
     ----------
     model_ : classifier
         The fitted second model, on the wrapper's `confidence_`.
+
+    See Also
+    --------
+    RejectOptionClassifier : Reject where an answer is expected to cost more.
+    CoverageThresholdWrapper : Answer a chosen share of the rows.
+    NoveltyDetector : Veto the rows that are unlike those of training.
 
     References
     ----------

@@ -1,5 +1,7 @@
 """A wrapper is a `Rater`, which rates each row, and a gate, which decides on it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
