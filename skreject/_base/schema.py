@@ -156,8 +156,10 @@ def check_request(rejector: Any, X: Any) -> None:
     LightGBM and XGBoost read a frame's categories by their codes, and an array's by
     their values.
     """
-    check_columns(rejector, X)
     schema = rejector._schema
+    if type(X) is np.ndarray and not schema["has_number_categories"]:
+        return  # It has nothing to compare, and a one-row request has no time to lose.
+    check_columns(rejector, X)
     if schema["has_number_categories"]:
         if not tables.headers(X):
             raise ValueError(

@@ -119,9 +119,10 @@ def are_reordered(first: Any, second: Any) -> bool:
 
 def has_no_rows(X: Any) -> bool:
     """Tell whether X is an empty batch."""
-    if isinstance(X, list | tuple):
-        return not X
-    return getattr(X, "shape", ())[:1] == (0,)
+    shape = getattr(X, "shape", None)
+    if shape is None:
+        return isinstance(X, list | tuple) and not X
+    return shape[:1] == (0,)
 
 
 def has_number_categories(X: Any) -> bool:

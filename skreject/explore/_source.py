@@ -198,6 +198,14 @@ class Source:
 
     def _read(self, candidate: int, rows: NDArray) -> NDArray | None:
         """Return the cells that came with the rows, or None if no column did."""
+        cells = self._read_columns(candidate, rows)
+        if cells is None or cells.dtype.kind != "O" or not self.is_fitted:
+            return cells
+        # One "failed" can turn a column of numbers into text, and its gaps into "nan".
+        is_gap = (cells == "nan") & np.equal(self.kinds[candidate], "number")
+        return np.where(is_gap, np.nan, cells)
+
+    def _read_columns(self, candidate: int, rows: NDArray) -> NDArray | None:
         if self.layout.positions is not None:
             columns = take_columns(self._X, self.layout.positions[candidate])
             return read_cells(take_rows(columns, rows))

@@ -13,8 +13,8 @@ from skreject._utils.repeats import count_resent, find_copies
 
 #: So many audits are remembered. By id that takes 1.2 MB, and by their rows 0.8 MB.
 MOST_REMEMBERED = 100_000
-# If more than this share of the repeated ids, and more than two, have another label,
-# that is no correction.
+# If more than this share of the repeated ids, and more than two, have another label or
+# answer, that is no correction.
 _MOST_CORRECTED = 0.05
 # Natural copies often come in clusters. Rows out of order must be this share of a batch
 # before they are taken for repeats.
@@ -48,8 +48,8 @@ def find_new_ids(
 ) -> tuple[NDArray, Counted]:
     """Mark the first row of each id that is new. Also return what is counted then.
 
-    The second fact is the true label. One fact of an id may be corrected later. If both
-    differ, or many labels do, those are other cases, which must not be lost silently.
+    One fact of an id may be corrected later. If both differ, or one does in many
+    ids, those are other cases, which must not be lost silently.
     """
     keys = _hash_ids(ids)
     short = np.column_stack([_hash_labels(fact) for fact in facts])
@@ -64,8 +64,9 @@ def find_new_ids(
     differs = short[known] != counted["facts"][is_here]
     if differs.all(axis=1).any():
         raise _not_one_case(ids[known[differs.all(axis=1)]])
-    if differs[:, 1].sum() > max(_MOST_CORRECTED * len(known), 2):
-        raise _not_one_case(ids[known[differs[:, 1]]])
+    is_changed = differs.any(axis=1)
+    if is_changed.sum() > max(_MOST_CORRECTED * len(known), 2):
+        raise _not_one_case(ids[known[is_changed]])
     _require_memory(len(counted["keys"]), len(values), len(known))
 
     is_new = np.zeros(len(keys), dtype=bool)

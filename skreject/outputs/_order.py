@@ -14,14 +14,21 @@ _PASS_CLASSES = "Pass classes, in the order of the columns."
 
 def confirm_order(classes: NDArray, names: list[Any]) -> None:
     """Refuse the order that the user gave, if the headers spell out another."""
-    # Numbers in headers may only count the columns.
-    if not isinstance(classes.tolist()[0], str) or are_placeholders(names):
+    if are_placeholders(names):
         return
-    places = find_classes(names, classes)
-    if places and places != sorted(places):
+    is_text = isinstance(classes.tolist()[0], str)
+    if len(names) == 1:
+        # A number in a lone header may be that of a model or a fold.
+        is_contrary = is_text and match_headers(names, classes).tolist() == [[1, 0]]
+    else:
+        places = find_classes(names, classes) or range(len(classes))
+        named = classes[np.argsort(places)].tolist()
+        only_counts = classes.dtype.kind in "iuf" and named == sorted(named)
+        is_contrary = named != classes.tolist() and not only_counts
+    if is_contrary:
         raise ValueError(
             f"classes is in the order {listing(classes)}, but the columns are "
-            f"{listing(names)}. Put both in one order."
+            f"{listing(names)}. Put both in one order. A lone column is for the last."
         )
 
 

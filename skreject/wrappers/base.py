@@ -20,7 +20,7 @@ from skreject._base.diagnosis import check_ranking
 from skreject._base.empty import if_empty, no_margins, no_probabilities
 from skreject._base.fitting import check_classifier, routing_enabled
 from skreject._base.gate import Gate, Rating, Verdict
-from skreject._base.holder import FieldOf
+from skreject._base.holder import FieldOf, read_fitted
 from skreject._base.parts import spends_anywhere
 from skreject._base.placement.checks import check_placement, refuse_inner_promise
 from skreject._base.rejector import Rejector, fit_method, tags_of
@@ -276,8 +276,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
 
     def _open_request(self, X: Any) -> tuple[Rater, Any]:
         """Check X. Return the rater, and X with no more columns than `fit` saw."""
-        self._check_fitted()
-        rater = self._rater
+        rater = read_fitted(self, "_rater")
         X = rater.own_columns(X)
         check_request(self, X)
         is_kernel = rater.kernel_columns is not None

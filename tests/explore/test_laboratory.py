@@ -243,6 +243,8 @@ def test_after_fit_a_gap_is_a_test_that_was_never_ordered():
     assert_same_decision(decide(model, complete.assign(strong=np.inf)), failed)
     unordered = complete.assign(strong=np.nan)
     needs = model.required_features(unordered) == "strong"
+    as_text = complete.assign(strong="nan")
+    assert_array_equal(model.required_features(as_text) == "strong", needs)
     assert_array_equal(
         model.predict(unordered[~needs]), model.predict(complete)[~needs]
     )

@@ -221,3 +221,10 @@ def test_the_last_100_000_are_remembered_and_a_longer_log_is_refused():
         monitor.update(TRUTH[rows], SAID[rows], ids=rows)
     with pytest.raises(ValueError, match="only the last 100,000 are remembered"):
         model.update(PROBA[rows, None], TRUTH[rows], rows >= 0)
+
+
+def test_an_index_that_starts_again_cannot_silence_a_monitor_of_one_class():
+    truth = pd.Series(1, index=pd.RangeIndex(50, name="row"))
+    monitor = RiskMonitor().update(truth, truth)
+    with pytest.raises(ValueError, match="do not name one case each"):
+        monitor.update(truth, truth.mask(truth.index % 3 == 0, 0))

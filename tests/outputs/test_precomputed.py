@@ -349,3 +349,25 @@ def test_numbers_as_text_do_not_say_in_which_order_the_columns_are(spelling):
     assert_array_equal(model.predict(proba), names[proba.argmax(axis=1)])
     few, labels = scored(200, 3)
     assert PrecomputedClassifier().fit(few, names[labels]).classes_.size == 3
+
+
+@pytest.mark.parametrize(
+    ("classes", "headers"),
+    [
+        ([0, 1], ["prob_1", "prob_0"]),
+        ([0, 1], [1, 0]),
+        ([True, False], ["p_False", "p_True"]),
+        (["ham", "spam"], ["p_ham"]),
+    ],
+)
+def test_headers_that_contradict_the_classes_given_are_refused(classes, headers):
+    frame = pd.DataFrame([[0.9, 0.1][: len(headers)]], columns=headers)
+    with pytest.raises(ValueError, match="Put both in one order"):
+        PrecomputedClassifier(classes=classes).fit(frame)
+    model = PrecomputedClassifier(classes=classes[::-1]).fit(frame)
+    assert model.predict(frame) == classes[len(headers) - 1]
+
+
+def test_headers_that_only_count_contradict_nothing():
+    frame = pd.DataFrame({"logit_0": [0.9], "logit_1": [0.1]})
+    assert PrecomputedClassifier(classes=[1, 0]).fit(frame).predict(frame) == 1
