@@ -70,6 +70,10 @@ def expected_failures(estimator):
         reason = "As for SVC: the two fits agree within tol, not to 1e-7."
         failures["check_sample_weight_equivalence_on_dense_data"] = reason
         failures["check_sample_weight_equivalence_on_sparse_data"] = reason
+    if isinstance(estimator, ExploratoryLearner) and estimator.reject_label is not None:
+        reason = "A repeated row is dealt to other folds, which moves the first gate."
+        failures["check_sample_weight_equivalence_on_dense_data"] = reason
+        failures["check_sample_weight_equivalence_on_sparse_data"] = reason
     if isinstance(estimator, HiddenClassClassifier):
         reason = "A repeated row would vouch for its own label."
         failures["check_sample_weight_equivalence_on_dense_data"] = reason
