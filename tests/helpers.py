@@ -45,8 +45,14 @@ def wrappers(classifier, **params):
     ]
 
 
+class EagerHiddenClass(HiddenClassClassifier):
+    # The common checks need some rejections, and their classes only overlap.
+    __doc__ = HiddenClassClassifier.__doc__
+    _rejects_unfounded = True
+
+
 def every_rejector():
-    layer = RejectOptionClassifier(LogisticRegression(), cost=0.1)
+    layer = RejectOptionClassifier(LogisticRegression(), cost=0.1, calibration=None)
     return [
         *wrappers(LogisticRegression())[:2],
         # A bound that is met only by rejecting some rows.
@@ -62,6 +68,7 @@ def every_rejector():
         CascadeClassifier(
             [("rough", LogisticRegression(C=1e-4)), ("fine", LogisticRegression())],
             prices={"fine": 1e-4},
+            error_cost=1,
             cv=3,
             random_state=0,
         ),
@@ -73,7 +80,7 @@ def every_rejector():
             cost=0.1,
             random_state=0,
         ),
-        HiddenClassClassifier(),
+        EagerHiddenClass(),
         AdaptiveThresholdWrapper(LogisticRegression(), max_risk=0.02),
     ]
 

@@ -28,10 +28,10 @@ from tests.helpers import name
 # The checks fit on a handful of random rows, which the estimators rightly warn about.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-CHOW = RejectOptionClassifier(LogisticRegression())
+CHOW = RejectOptionClassifier(LogisticRegression(), calibration=None)
 ESTIMATORS = [
     CHOW,
-    RejectOptionClassifier(LogisticRegression(), calibration="auto"),
+    RejectOptionClassifier(LogisticRegression()),
     CoverageThresholdWrapper(LogisticRegression()),
     RiskThresholdWrapper(LogisticRegression()),
     AdaptiveThresholdWrapper(LogisticRegression()),
@@ -41,13 +41,13 @@ ESTIMATORS = [
     ExploratoryLearner(candidates=[-1]),
     ExploratoryLearner(CHOW, candidates=[-1], error_cost=100, budget_ratio=1),
     HiddenClassClassifier(),
-    HiddenClassClassifier(scaling="auto"),
+    HiddenClassClassifier(scaling=None),
     CascadeClassifier([("a", LogisticRegression(C=0.1)), ("b", LogisticRegression())]),
     CascadeClassifier(
         [("a", LogisticRegression(C=0.1)), ("b", LogisticRegression())],
         prices={"b": 1},
         budget=0.5,
-        blend=True,
+        blend=False,
         on_missing="skip",
     ),
 ]
@@ -93,7 +93,9 @@ def expected_failures(estimator):
         failures["check_dtype_object"] = "A cell that is no number is a ValueError."
     if getattr(estimator, "reject_label", None) is not None:
         reason = "It needs predict to return only classes."
-        failures["check_classifiers_train"] = reason
+        # These two answer all of that check's rows.
+        if not isinstance(estimator, HiddenClassClassifier | ExploratoryLearner):
+            failures["check_classifiers_train"] = reason
         if isinstance(estimator, CoverageThresholdWrapper | RiskThresholdWrapper):
             failures["check_classifiers_classes"] = reason
     return failures

@@ -23,10 +23,11 @@ CASCADE = CascadeClassifier(
     [("rough", GaussianNB(var_smoothing=9)), ("fine", BAYES)],
     prices={"fine": 0.5},
     error_cost=100,
+    blend=False,
     random_state=0,
 )
 LEARNER = ExploratoryLearner(
-    RejectOptionClassifier(BAYES),
+    RejectOptionClassifier(BAYES, calibration=None),
     candidates=[2, 3],
     budget_ratio=1,
     error_cost=200,

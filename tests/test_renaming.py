@@ -57,7 +57,7 @@ def task(key, n_classes, seed=0):
     X, y = overlapping(450, n_classes, seed)
     if key.startswith("learned"):  # Errors that the second model's trees can learn.
         y = np.where(X[:, 2] > 0.8, (y + 1) % n_classes, y)
-    elif key in ("HiddenClassClassifier", "latent learner"):
+    elif key in ("EagerHiddenClass", "latent learner"):
         is_hidden = X[:, 2] > 0.5
         X += np.outer(y, [2, 0, 0, 0]) + np.outer(is_hidden, [0, 3, 5, 0])
         y = np.where(is_hidden, np.arange(len(y)) % n_classes, y)

@@ -439,10 +439,10 @@ def test_a_sampler_may_train_what_sets_no_threshold_that_counts(n_jobs, imblearn
 
     calibrated = after_smote(RejectOptionClassifier(GaussianNB(), calibration="auto"))
     for model in (
-        after_smote(RejectOptionClassifier(GaussianNB())),
+        after_smote(RejectOptionClassifier(GaussianNB(), calibration=None)),
         after_smote(KernelRejectionSVM()),
         guarantee().set_params(estimator=calibrated),
-        RejectOptionClassifier(calibrated, calibration="auto", n_jobs=n_jobs),
+        RejectOptionClassifier(calibrated, calibration="sigmoid", n_jobs=n_jobs),
     ):
         assert decide(model.fit(X[RARE], y[RARE]), X).accepted.any()
 

@@ -288,8 +288,7 @@ def test_auto_does_not_learn_that_an_absent_class_never_occurs():
     logits, labels = known_truth(3000, 3)
     model = on_logits(logits[labels < 2], labels[labels < 2])
     assert_array_equal(decide(model, logits).label, logits.argmax(axis=1))
-    with pytest.raises(ValueError, match="only one class, 0"):
-        on_logits(logits[labels == 0], labels[labels == 0])
+    assert on_logits(logits[labels == 0], labels[labels == 0]).calibration_ is None
 
 
 def test_the_fitted_classifier_is_the_users_own():

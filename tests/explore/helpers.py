@@ -21,7 +21,7 @@ DATA = make_hidden_class(1600, random_state=0)
 X, y = DATA.data[:600], DATA.target[:600]
 X_NEW, TRUTH = DATA.data[600:], DATA.true_target[600:]
 WITH_IDS = np.column_stack([np.arange(1600), DATA.data[:, :2]])
-QUICK_LAYER = RejectOptionClassifier(GaussianNB(), cost=0.3)
+QUICK_LAYER = RejectOptionClassifier(GaussianNB(), cost=0.3, calibration=None)
 
 
 class Lab:
@@ -45,6 +45,8 @@ def learner(**params):
     defaults = {
         "estimator": QUICK_LAYER,
         "candidates": DATA.candidates,
+        "budget_ratio": 0.2,
+        "max_layers": 2,
         "random_state": 0,
     }
     return ExploratoryLearner(**defaults | params)
@@ -68,13 +70,16 @@ def patients(n_rows, seed=0, sick=0.5):
 
 
 def money_learner(layer=None, **params):
-    layer = RejectOptionClassifier(layer or LinearDiscriminantAnalysis())
+    layer = RejectOptionClassifier(
+        layer or LinearDiscriminantAnalysis(), calibration=None
+    )
     defaults = {
         "candidates": CANDIDATES,
         "prices": PRICES,
         "error_cost": 100,
         "cost": 0.2,
         "budget_ratio": 1,
+        "max_layers": 2,
         "random_state": 0,
     }
     return ExploratoryLearner(**{"estimator": layer} | defaults | params)

@@ -43,7 +43,7 @@ WRAPPERS = [
 
 
 def buyer(oracle, **params):
-    layer = RejectOptionClassifier(GaussianNB(), cost=0.3)
+    layer = RejectOptionClassifier(GaussianNB(), cost=0.3, calibration=None)
     settings = {"candidates": ["strong"], "selection": "train", "accept_accuracy": 0.9}
     return ExploratoryLearner(layer, oracle=oracle, id_column="id", **settings | params)
 

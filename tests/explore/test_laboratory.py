@@ -157,7 +157,7 @@ def test_text_results_reach_the_layer_as_they_were_given(wrap, dtype, source, tm
     model = table_buyer(None, candidates=["culture"], prices=None, on_missing="pass")
     coded = table.assign(culture=words.map({"clear": -1, "growth": 1}).fillna(0))
     expected = decide(clone(model).fit(coded, y), coded)
-    model.set_params(estimator=RejectOptionClassifier(layer))
+    model.set_params(estimator=RejectOptionClassifier(layer, calibration=None))
     if source != "in X":
         lab, table = TableLab(table), VISITS
         store = CachedOracle(lab, tmp_path / "lab.db")
@@ -274,7 +274,7 @@ def test_failed_is_no_result_among_words_either(dtype):
     table = VISITS.assign(culture=words.mask(FAILS, "failed").astype(dtype))
     layer = make_pipeline(FunctionTransformer(read_words), IMPUTING[-1])
     model = table_buyer(None, candidates=["culture"], prices=None)
-    model.set_params(estimator=RejectOptionClassifier(layer))
+    model.set_params(estimator=RejectOptionClassifier(layer, calibration=None))
     with pytest.raises(PurchaseError, match='"failed" another name'):
         model.fit(table, y)
     model.set_params(on_missing="reject").fit(table, y)

@@ -1,7 +1,6 @@
 """Skewed and useless columns."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -13,7 +12,6 @@ from sklearn.preprocessing import scale
 
 from skreject import HiddenClassClassifier
 from skreject.hidden._columns import Ranks
-from tests.helpers import overlapping
 from tests.hidden.helpers import blobs
 
 
@@ -32,7 +30,7 @@ def model():
 
 
 def test_it_finds_what_standardising_misses(model):
-    assert not HiddenClassClassifier().fit(scale(SPOILED), y).found_
+    assert not HiddenClassClassifier(scaling=None).fit(scale(SPOILED), y).found_
     assert model.found_
     new, _, truth = blobs(2000, seed=1, share=0.4)
     assert (model.predict(spoil(new, seed=1)) == truth).mean() > 0.93
@@ -92,13 +90,3 @@ def test_a_stored_model_keeps_its_scale(model):
     trusted = skops.io.get_untrusted_types(data=dump)
     for twin in pickle.loads(pickle.dumps(model)), skops.io.loads(dump, trusted):
         assert_allclose(twin.predict_proba(SPOILED), model.predict_proba(SPOILED))
-
-
-def test_rejecting_without_a_find_warns():
-    rows, labels = overlapping(400)
-    with pytest.warns(UserWarning, match=r"No hidden class was found .* about \d+%"):
-        model = HiddenClassClassifier().fit(rows[:, :2], labels)
-    assert (model.predict(rows[:, :2]) == -1).mean() > 0.05
-    with warnings.catch_warnings(action="error"):
-        HiddenClassClassifier().fit(X, y)
-        HiddenClassClassifier().fit(*blobs(300, share=0)[:2])

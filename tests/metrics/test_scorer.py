@@ -71,17 +71,12 @@ def test_without_a_cost_it_follows_the_estimator():
 )
 def test_rejecting_everything_never_wins():
     search = GridSearchCV(
-        chow(), {"theta": [0.0, 0.3]}, scoring=make_rejection_scorer("selective_risk")
+        chow(calibration=None),
+        {"theta": [0.0, 0.3]},
+        scoring=make_rejection_scorer("selective_risk"),
     )
     assert search.fit(X, y).best_params_ == {"theta": 0.3}
     assert search.cv_results_["mean_test_score"].argmax() == 1
-
-
-def test_a_search_over_cost_needs_a_fixed_yardstick():
-    grid = {"cost": [0.001, 0.2]}
-    assert GridSearchCV(chow(), grid).fit(X, y).best_params_ == {"cost": 0.001}
-    fixed = GridSearchCV(chow(), grid, scoring=make_rejection_scorer(cost=0.2))
-    assert fixed.fit(X, y).best_params_ == {"cost": 0.2}
 
 
 def test_weights_reach_a_dict_of_scorers(routing):

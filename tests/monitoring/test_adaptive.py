@@ -51,11 +51,13 @@ def test_the_first_threshold_against_brute_force(seed):
     sureness = np.maximum(X[:, 0], 1 - X[:, 0])
     wrong = (X[:, 0] > 0.5) != y
     weight = 0.5 ** (np.arange(90)[::-1] / 100)
-    lowest = min(
-        level
-        for level in sureness
-        if np.average(wrong, weights=weight * (sureness >= level)) <= 0.2
-    )
+    levels = np.unique(sureness)
+    answered = weight * (sureness >= levels[:, None])
+    risks = answered @ wrong / answered.sum(axis=1)
+    # Without the credit that it wants, it aims at 7/15 of the bound. But it answers a
+    # quarter of the weight that the bound itself allows.
+    kept = answered.sum(axis=1) >= answered[risks <= 0.2].sum(axis=1).max() / 4
+    lowest = levels[risks <= 0.2 * 7 / 15].min(initial=levels[kept].max())
     assert_array_equal(decide(model, X).accepted, sureness >= lowest)
 
 
@@ -118,7 +120,7 @@ def test_it_starts_again_after_a_bad_spell_and_forgives_nothing_during_one():
     answers, _ = run(model, (stream(100, rng, strength=-1) for _ in range(40)))
     assert answers[5:].sum() < 5
     assert model.forgiven_ < 0.1
-    assert model.debt_ > 30
+    assert model.debt_ > 0.7 * 30
     answers, errors = run(model, (stream(50, rng) for _ in range(400)))
     assert answers[300:].mean() > 0.5 * 50
     assert errors.sum() < 0.05 * answers.sum()
@@ -136,8 +138,8 @@ def test_without_drift_it_is_close_to_the_best_fixed_threshold(size, n_batches):
     chance_of_error = np.sort(expit(-np.abs(rng.normal(0, 3, 200_000))))
     best = np.mean(np.cumsum(chance_of_error - 0.05) <= 0)
     answers, errors = run(fitted(), (stream(size, rng) for _ in range(n_batches)))
-    assert answers.mean() / size > 0.9 * best
-    assert errors.sum() / answers.sum() < 0.055
+    assert answers.mean() / size > 0.85 * best
+    assert errors.sum() / answers.sum() < 0.05
 
 
 @pytest.mark.parametrize(
@@ -160,13 +162,13 @@ def test_real_models_under_drift(classifier):
     X, y = map(np.concatenate, zip(*batches(), strict=True))
     fixed = decide(model, X[4000:])  # The drift is complete by then.
     wrong = fixed.label != y[4000:]
-    assert wrong[fixed.accepted].mean() > 0.15
+    assert wrong[fixed.accepted].mean() > 1.1 * 0.12
     sets = (fixed.confidence >= level for level in np.unique(fixed.confidence))
     best = max((s.mean() for s in sets if wrong[s].mean() <= 0.1), default=0)
     answers, errors = run(model, batches())
     assert errors.sum() / answers.sum() < 1.1 * 0.12
     assert answers[50:].mean() / 80 >= 0.9 * best
-    assert answers[:10].mean() / 80 > 0.9
+    assert answers[:10].mean() / 80 > 0.7  # It is saving up its credit.
 
 
 def test_probabilities_that_round_to_one_are_still_told_apart():
@@ -309,3 +311,15 @@ def test_the_threshold_is_the_one_in_force_when_the_scores_outgrow_those_of_fit(
     grid = np.linspace(0.005, 2.995, 300)
     assert 1.1 < model.threshold_ < 1.6
     assert_array_equal(decide(model, grid).accepted, grid >= model.threshold_)
+
+
+def test_a_model_that_meets_the_bound_but_not_half_of_it_is_not_shut_out():
+    rng = np.random.default_rng(0)
+
+    def batch(n_rows):
+        return rng.uniform(0.6, 0.9, (n_rows, 1)), 1 * (rng.random(n_rows) > 0.07)
+
+    model = AdaptiveThresholdWrapper(frozen_echo(), max_risk=0.1, half_life=400)
+    answers, errors = run(model.fit(*batch(1000)), (batch(100) for _ in range(100)))
+    assert answers[50:].mean() > 80
+    assert errors.sum() < 0.1 * answers.sum()

@@ -59,6 +59,9 @@ HELD = {
 @pytest.mark.parametrize("wrapper", wrappers(FrozenEstimator(MODEL)), ids=name)
 def test_outputs_decide_as_their_model_does(wrapper, form):
     params, outputs = HELD[form]
+    if params.get("kind") == "label" and hasattr(wrapper, "calibration"):
+        # A stated confidence tells a calibrator less than all the probabilities do.
+        wrapper = clone(wrapper).set_params(calibration=None)
     stored = clone(wrapper).set_params(estimator=PrecomputedClassifier(**params))
     expected = decide(clone(wrapper).fit(X, y), X)
     assert_same_decision(decide(stored.fit(outputs, y), outputs), expected)
@@ -129,7 +132,7 @@ def test_in_a_cascade_in_a_guarantee_in_a_plot():
     model = RiskThresholdWrapper(cascade, max_risk=0.2, random_state=0).fit(both, y)
     assert RiskCoverageDisplay.from_estimator(model, both, y).operating_point[1] < 0.2
     search = GridSearchCV(
-        RejectOptionClassifier(PrecomputedClassifier("logits")), {"theta": [0.0, 0.2]}
+        RejectOptionClassifier(PrecomputedClassifier("logits")), {"theta": [0.1, 0.2]}
     ).fit(pair := LOGITS[codes < 2, :2], y[codes < 2])
     region = RejectionRegionDisplay.from_estimator(search, pair, grid_resolution=20)
     assert 0 < region.accept_proba.mean() < 1

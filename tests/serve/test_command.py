@@ -67,7 +67,9 @@ def test_what_cannot_be_served_is_refused_at_start_up():
     initial = FunctionTransformer(
         lambda X: X[["note"]].apply(lambda c: c.str.count("c"))
     )
-    own_code = make_pipeline(initial, CHOW).fit(MIXED[["note"]], y)
+    own_code = make_pipeline(initial, clone(CHOW).set_params(calibration=None)).fit(
+        MIXED[["note"]], y
+    )
     for model, example, message in [
         (LogisticRegression().fit(FRAME, y), None, "not a rejector"),
         (RejectOptionClassifier(LogisticRegression()), None, "not fitted"),

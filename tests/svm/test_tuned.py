@@ -55,7 +55,7 @@ def test_each_result_is_that_of_separate_fits(n_classes):
             "theta": row.param_theta,
         }
         machine, params = KernelRejectionSVM(**row.params), {"sample_weight": weights}
-        machine.set_params(tol=1e-7)
+        machine.set_params(C_gate=None, tol=1e-7)
         h = cross_val_predict(
             machine, X, y, cv=cv, method="decision_function", params=params
         )
@@ -70,7 +70,7 @@ def test_each_result_is_that_of_separate_fits(n_classes):
     assert best.rank_test_score == 1
     assert best.params == {"C": model.C_, "gamma": model.gamma_, "theta": model.theta_}
     assert best.threshold == model.threshold_
-    refit = KernelRejectionSVM(**best.params).fit(X, y, weights)
+    refit = KernelRejectionSVM(C_gate=None, **best.params).fit(X, y, weights)
     assert_array_equal(model.decision_function(X_NEW), refit.decision_function(X_NEW))
     decision = decide(model, X_NEW)
     assert_array_equal(decision.label, decide(refit, X_NEW).label)

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from sklearn.linear_model import LogisticRegression
-from sklearn.svm import SVC, LinearSVC
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.svm import SVC
 
 from skreject import RejectOptionClassifier, metrics
 from tests.helpers import Echo, column, frozen_echo, overlapping
@@ -99,7 +99,7 @@ def test_a_callable_rates_the_classifiers_own_label():
 @pytest.mark.parametrize(
     ("estimator", "params", "message"),
     [
-        (LinearSVC(), {}, "LinearSVC lacks. Set calibration"),
+        (RidgeClassifier(), {"calibration": None}, "RidgeClassifier lacks"),
         (LogisticRegression(), {"confidence": "margin"}, "needs a probability"),
         (
             LogisticRegression(),

@@ -56,7 +56,7 @@ def test_folds_refit_on_all_rows(cv):
     assert model.accept_proba(X_NEW).mean() == pytest.approx(0.8, abs=0.02)
 
 
-def test_a_refit_with_other_score_levels_is_refused():
+def test_a_refit_with_other_score_levels_gives_way_to_a_hold_out():
     class Drifting(Echo):
         def fit(self, X, y):
             self.level_ = 0.6 + len(y) / 10_000
@@ -66,8 +66,11 @@ def test_a_refit_with_other_score_levels_is_refused():
             return np.tile([1 - self.level_, self.level_], (len(X), 1))
 
     rows = 0.6 + 0.3 * np.random.default_rng(0).random((400, 1))
-    with pytest.raises(ValueError, match=r"would cover about 1\.00"):
-        CoverageThresholdWrapper(Drifting(), cv=2).fit(rows, np.arange(400) % 2)
+    for cv, n_trained in (2, 300), (KFold(2), 200):
+        model = CoverageThresholdWrapper(Drifting(), cv=cv, random_state=0)
+        model.fit(rows, np.arange(400) % 2)
+        assert model.estimator_.level_ == 0.6 + n_trained / 10_000
+        assert model.accept_proba(rows).mean() == pytest.approx(0.8)
 
 
 def test_weights_set_the_share():
@@ -127,7 +130,7 @@ def test_a_transformers_rounding_does_not_reach_the_coin(dtype, allowed):
 
 def test_pca_then_a_tied_tree():
     model = make_pipeline(
-        PCA(3), CoverageThresholdWrapper(SHALLOW, random_state=0)
+        PCA(3), CoverageThresholdWrapper(SHALLOW, cv=0.25, random_state=0)
     ).fit(X, y)
     chance = decide(model, X_NEW).accept_proba
     tied = X_NEW[(chance > 0) & (chance < 1)][:150]

@@ -158,7 +158,9 @@ def test_weights_arrive_or_the_routing_that_they_need_is_named(kind, piped, rout
         classifier = OneVsRestClassifier(plain)
     scaled = StandardScaler().fit_transform(X)
     model = RejectOptionClassifier(
-        make_pipeline(StandardScaler(), classifier) if piped else classifier, theta=0.5
+        make_pipeline(StandardScaler(), classifier) if piped else classifier,
+        theta=0.5,
+        calibration=None,
     )
     rows = X if piped else scaled
     search = GridSearchCV(model, {"cost": [0.2]}, cv=2, error_score="raise")

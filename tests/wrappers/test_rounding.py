@@ -129,7 +129,9 @@ def test_one_huge_cost_does_not_blur_the_others():
     X, y = overlapping(3000)
     matrix = np.array([[0, 1], [1e6, 0]])
     boosting = XGBClassifier(n_estimators=30, n_jobs=1)
-    model = RejectOptionClassifier(boosting, cost=0.3, cost_matrix=matrix).fit(X, y)
+    model = RejectOptionClassifier(
+        boosting, cost=0.3, cost_matrix=matrix, calibration=None
+    ).fit(X, y)
     assert model.predict_proba(X).dtype == np.float32
     loss = model.predict_proba(X).astype(float) @ matrix
     expected = np.where(loss.min(axis=1) <= 0.3, loss.argmin(axis=1), -1)

@@ -156,7 +156,7 @@ def test_a_detector_never_sees_the_rows_that_set_the_threshold(wrapper, classifi
             return np.ones(len(X))
 
     rows = np.column_stack([np.abs(y - np.linspace(0, 0.4, len(y))), range(len(y))])
-    clone(wrapper).set_params(estimator=classifier, veto=Spy()).fit(rows, y)
+    clone(wrapper).set_params(estimator=classifier, veto=Spy(), cv=0.3).fit(rows, y)
     assert len(asked) >= 150
     assert len(fitted) + len(asked) == len(fitted | asked) == len(y)
 
@@ -202,8 +202,8 @@ def test_curves_reports_and_plots_put_vetoed_rows_last():
 @pytest.mark.parametrize(
     ("veto", "message"),
     [
-        (LINEAR, "veto must be None, an outlier detector"),
-        (NoveltyDetector, "veto must be None, an outlier detector"),
+        (LINEAR, "veto must be 'auto', None, a detector"),
+        (NoveltyDetector, "veto must be 'auto', None, a detector"),
         (LocalOutlierFactor(), "Set novelty=True"),
         (lambda X: np.sign(X[:, 0]), "not its predict"),
         (np.isnan, r"shape \(600, 4\)"),
