@@ -59,7 +59,7 @@ def simulate(
 ) -> NDArray:
     """Return the share of runs that broke the bound, and the mean true coverage."""
     warnings.simplefilter("ignore", UserWarning)
-    rated = decide(CoverageThresholdWrapper(estimator).fit(X), X)
+    rated = decide(CoverageThresholdWrapper(estimator, tie_break="accept").fit(X), X)
     is_wrong = move_errors(rated.label != y, rated.confidence, forecast)
     y = rated.label ^ is_wrong
     level = (0.7 if forecast == "right" else 0.98) * is_wrong.mean()

@@ -69,7 +69,7 @@ def plant(X: NDArray, y: NDArray, form: str, draw: int) -> Task:
 def weigh(X: NDArray, y: NDArray, is_hidden: NDArray) -> list[float]:
     """Return the finds with and without scaling, two rankings' AUC, and both times."""
     warnings.simplefilter("ignore")
-    auto, plain = HiddenClassClassifier(scaling="auto"), HiddenClassClassifier()
+    auto, plain = HiddenClassClassifier(), HiddenClassClassifier(scaling=None)
     times = seconds(auto.fit, X, y), seconds(plain.fit, scale(X), y)
     forest = RandomForestClassifier(200, oob_score=True, random_state=0).fit(X, y)
     doubt = 1 - forest.oob_decision_function_[y[:, None] == forest.classes_]
@@ -106,7 +106,7 @@ def control_tasks(
 
 def alarms(X: NDArray, y: NDArray) -> bool:
     warnings.simplefilter("ignore")
-    return HiddenClassClassifier(scaling="auto").fit(X, y).found_
+    return HiddenClassClassifier().fit(X, y).found_
 
 
 def controls(folder: Path | None) -> None:

@@ -24,7 +24,8 @@ def main() -> None:
         X, y = make_classification(
             1_000_000, n_informative=8, n_classes=n_classes, random_state=0
         )
-        model = RejectOptionClassifier(LogisticRegression()).fit(X[:5000], y[:5000])
+        model = RejectOptionClassifier(LogisticRegression(), calibration=None)
+        model.fit(X[:5000], y[:5000])
         cells = [
             ratio(
                 partial(model.predict, rows),

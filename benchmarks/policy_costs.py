@@ -36,9 +36,11 @@ def stored_outputs(folder: Path | None) -> None:
             use_legacy_attributes=False,
         )
         models = [
-            RejectOptionClassifier(logits, cost=cost),
+            RejectOptionClassifier(logits, cost=cost, calibration=None),
             RejectOptionClassifier(logits, cost=cost, calibration="auto"),
-            RejectOptionClassifier(make_pipeline(StandardScaler(), tuned), cost=cost),
+            RejectOptionClassifier(
+                make_pipeline(StandardScaler(), tuned), cost=cost, calibration=None
+            ),
         ]
         for seed in range(10):
             order = np.random.default_rng(seed).permutation(len(y))
@@ -72,7 +74,11 @@ def loans(folder: Path | None) -> None:
     )
     show("loss on 1,000 loans, fee", *titles, header=True)
     for fee in 50, 100, 200, 400:
-        models = [RejectOptionClassifier(linear, cost=fee, cost_matrix=loan_losses)] + [
+        models = [
+            RejectOptionClassifier(
+                linear, cost=fee, cost_matrix=loan_losses, calibration=None
+            )
+        ] + [
             RejectOptionClassifier(
                 linear, cost=fee, theta=f * fee, cost_matrix=mean_matrix
             )

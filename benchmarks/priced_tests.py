@@ -134,7 +134,7 @@ def one_split(task: Task, classifier: Any, dollars: tuple, seed: int) -> list[li
     for calibration in None, "auto":
         chow = RejectOptionClassifier(classifier, calibration=calibration, **costs)
         lines.append([*fixed_panels(task, chow, error, train, test)])
-    layer = RejectOptionClassifier(classifier)
+    layer = RejectOptionClassifier(classifier, calibration=None)
     model = learner(task, layer, error_cost=error, random_state=seed, **costs)
     for ratio in 1, 0.2:
         model.set_params(budget_ratio=ratio, max_layers=len(task.prices) + 1)
@@ -179,8 +179,10 @@ def trips(folder: Path | None) -> None:
     X, n_sheets = task.X[task.columns(())].reset_index().loc[train], 0
     with tempfile.TemporaryDirectory() as scratch:
         store = CachedOracle(None, Path(scratch, "lab.db"), task.prices)
-        layer = RejectOptionClassifier(LINE, cost=0.3)
-        model = learner(task, layer, oracle=store, id_column="index", error_cost=1000)
+        layer = RejectOptionClassifier(LINE, cost=0.3, calibration=None)
+        model = learner(
+            task, layer, oracle=store, id_column="index", error_cost=1000, max_layers=2
+        )
         while not hasattr(model, "classes_"):
             try:
                 model.fit(X, task.y[train])

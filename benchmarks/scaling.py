@@ -99,11 +99,7 @@ GROWTH: dict[str, tuple[Any, int]] = {
         20_000,
     ),
     "ExploratoryLearner, default": (sk.ExploratoryLearner(candidates=CANDIDATES), 500),
-    "HiddenClassClassifier": (sk.HiddenClassClassifier(), 10_000),
-    "HiddenClassClassifier, scaling='auto'": (
-        sk.HiddenClassClassifier(scaling="auto"),
-        3000,
-    ),
+    "HiddenClassClassifier": (sk.HiddenClassClassifier(), 3000),
 }
 LIMITS: dict[str, tuple[Any, int]] = {
     "solver='cvxopt'": (sk.KernelRejectionSVM(solver="cvxopt"), 1_000_000),

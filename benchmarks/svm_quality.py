@@ -31,7 +31,7 @@ SETS = """australian haberman pima banknote banana phoneme spambase magic vehicl
 pendigits letter"""
 COSTS = 0.1, 0.2, 0.3
 GRID = list(product([1, 10, 100], [0.25, 1, 4]))
-METHODS = "KernelRejectionSVMCV", "default", "tuned", "double hinge", "Chow on SVC"
+METHODS = "KernelRejectionSVMCV", "C = 10", "tuned", "double hinge", "Chow on SVC"
 
 
 def calibrated_svcs(n_classes: int, **settings: float) -> Iterator[Any]:
@@ -74,7 +74,7 @@ def risks(name: str, folder: Path | None, seed: int) -> NDArray:
         peers = np.array([*map(measure_chow, calibrated_svcs(y.max() + 1, **settings))])
         for column, cost in enumerate(COSTS):
             table[point, column] = [
-                measure(KernelRejectionSVM(cost=cost, **settings)),
+                measure(KernelRejectionSVM(cost=cost, C_gate=None, **settings)),
                 measure(DoubleHingeSVM(cost=cost, **settings)),
                 peers[peers[:, column, 0].argmin(), column],
             ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import load, race, run_parts, seconds, show, synthetic, whole
+from _common import LIKE_SVC, load, race, run_parts, seconds, show, synthetic, whole
 from joblib import parallel_config
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
@@ -39,7 +39,11 @@ def against_intelex(folder: Path | None) -> None:
         caches = [IntelSVC(C=10, cache_size=size) for size in (200, 1024, 4096)]
         peer = min(caches, key=lambda model: seconds(model.fit, X, y, repeat=2))
         rough = IntelSVC(C=10, cache_size=peer.cache_size)
-        entries = (KernelRejectionSVM(), X), (peer, X), (rough, X.astype(np.float32))
+        entries = (
+            (KernelRejectionSVM(**LIKE_SVC), X),
+            (peer, X),
+            (rough, X.astype(np.float32)),
+        )
         fit = race([partial(model.fit, rows, y) for model, rows in entries], 5)
         predict = race([partial(m.predict, rows[:5000]) for m, rows in entries], 15)
         fits = f"{fit[1]:.2f}", *ratios(*fit)
@@ -60,7 +64,7 @@ def against_svc(folder: Path | None) -> None:
         X, y = whole(name, folder)
         models = (
             SVC(C=10, cache_size=1024),
-            *(KernelRejectionSVM(n_jobs=n) for n in (None, 1)),
+            *(KernelRejectionSVM(n_jobs=n, **LIKE_SVC) for n in (None, 1)),
         )
         theirs, *fits = race([partial(model.fit, X, y) for model in models], 1)
         slow, *fast = race([partial(model.predict, X[:5000]) for model in models], 3)
@@ -72,7 +76,7 @@ def one_row(folder: Path | None) -> None:
     show("set", "SVC predict µs", "ours over it", header=True)
     for name in "magic", "letter", "mfeat":
         X, y = whole(name, folder)
-        models = KernelRejectionSVM().fit(X, y), SVC(C=10).fit(X, y)
+        models = KernelRejectionSVM(**LIKE_SVC).fit(X, y), SVC(C=10).fit(X, y)
         # Each answers several times in a row, as in a server, so its caches are warm.
         times = [
             [seconds(model.predict, X[[row]], repeat=21) for model in models]
@@ -89,7 +93,10 @@ def many_classes(folder: Path | None) -> None:
         X, y = whole(name, folder)
         svc = SVC(C=10, cache_size=1024)
         by_class = (OneVsRestClassifier(svc, n_jobs=n) for n in (None, 2))
-        fits = [partial(m.fit, X, y) for m in (KernelRejectionSVM(), *by_class, svc)]
+        fits = [
+            partial(m.fit, X, y)
+            for m in (KernelRejectionSVM(**LIKE_SVC), *by_class, svc)
+        ]
         # LIBSVM releases the interpreter lock, and threads spare it copying X.
         with parallel_config("threading"):
             times = race(fits, 3 if name == "letter" else 15)
@@ -122,7 +129,10 @@ def wide_rows(folder: Path | None) -> None:
         X, labels = embeddings(folder, width)
         y = np.unique(labels["domain"], return_inverse=True)[1] % 2
         caches = [IntelSVC(C=10, cache_size=size) for size in (1024, 4096)]
-        models = KernelRejectionSVM(), min(caches, key=lambda m: seconds(m.fit, X, y))
+        models = (
+            KernelRejectionSVM(**LIKE_SVC),
+            min(caches, key=lambda m: seconds(m.fit, X, y)),
+        )
         fit = race([partial(model.fit, X, y) for model in models], 3)
         predict = race([partial(model.predict, X[:5000]) for model in models], 7)
         fits = f"{fit[1]:.2f}", *ratios(*fit)
@@ -132,7 +142,7 @@ def wide_rows(folder: Path | None) -> None:
     X, labels = embeddings(folder, 128)
     train = labels["split"] == "train"
     for name in "domain", "intent":
-        models = KernelRejectionSVM(), SVC(C=10, cache_size=1024)
+        models = KernelRejectionSVM(**LIKE_SVC), SVC(C=10, cache_size=1024)
         fit = race([partial(m.fit, X[train], labels[name][train]) for m in models], 3)
         show(name, f"{fit[1]:.2f}", *ratios(*fit))
 
@@ -164,7 +174,7 @@ def against_grid_search(folder: Path | None) -> None:
         models: list[Any] = [
             KernelRejectionSVMCV(Cs=Cs, gammas=gammas, thetas=thetas),
             *(
-                GridSearchCV(KernelRejectionSVM(), grid, cv=3, n_jobs=n)
+                GridSearchCV(KernelRejectionSVM(**LIKE_SVC), grid, cv=3, n_jobs=n)
                 for n in (2, None)
             ),
         ]
@@ -184,7 +194,10 @@ def against_cvxopt(folder: Path | None) -> None:
     )
     for name in "magic", "phoneme":
         X, y = (part[:2000] for part in whole(name, folder))
-        reference, ours = KernelRejectionSVM(solver="cvxopt"), KernelRejectionSVM()
+        reference, ours = (
+            KernelRejectionSVM(solver="cvxopt", **LIKE_SVC),
+            KernelRejectionSVM(**LIKE_SVC),
+        )
         slow, fast = seconds(reference.fit, X, y), seconds(ours.fit, X, y, repeat=5)
         difference = abs(ours.objective_ / reference.objective_ - 1)
         show(
@@ -198,7 +211,7 @@ def against_cvxopt(folder: Path | None) -> None:
 
 if __name__ == "__main__":
     warm_up = synthetic(3500, 20)  # Compiles.
-    KernelRejectionSVM().fit(*warm_up).predict(warm_up[0])
+    KernelRejectionSVM(**LIKE_SVC).fit(*warm_up).predict(warm_up[0])
     run_parts(
         __doc__,
         against_intelex,

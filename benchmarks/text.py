@@ -121,7 +121,9 @@ def one_split(pair: Pair, seed: int) -> tuple[list, list]:
     X = np.hstack([cheap, costly])
     stages = [("cheap", stored(columns=classes))]
     stages.append(("costly", stored(columns=classes + n_classes)))
-    cascade = CascadeClassifier(stages, prices={"costly": 1}, budget=BUDGET)
+    cascade = CascadeClassifier(
+        stages, prices={"costly": 1}, budget=BUDGET, blend=False
+    )
     plain = coverage(FrozenEstimator(cascade.fit(X[fit], y[fit])), X)
     cascade.set_params(blend=True).fit(X[fit], y[fit])
     spend = cascade.trace(X[test]).spend.mean()

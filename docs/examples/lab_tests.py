@@ -50,7 +50,10 @@ encode = make_column_transformer(
     remainder=OneHotEncoder(handle_unknown="ignore"),
 )
 model = ExploratoryLearner(
-    RejectOptionClassifier(make_pipeline(encode, LogisticRegression())),
+    # The plots refit it many times, so it is spared the calibration.
+    RejectOptionClassifier(
+        make_pipeline(encode, LogisticRegression()), calibration=None
+    ),
     candidates=list(prices),
     prices=prices,
     fees={"blood draw": (4, ["sodium", "enzyme"])},

@@ -76,7 +76,7 @@ figure.savefig("name_the_class_suspects.png", dpi=90)
 # Whoever sees them can name the class. Relabel, and refit from the store.
 relabelled = np.where(learner.hidden_proba_ > 0.5, 4, y)
 final = ExploratoryLearner(
-    RejectOptionClassifier(SVC(), cost=0.3, calibration="auto"),
+    RejectOptionClassifier(SVC(), cost=0.3),
     candidates={winner: learner.candidates[winner]},
     budget_ratio=1,
     error_cost=50,

@@ -31,7 +31,8 @@ def if_empty(result: Callable[[Any], Any]) -> Callable[[Method], Method]:
 
 def no_labels(model: Any) -> NDArray:
     """They have the dtype of any other batch's, which may be wide for the marker."""
-    return np.array((model.classes_ if model._outputs is None else model._outputs)[:0])
+    outputs = model._predictions
+    return np.array((model.classes_ if outputs is None else outputs)[:0])
 
 
 def no_numbers(model: Any) -> NDArray:

@@ -95,6 +95,14 @@ class Rating:
             arrays[name][~vetoed] = values
         return replace(self, **arrays)
 
+    def with_vetoed(self, rows: NDArray) -> Self:
+        """Return it with these rows vetoed too. They keep their labels."""
+        confidence = self.confidence.copy()
+        confidence[rows] = -np.inf
+        doubt = None if self.doubt is None else np.where(rows, 1, self.doubt)
+        vetoed = rows | ~self.is_rated
+        return replace(self, confidence=confidence, doubt=doubt, vetoed=vetoed)
+
     def stretched(self, ceiling: Any) -> NDArray:
         """Return the confidences, with those that crowd the ceiling pulled apart."""
         return stretch(self.confidence, self.doubt, ceiling)

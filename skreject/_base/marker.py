@@ -15,9 +15,9 @@ from skreject._utils.tables import plain
 FAILED = "failed"
 
 
-def is_auto(reject_label: Any) -> bool:
-    """Tell whether the marker is left to the automatic rule."""
-    return isinstance(reject_label, str) and reject_label == "auto"
+def is_auto(setting: Any) -> bool:
+    """Tell whether a setting, such as the marker, is left to the automatic rule."""
+    return isinstance(setting, str) and setting == "auto"
 
 
 def check_reject_label(name: str, value: Any) -> None:
@@ -70,3 +70,17 @@ def append_marker(classes: NDArray, marker: Any) -> NDArray:
         if all(new == old or (new != new and old != old) for new, old in pairs):
             return cast
     return values
+
+
+class NeitherTrueNorFalse(int):
+    """The marker among boolean labels. It equals -1, which would count as true."""
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "This prediction is a rejection, so it is neither True nor False. Compare "
+            "the predictions with True, or use skreject.decide(model, X).accepted."
+        )
+
+
+#: What a rejector of boolean labels predicts, unless it is given a marker.
+TRUTH_VALUES = np.array([False, True, NeitherTrueNorFalse(-1)], dtype=object)

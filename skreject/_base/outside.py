@@ -1,4 +1,4 @@
-"""What stands outside an estimator while it is being fitted.
+"""What stands outside an estimator while it is being fitted or tuned.
 
 scikit-learn does not tell an estimator about the Pipeline or the ensemble that fits it,
 so this is read from the calling frames. No other module looks at them for that, and
@@ -61,3 +61,12 @@ def _frames() -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
+
+
+def is_set_by_a_search() -> bool:
+    """Tell whether the `set_params` under way is that of scikit-learn's own search."""
+    for frame in _frames():
+        if not frame.f_code.co_name.endswith("set_params"):
+            module = frame.f_globals.get("__name__") or ""
+            return module.startswith("sklearn.model_selection.")
+    return False

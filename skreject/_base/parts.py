@@ -10,6 +10,7 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from skreject._base.decision import final_estimator, transformers_of
 from skreject._base.holder import Holder
+from skreject._base.marker import is_auto
 from skreject._base.rejector import Rejector
 from skreject._utils.params import refuse
 from skreject._utils.tables import column_names
@@ -117,7 +118,8 @@ def own_veto(model: Any) -> Any:
     """Return a wrapper's veto, fitted if the wrapper is, or None."""
     if not isinstance(model, Rejector):
         return None
-    return getattr(model, "veto_", getattr(model, "veto", None))
+    veto = getattr(model, "veto_", getattr(model, "veto", None))
+    return None if is_auto(veto) else veto
 
 
 def has_veto(model: Any) -> bool:

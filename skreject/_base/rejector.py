@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from functools import wraps
-from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
+from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,7 +18,14 @@ from skreject._base.empty import if_empty, no_labels, no_numbers
 from skreject._base.gate import Verdict
 from skreject._base.holder import Holder, read_fitted
 from skreject._base.loss import answer_loss, check_truth, rejection_loss
-from skreject._base.marker import append_marker, check_reject_label, resolve_marker
+from skreject._base.marker import (
+    TRUTH_VALUES,
+    append_marker,
+    check_reject_label,
+    is_auto,
+    resolve_marker,
+)
+from skreject._base.outside import is_set_by_a_search
 from skreject._utils.inputs import check_weights, require_one_order
 from skreject._utils.labels import find_marker
 from skreject._utils.params import Rule, check_cost, check_parameters
@@ -27,6 +34,7 @@ from skreject._utils.tables import count_rows
 
 Params = ParamSpec("Params")
 Model = TypeVar("Model")
+_COSTS = "cost", "cost_matrix", "error_cost"
 _FIT_ARGUMENTS = "X", "y", "sample_weight", "groups"
 
 
@@ -91,6 +99,55 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
     reject_label: Any
     #: From `read_schema`.
     _schema: dict[str, Any]
+    #: For each cost that a search has set, its value before and the one that is tried.
+    _searched: Mapping[str, list[Any]] = {}
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters.
+
+        Costs are facts about the job. If a search tries others, they steer its
+        candidates, but each is still scored at those that this estimator had before.
+
+        Parameters
+        ----------
+        **params : dict
+            Any that :meth:`get_params` lists.
+
+        Returns
+        -------
+        self : object
+            This estimator.
+        """
+        names = [name for name in _COSTS if name in params and hasattr(self, name)]
+        before = {name: self._of_the_job(name, getattr(self, name)) for name in names}
+        super().set_params(**params)
+        if names and is_set_by_a_search():
+            tried = {name: [before[name], params[name]] for name in names}
+            self._searched = {**self._searched, **tried}
+        elif names and self._searched:
+            self._searched = {k: v for k, v in self._searched.items() if k not in names}
+        return self
+
+    def _of_the_job(self, name: str, in_force: Any) -> Any:
+        """Return a cost as it was before a search, unless none has set the one here."""
+        if name not in self._searched:
+            return in_force
+        before, tried = self._searched[name]
+        return before if np.array_equal(getattr(self, name), tried) else in_force
+
+    def _costs_of_the_job(self) -> dict[str, Any]:
+        """Return the `cost` and the `cost_matrix` that a fitted model is scored at."""
+        matrix = vars(self).get("cost_matrix_")
+        return {
+            "cost": self._of_the_job("cost", self.cost),
+            "cost_matrix": self._of_the_job("cost_matrix", matrix),
+        }
+
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        if self._searched:  # One search may stand inside another.
+            twin._searched = dict(self._searched)
+        return twin
 
     def _check_combinations(self) -> None:
         """Apply any rules that depend on several parameters, before the table's."""
@@ -110,6 +167,11 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
     @property
     def _passes_over(self) -> bool:
         """Whether its verdicts may veto a row that its classifiers failed to rate."""
+        return False
+
+    @property
+    def _is_calibrated(self) -> bool:
+        """Whether `fit` makes its probabilities true ones."""
         return False
 
     @property
@@ -138,6 +200,14 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
         # A clash cannot be an error yet: cross_val_predict recodes y before `fit`.
         usable = marker is not None and not find_marker(taken, marker).any()
         self._outputs = append_marker(classes, marker) if usable else None
+        is_boolean = classes.dtype.kind == "b" and len(classes) == 2
+        self._predicts_truth = is_boolean and is_auto(self.reject_label)
+
+    @property
+    def _predictions(self) -> NDArray | None:
+        """The classes and then the marker, or None if there is no usable one."""
+        # This marker is not stored, since skops would make it a plain integer.
+        return TRUTH_VALUES if self._predicts_truth else self._outputs
 
     def _check_fitted(self) -> None:
         # check_is_fitted builds the estimator's tags, a tenth of a one-row request.
@@ -203,12 +273,14 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
         -------
         y_pred : ndarray of shape (n_samples,)
             The labels, in a dtype wide enough for the classes and the marker.
-            With ``reject_label=None`` every row gets a real class.
+            Among boolean labels the marker -1 raises if it is taken for a truth
+            value. With ``reject_label=None`` every row gets a real class.
         """
         self._check_fitted()
         if self.reject_label_ is None:
             return self.classes_[self._decide(X, quick=True).code]
-        if self._outputs is None:
+        outputs = self._predictions
+        if outputs is None:
             raise ValueError(
                 f"reject_label={self.reject_label_!r} is also a class, so a rejection "
                 "would read as an answer. Refit with another value, or with 'auto'."
@@ -218,7 +290,7 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
         # allows a product, where np.where is slow on a mask that it cannot predict.
         from_the_end = len(self.classes_) - verdict.code
         from_the_end *= verdict.accepted
-        return self._outputs[::-1].take(from_the_end)
+        return outputs[::-1].take(from_the_end)
 
     @if_empty(no_numbers)
     def score_samples(self, X: Any) -> NDArray:
@@ -257,6 +329,8 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
     ) -> float:
         """Return one minus the rejection risk at this estimator's `cost`.
 
+        In a search over `cost`, that is the one which it had before the search.
+
         The money that a cascade spends counts too, also inside a wrapper: a row's spend
         over `error_cost` is added to its loss.
 
@@ -279,10 +353,10 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
         y = check_truth(y, count_rows(X), "y")
         verdict = self._decide(X)
         weights = check_weights(sample_weight, len(y))
-        matrix = vars(self).get("cost_matrix_")
-        matrix = cost_matrix_of(matrix, X, self.classes_, verdict.vetoed)
+        costs = self._costs_of_the_job()
+        matrix = cost_matrix_of(costs["cost_matrix"], X, self.classes_, verdict.vetoed)
         loss = answer_loss(y, self.classes_[verdict.code], self.classes_, matrix)
-        loss = rejection_loss(loss, verdict.chance, cost_of(self.cost, X))
+        loss = rejection_loss(loss, verdict.chance, cost_of(costs["cost"], X))
         return 1.0 - float(np.average(loss + self._outlay_of(verdict), weights=weights))
 
     def _outlay_of(self, verdict: Verdict) -> Any:

@@ -18,12 +18,14 @@ from skreject.explore._layout import Layout
 from skreject.guarantee import LabelPlan, RiskThresholdWrapper
 from skreject.guarantee._certificate import false_claims, withdrawn
 from skreject.guarantee._scope import Scope
+from skreject.hidden import HiddenClassClassifier
 from skreject.metrics._scorer import _RejectionScorer
 from skreject.monitoring import AdaptiveThresholdWrapper
 from skreject.novelty import NoveltyDetector
 from skreject.outputs import PrecomputedClassifier
 from skreject.svm import KernelRejectionSVMCV
 from skreject.wrappers import CoverageThresholdWrapper, LearnedConfidence
+from skreject.wrappers._chow import RejectOptionClassifier
 from skreject.wrappers._labels import Trust
 from skreject.wrappers.base import Wrapper
 from skreject.wrappers.rater import Rater
@@ -173,6 +175,11 @@ def _withdraw_a_false_certificate(state: State) -> None:
     state["coverage_"] = 0.0
 
 
+def _unset_an_unused_error_cost(state: State) -> None:
+    if state["budget"] is not None:
+        state["error_cost"] = None
+
+
 def _spell_out_the_metric(state: State) -> None:
     if state["_metric"] == "coverage":
         state["_metric"] = "coverage_score"
@@ -198,6 +205,11 @@ STEPS: Steps = [
     (RiskThresholdWrapper, if_fitted(_withdraw_a_false_certificate)),
     # Among results that are text, "failed" was one like any other.
     (Layout, adds(reserves_failed=False)),
+    (CascadeClassifier, _unset_an_unused_error_cost),
+    (HiddenClassClassifier, if_fitted(adds(_rejects=True))),
+    (Rejector, if_fitted(adds(_predicts_truth=False))),
+    (AdaptiveThresholdWrapper, if_fitted(adds(_steering=(0.0, 1.0)))),
+    (RejectOptionClassifier, if_fitted(adds(_cut_offs=None))),
     (LabelPlan, adds(_open_columns=[], _vetoes={})),
     (LabelPlan, _number_the_limits),
     (_RejectionScorer, _spell_out_the_metric),

@@ -370,6 +370,10 @@ def take_rows(X: Any, rows: NDArray) -> Any:
         return X.tocsr()[rows]
     if nw.dependencies.is_pyarrow_table(X) and "_view" in str(X.schema.types):
         return _take_from_views(X, rows)
+    if getattr(X, "ndim", None) == 1 and hasattr(X, "take"):  # Such as a pandas Index.
+        return X.take(np.arange(len(X))[rows])
+    if isinstance(X, Sequence):
+        return [X[row] for row in np.arange(len(X))[rows].tolist()]
     return _safe_indexing(X if hasattr(X, "__getitem__") else np.asarray(X), rows)
 
 

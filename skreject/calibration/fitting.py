@@ -39,6 +39,11 @@ from skreject.calibration.logits import (
 )
 
 METHODS = "auto", "sigmoid", "isotonic", "temperature"
+# From so many rows, one fold may be enough for "auto". A map has a dozen parameters or
+# so, and needs so many held-out rows, with so many of each class.
+_ROWS_TO_SPARE = 50_000
+_ENOUGH_HELD_OUT = 10_000
+_ENOUGH_OF_A_CLASS = 100
 
 
 class Calibration(NamedTuple):
@@ -90,7 +95,9 @@ def as_calibrated(scores: NDArray, codes: NDArray, sample: Sample) -> NDArray:
     """Return held-out probabilities or margins as ``"auto"`` would calibrate them."""
     scores = scores.astype(np.float64)
     sum_to_one = np.allclose(scores.sum(axis=1), 1, atol=1e-3)
-    own = scores if sum_to_one and are_probabilities(scores) else None
+    own = None
+    if sum_to_one and are_probabilities(scores):
+        own = scores = scores.clip(min=0)
     logits = as_logits(scores, None if own is None else stand_in_for_zero(own), "auto")
     chosen = choose_map(logits, own, codes, sample)
     return scores if chosen is None else chosen.predict_proba(logits)
@@ -98,9 +105,8 @@ def as_calibrated(scores: NDArray, codes: NDArray, sample: Sample) -> NDArray:
 
 def _folds(estimator: Any, data: TrainingSet, method: str, cv: Any) -> list[Split]:
     """Return the folds. A named method fits each alone, so each needs every class."""
-    classes, counts = np.unique(data.y, return_counts=True)
     if isinstance(estimator, FrozenEstimator):
-        given = set(classes.tolist())
+        given = set(np.unique(data.y).tolist())
         known = set(np.ravel(estimator.classes_).tolist())
         needs = "Calibration needs rows of exactly the model's classes"
         if new := sorted(given - known):
@@ -115,12 +121,14 @@ def _folds(estimator: Any, data: TrainingSet, method: str, cv: Any) -> list[Spli
             )
         return [(np.arange(len(data.y)),) * 2]
     if method == "auto":
-        return shuffled_folds(cv, data, np.random.default_rng(0))
+        folds = shuffled_folds(cv, data, np.random.default_rng(0))
+        return _only_as_needed(folds, data) if is_integer(cv) else folds
     if data.pairwise:
         raise ValueError(
             f"calibration={method!r} cannot split a precomputed (pairwise) X. Use "
             "calibration='auto'."
         )
+    classes, counts = np.unique(data.y, return_counts=True)
     if is_integer(cv) and counts.min() < cv:
         raise ValueError(
             f"Calibration with cv={cv} needs {cv} rows of each class, but class "
@@ -132,6 +140,19 @@ def _folds(estimator: Any, data: TrainingSet, method: str, cv: Any) -> list[Spli
         require_classes(data.y, train, "a training fold")
         require_classes(data.y, test, "a calibration fold", at_least=2)
     return folds
+
+
+def _only_as_needed(folds: list[Split], data: TrainingSet) -> list[Split]:
+    """With rows to spare, return the first fold alone, and only some of its rows."""
+    if len(data.y) < _ROWS_TO_SPARE:
+        return folds
+    train, test = folds[0]
+    counts = np.unique(data.y[test], return_counts=True)[1]
+    has_all = len(counts) == len(np.unique(data.y))
+    if not has_all or counts.min() < _ENOUGH_OF_A_CLASS:
+        return folds
+    step = min(len(test) // _ENOUGH_HELD_OUT, counts.min() // _ENOUGH_OF_A_CLASS)
+    return [(train, test[:: max(step, 1)])]
 
 
 def _hold_out(method: str, classifier: Any, X: Any) -> _FoldOutputs:
@@ -152,8 +173,6 @@ def _fit_auto(
     rows = rows[used]
     classes = np.asarray(classifier.classes_)
     y = data.y[rows]
-    if not scores_answers(classifier):
-        require_two_classes(np.unique(y), "The held-out part of y")
 
     def stack(field: str, cap: float) -> NDArray:
         wide = [
@@ -162,6 +181,11 @@ def _fit_auto(
         return np.vstack(wide)[used]
 
     own = None if parts[0].own is None else stack("own", 0.0)
+    codes = _codes(y, classes)
+    if own is not None and _says_nothing(classifier, own, codes):
+        return Calibration(classifier, None, own, rows)
+    if not scores_answers(classifier):
+        require_two_classes(np.unique(y), "The held-out part of y")
     if own is not None and reads_probabilities(classifier):
         outputs = own
         floor = stand_in_for_zero(own)
@@ -169,11 +193,21 @@ def _fit_auto(
         outputs = stack("outputs", np.inf)
         floor = None
     logits = as_logits(outputs, floor, "auto")
-    chosen = choose_map(logits, own, _codes(y, classes), data.sample.take(rows))
+    chosen = choose_map(logits, own, codes, data.sample.take(rows))
     if chosen is None:
         return Calibration(classifier, None, np.asarray(own), rows)
     whole = CalibratedClassifier([classifier], [ProbabilityMap(chosen, "auto", floor)])
     return Calibration(whole, chosen.method, chosen.predict_proba(logits), rows)
+
+
+def _says_nothing(classifier: Any, own: NDArray, codes: NDArray) -> bool:
+    """Tell whether these labels cannot correct a frozen model's probabilities.
+
+    If it makes no error on them, they are probably those that it was fitted on.
+    """
+    if not isinstance(classifier, FrozenEstimator):
+        return False
+    return bool((own.argmax(axis=1) == codes).all() or np.ptp(codes) == 0)
 
 
 def _fit_named(

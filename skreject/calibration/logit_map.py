@@ -71,6 +71,15 @@ class LogitMap:
         shares = even + kept[:, None] * (shares - even)
         return np.where(is_top, expit(odds)[:, None], expit(-odds)[:, None] * shares)
 
+    def unbend(self, odds: float) -> float:
+        """Return the log-odds that the monotone map takes to these."""
+        if self.knots is None or self.heights is None:
+            return odds
+        beyond = odds - np.clip(odds, self.heights[0], self.heights[-1])
+        with np.errstate(over="ignore"):
+            further = np.sinh(beyond / _LEAST_RISE)
+        return float(np.interp(odds, self.heights, self.knots) + further)
+
 
 def choose_map(
     logits: NDArray, own: NDArray | None, codes: NDArray, sample: Sample

@@ -77,7 +77,8 @@ def as_logits(outputs: NDArray, floor: float | None, method: str) -> NDArray:
     """Return margins as they are, and probabilities on the scale that `method` maps."""
     if floor is None:
         return outputs
-    logits = np.log(outputs.clip(min=0) + floor)
+    logits = outputs + floor  # `probabilities` has clipped them at 0.
+    np.log(logits, out=logits)
     if method in ("sigmoid", "isotonic") and outputs.shape[1] > 2:
         # These take each class against the rest. One minus it would round to zero.
         top = outputs.argmax(axis=1)

@@ -45,8 +45,6 @@ from skreject.cascade._trials import Trials, rows_to_try
 from skreject.cascade.costs import agreed_cost_matrix, check_error_cost
 from skreject.cascade.route import Route
 
-_DEFAULT_ERROR_COST = 1.0
-
 
 class CascadeClassifier(MetaEstimatorMixin, Rejector):
     """Ask a cheap model first, and pay for a costly one only where that is worth it.
@@ -56,7 +54,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
     loss. A row that stops is answered, or rejected if that is cheaper, and no later
     stage sees it. A stage that does not clearly pay is skipped.
 
-    For a guarantee round the cascade, set `budget` and `blend`.
+    For a guarantee round the cascade, set `budget`.
 
     Parameters
     ----------
@@ -67,13 +65,14 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         not have been fitted on the rows given to `fit`.
     prices : dict, default=None
         The money that each stage costs for one row, 0 if it is not listed.
-    error_cost : float, default=1.0
-        The money that one error costs. It cannot go with `budget`.
+    error_cost : float, default=None
+        The money that one error costs. It cannot go with `budget`. Without either, the
+        prices are shares of an error's cost.
     budget : float, default=None
         The mean money that a row may spend, if you cannot name `error_cost`. It goes
         to the least sure rows, and `score` then leaves the spend out. It holds on
         average over rows like those of `fit`, and is no cap on one batch.
-    blend : bool, default=False
+    blend : bool, default=True
         Whether a later stage's probabilities also use those of the earlier stages,
         which are already paid for.
     on_missing : {"raise", "skip"}, default="raise"
@@ -150,10 +149,11 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
     """
 
     __metadata_request__fit = {"sample_weight": True, "groups": True}  # noqa: RUF012
+    _is_calibrated = True
     # The costs and the prices are checked together with what they depend on.
     _parameter_rules: ClassVar = {
         "stages": check_stages,
-        "error_cost": check_error_cost,
+        "error_cost": params.optional(check_error_cost),
         "budget": params.optional(params.check_real, 0),
         "blend": params.check_flag,
         "on_missing": params.rule(params.check_option, ("raise", "skip")),
@@ -167,9 +167,9 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         stages: Sequence[tuple[str, Any]],
         *,
         prices: Mapping[str, float] | None = None,
-        error_cost: float = _DEFAULT_ERROR_COST,
+        error_cost: float | None = None,
         budget: float | None = None,
-        blend: bool = False,
+        blend: bool = True,
         on_missing: str = "raise",
         cost: float = 0.2,
         cost_matrix: ArrayLike | None = None,
@@ -275,6 +275,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
             self.cost_matrix, stages.values(), classes
         )
         check_costs(self.cost, self.cost_matrix_)
+        self._check_units(prices)
         self._set_classes(classes)
         self._theta = float(self.cost)
         counts = np.bincount(positions_in(classes, data.y), data.row_weights)
@@ -284,7 +285,8 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         rows = rows_to_try(fitted, learns, data.row_weights)
         trials = Trials(fitted, rows, data, self._judge, blends=self.blend)
         if self.budget is None:
-            kept, plan = trials.by_total([price / self.error_cost for price in prices])
+            error_cost = self.error_cost or 1.0
+            kept, plan = trials.by_total([price / error_cost for price in prices])
         else:
             kept, plan = trials.on_budget(prices, self.budget)
 
@@ -311,10 +313,19 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
             expected = f"at least {min(prices):g}, the price of the cheapest stage"
             hint = "It is the mean money for one row, in the units of prices."
             raise refuse("budget", expected, self.budget, hint)
-        if self.error_cost != _DEFAULT_ERROR_COST:
+        if self.error_cost is not None:
             raise ValueError(
                 "error_cost has no effect beside budget, which alone says how much is "
                 "spent. Leave one of them out."
+            )
+
+    def _check_units(self, prices: list[float]) -> None:
+        is_unstated = self.error_cost is None and self.budget is None
+        if is_unstated and max(prices) >= max(self.cost, 1):
+            raise ValueError(
+                f"A price of {max(prices):g} is no share of an error's cost. Give "
+                "error_cost, the money that one error costs, or else budget, the mean "
+                "money that a row may spend."
             )
 
     def _find_classes(self, stages: dict[str, Any], data: TrainingSet) -> NDArray:
@@ -407,7 +418,8 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         if self._passes_over:
             verdict.vetoed = find_deciders(route) < 0
         if self.budget is None:
-            verdict.outlay = find_bills(route, links) / self.error_cost
+            error_cost = self._of_the_job("error_cost", self.error_cost)
+            verdict.outlay = find_bills(route, links) / (error_cost or 1.0)
         return verdict
 
     @if_empty(no_probabilities)

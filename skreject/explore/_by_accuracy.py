@@ -10,7 +10,7 @@ from skreject._base.fitting import fit_clone
 from skreject._base.gate import Gate, Verdict
 from skreject._utils.warn import warn
 from skreject.explore._accuracy_gate import by_accuracy
-from skreject.explore._goal import Cascade, Goal
+from skreject.explore._goal import Cascade, Goal, shares_in_turn
 from skreject.explore._search import Search
 
 _NO_GAIN = (
@@ -33,9 +33,9 @@ class ByAccuracy(Goal):
     def __init__(self, accuracy: float | None) -> None:
         self._accuracy = accuracy
 
-    def build(self, search: Search, n_more: int, budget: Fraction) -> Cascade:
+    def build(self, search: Search, n_more: int | None, budget: Fraction) -> Cascade:
         self._begin(search)
-        if n_more:
+        if n_more != 0:
             self._add_layers(n_more, budget)
         self._warn_if_gate_is_shut()
         return Cascade(self.layers, search.history_table(), first_gate=self.gate)
@@ -59,25 +59,22 @@ class ByAccuracy(Goal):
         """Mark the rows that the first layer may reject, out of fold."""
         return (self.gate.apply(self._first) if self.gate else self._first).chance < 1
 
-    def _add_layers(self, most: int, budget: Fraction) -> None:
-        """Add layers while they help. Each gets an even share of the money left."""
+    def _add_layers(self, most: int | None, budget: Fraction) -> None:
+        """Add layers while they help."""
         search = self._search
         reaching = self._passed_on()
-        left = self.worth_trying(search)
-        for stages in range(min(most, len(left)), 0, -1):
-            schedule = search.schedule(left)
-            money = budget - search.ledger.spent
-            is_needed = search.selection == "train" or reaching.any()
-            if money < schedule.least_budget or not is_needed:
+        for n_shares in shares_in_turn(most, len(self.worth_trying(search))):
+            if search.selection == "cv" and not reaching.any():
                 break
-            winner = search.choose(schedule, max(money / stages, schedule.least_budget))
+            winner = self._buy_winner(search, budget, n_shares, None)
+            if winner is None:
+                break
             if (fitted := self._fit_layer(winner, reaching)) is None:
                 search.entry(winner)["kept"] = False
                 break
             layer, reaching = fitted
             self.layers.append(layer)
             search.selected.append(winner)
-            left.remove(winner)
         if not search.selected:
             self._stand_alone()
 

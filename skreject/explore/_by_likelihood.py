@@ -122,7 +122,7 @@ class ByLikelihood(ByAccuracy):
         # Chances of error that run from 0 to twice the allowance average out at it.
         return Gate(max(1 - 2 * (1 - accuracy), 0.0))
 
-    def _add_layers(self, most: int, budget: Fraction) -> None:
+    def _add_layers(self, most: int | None, budget: Fraction) -> None:
         """Add layers. Then refit the first on who they show to be hidden, and gate it.
 
         Alone, it takes some hidden rows for label noise, and is too sure of them.

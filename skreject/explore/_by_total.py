@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from skreject._base.gate import Gate, Verdict
 from skreject.cascade.stopping import Offer, plan_stops
-from skreject.explore._goal import Cascade, Goal
+from skreject.explore._goal import Cascade, Goal, shares_in_turn
 from skreject.explore._hindsight import CalibratedTrial, may_know_more, steady_losses
 from skreject.explore._search import Draft, Search
 
@@ -27,7 +27,7 @@ class ByTotal(Goal):
         price_of = partial(search.source.layout.added_price, earlier=search.selected)
         return [c for c in super().worth_trying(search) if price_of(c) < referral]
 
-    def build(self, search: Search, n_more: int, budget: Fraction) -> Cascade:
+    def build(self, search: Search, n_more: int | None, budget: Fraction) -> Cascade:
         self._search = search
         layer, trial = search.first_layer()
         self.layers = [layer]
@@ -73,14 +73,17 @@ class ByTotal(Goal):
         self._search.entry(candidate)["total"] = total * self._error_cost
         return [total, self._plan(offers[-1:], rows)[0]]
 
-    def _add_layers(self, most: int, budget: Fraction) -> None:
+    def _add_layers(self, most: int | None, budget: Fraction) -> None:
         """Try a chain of layers, and keep as much of it as gives the least total."""
         search = self._search
         ledger = self._search.ledger
         drafts: list[Draft] = []
-        for stages in range(min(most, len(ledger.rows)), 0, -1):
-            left = self.worth_trying(search)
-            if not left or (winner := self._choose(left, budget, stages)) is None:
+        for n_shares in shares_in_turn(most, len(ledger.rows)):
+            # A test may pay only for the one that it leads to, but two in a row do not.
+            if most is None and len(self._chain) > len(self.stops) + 1:
+                break
+            winner = self._buy_winner(search, budget, n_shares, self._rank)
+            if winner is None:
                 break
             n_rows = min(search.limit, ledger.rows[winner])
             entry = search.entry(winner)
@@ -107,15 +110,3 @@ class ByTotal(Goal):
             search.entry(candidate)["kept"] = False
         del search.selected[n_kept:]
         self.layers += [draft.fit() for draft in drafts[:n_kept]]
-
-    def _choose(self, left: list[int], budget: Fraction, stages: int) -> int | None:
-        """Return the next layer's candidate, or None if the money has run out."""
-        search = self._search
-        money = budget - search.ledger.spent
-        if search.ledger.cost(left, search.limit) <= money:
-            return search.choose(search.schedule(left, "uniform"), money, self._rank)
-        schedule = search.schedule(left)
-        if money < schedule.least_budget:
-            return None
-        share = max(money / stages, schedule.least_budget)
-        return search.choose(schedule, share, self._rank)

@@ -1,5 +1,6 @@
-"""The default layer: a scaled kernel machine that picks its own C."""
+"""The default layer: a scaled kernel machine that picks its own C, or a forest."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -8,13 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import validate_data
 
+from skreject._base.fitting import fit_clone
 from skreject._base.gate import Verdict
+from skreject._base.scores import widen
 from skreject._utils.stored import Stored
 from skreject._utils.tables import as_array
 from skreject._utils.training import TrainingSet
@@ -22,6 +26,7 @@ from skreject.explore._trial import Evaluator
 from skreject.svm import KernelRejectionSVM
 from skreject.svm.bandwidth import resolve_gamma
 from skreject.wrappers import RejectOptionClassifier
+from skreject.wrappers.chow_rule import chows_rule
 
 # These were chosen on Mfeat and pendigits, on other shuffles than the benchmark's.
 
@@ -34,6 +39,11 @@ _SHARPNESS = 2.0
 _MARGIN_COST = 0.3
 # Up to so many rows, the inner folds share one kernel matrix.
 _PRECOMPUTED_ROWS = 2000
+_N_TREES = 40
+# A forest is slower and larger, so it must win by so many standard errors.
+_FOREST_LEAD = 2.0
+# Among fewer columns, a split looks at half, so that one bought column is often seen.
+_WIDE = 30
 
 
 class BlockScaler(Stored, TransformerMixin, BaseEstimator):
@@ -85,7 +95,7 @@ class BlockScaler(Stored, TransformerMixin, BaseEstimator):
         if reset:
             self._means = None
         if reset and len(self.blocks) > 1:
-            self._means = SimpleImputer(keep_empty_features=True).fit(X).statistics_
+            self._means = _column_means(X)
         if self._means is None or not np.isnan(X.sum()):
             return X
         if not sparse.issparse(X):
@@ -95,7 +105,14 @@ class BlockScaler(Stored, TransformerMixin, BaseEstimator):
         return X
 
 
-@dataclass(frozen=True)
+def _column_means(X: Any) -> NDArray:
+    means = np.ravel(X.mean(axis=0))
+    if np.isnan(means).any():
+        return SimpleImputer(keep_empty_features=True).fit(X).statistics_
+    return means
+
+
+@dataclass
 class DefaultLayer:
     """Layers that need no tuning. It offers what `GivenLayer` does."""
 
@@ -103,15 +120,75 @@ class DefaultLayer:
     theta: float
     #: Whether Chow's rule decides, from the machine's calibrated margins.
     calibrates: bool = False
+    #: Whether a forest won the latest layer that has bought columns. Forests then rank
+    #: the candidates too, and otherwise they are not tried again.
+    prefers_trees: bool | None = None
 
     def tune(
         self, data: TrainingSet, blocks: list[int], *, quick: bool = False
     ) -> tuple[Any, Verdict]:
         # Scaling sees no labels, so the folds may share it.
         X = BlockScaler(blocks).fit_transform(data.X)
+        data = replace(data, X=X)
+        forest = self._forest(X)
+        trees = Pipeline([("scale", BlockScaler(blocks)), ("trees", forest)])
+        if quick and self.prefers_trees:
+            return trees, self.evaluator.try_out(forest, data)
+        svm, trial = self._tune_svm(data, quick=quick)
+        if quick:
+            return self._scaled(svm, blocks), trial
+
+        has_bought = len(blocks) > 1
+        if has_bought and self.prefers_trees is False:
+            return self._scaled(svm, blocks), trial
+        rival = self._try_trees(forest, data, trial)
+        if has_bought:
+            self.prefers_trees = rival is not None
+        return (self._scaled(svm, blocks), trial) if rival is None else (trees, rival)
+
+    def _try_trees(
+        self, forest: Any, data: TrainingSet, svm: Verdict
+    ) -> Verdict | None:
+        """Return the forest's trial, if that is clearly better than the SVM's."""
+        losses = partial(self.evaluator.losses, cost=self.theta)
+        # One small forest's out-of-bag votes show whether folds are worth their time.
+        guessed = self._out_of_bag(forest.estimator, data)
+        if data.sample.mean(losses(svm) - losses(guessed)) <= 0:
+            return None
+        trial = self.evaluator.try_out(forest, data)
+        is_better = data.sample.is_clear_gain(losses(svm) - losses(trial), _FOREST_LEAD)
+        return trial if is_better else None
+
+    def _forest(self, X: Any) -> RejectOptionClassifier:
+        forest = RandomForestClassifier(
+            _N_TREES,
+            max_features=0.5 if X.shape[1] < _WIDE else "sqrt",
+            min_samples_leaf=2,
+            random_state=self.evaluator.seed,
+        )
+        return RejectOptionClassifier(
+            forest,
+            cost=self.evaluator.cost,
+            theta=self.theta,
+            cost_matrix=self.evaluator.cost_matrix,
+            calibration=None,
+            veto=None,
+        )
+
+    def _out_of_bag(self, forest: Any, data: TrainingSet) -> Verdict:
+        forest = clone(forest).set_params(oob_score=True, n_estimators=_N_TREES // 2)
+        # A row that is in every bag gets no vote, and is rejected here.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            votes = fit_clone(forest, data)
+        classes = self.evaluator.classes
+        proba = widen(votes.oob_decision_function_, votes.classes_, classes, 0.0)
+        verdict = chows_rule(proba, self.theta, self.evaluator.cost_matrix)
+        return self.evaluator.mark([(np.arange(len(data.y)), verdict)], data.y)
+
+    def _tune_svm(self, data: TrainingSet, *, quick: bool) -> tuple[Any, Verdict]:
+        X = data.X
         svm = self._svm(X)
         probe = clone(svm).set_params(tol=1e-2)
-        data = replace(data, X=X)
         if len(data.y) <= _PRECOMPUTED_ROWS:
             probe.set_params(kernel="precomputed")
             data = replace(data, X=rbf_kernel(X, gamma=svm.gamma), pairwise=True)
@@ -134,7 +211,7 @@ class DefaultLayer:
                 best = trial
             if best_C != _START_C:
                 break
-        return self._scaled(svm.set_params(C=best_C), blocks), best
+        return svm.set_params(C=best_C), best
 
     def untuned(self, data: TrainingSet, blocks: list[int]) -> Any:
         svm = self._svm(BlockScaler(blocks).fit_transform(data.X))
@@ -143,7 +220,7 @@ class DefaultLayer:
     def _svm(self, X: Any) -> KernelRejectionSVM:
         gamma = _SHARPNESS * resolve_gamma("median", X, np.ones(X.shape[0]))
         svm = KernelRejectionSVM(
-            C=_START_C, gamma=gamma, random_state=self.evaluator.seed
+            C=_START_C, C_gate=None, gamma=gamma, random_state=self.evaluator.seed
         )
         if self.calibrates:
             return svm.set_params(cost=_MARGIN_COST)
@@ -157,8 +234,8 @@ class DefaultLayer:
             cost=self.evaluator.cost,
             theta=self.theta,
             cost_matrix=self.evaluator.cost_matrix,
-            calibration="auto",
             cv=3,
+            veto=None,
         )
 
     def _scaled(self, svm: KernelRejectionSVM, blocks: list[int]) -> Pipeline:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from skreject._base.gate import Gate
 from skreject.cascade.costs import agreed_cost_matrix, own_cost_matrix
-from skreject.explore._search import Search
+from skreject.explore._search import Ranker, Search
 
 
 class Cascade(NamedTuple):
@@ -46,6 +46,33 @@ class Goal:
             candidate for candidate in everything if candidate not in search.selected
         ]
 
-    def build(self, search: Search, n_more: int, budget: Fraction) -> Cascade:
+    def build(self, search: Search, n_more: int | None, budget: Fraction) -> Cascade:
         """Fit the first layer, and up to `n_more` others within the budget."""
         raise NotImplementedError
+
+    def _buy_winner(
+        self, search: Search, budget: Fraction, n_shares: int, ranker: Ranker | None
+    ) -> int | None:
+        """Return the next layer's candidate, or None if they or the money have run out.
+
+        It may spend one of so many shares of what is left.
+        """
+        left = self.worth_trying(search)
+        if not left:
+            return None
+        money = budget - search.ledger.spent
+        is_enough = search.ledger.cost(left, search.limit) <= money
+        if is_enough and search.selection == "cv":
+            return search.choose(search.schedule(left, "uniform"), money, ranker)
+        schedule = search.schedule(left)
+        if money < schedule.least_budget:
+            return None
+        share = max(money / n_shares, schedule.least_budget)
+        return search.choose(schedule, share, ranker)
+
+
+def shares_in_turn(most: int | None, n_candidates: int) -> list[int]:
+    """Return for each further layer among how many it shares the money that is left."""
+    if most is None:
+        return [1] * n_candidates
+    return list(range(min(most, n_candidates), 0, -1))

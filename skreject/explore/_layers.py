@@ -6,11 +6,13 @@ from inspect import signature
 from typing import Any
 
 from numpy.typing import NDArray
+from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from skreject._base.decision import final_estimator, is_rejector
 from skreject._base.fitting import unfitted_copy
 from skreject._base.gate import Verdict
+from skreject._base.marker import is_auto
 from skreject._base.parts import refuse_veto
 from skreject._base.rejector import Rejector
 from skreject._base.stand_in import is_frozen
@@ -33,13 +35,24 @@ class GivenLayer:
         self, data: TrainingSet, blocks: list[int], *, quick: bool = False
     ) -> tuple[Any, Verdict]:
         """Return the estimator to fit on these rows, and how it does out of fold."""
+        tried = _without_calibration(self.estimator) if quick else self.estimator
         # What matters is said again by the fit that is kept.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return self.estimator, self.evaluator.try_out(self.estimator, data)
+            return self.estimator, self.evaluator.try_out(tried, data)
 
     def untuned(self, data: TrainingSet, blocks: list[int]) -> Any:
         """Return the estimator to fit where no out-of-fold figure is needed."""
         return self.estimator
+
+
+def _without_calibration(estimator: Any) -> Any:
+    """Ranking candidates does not need it, and it would take six fits for each one."""
+    copy = clone(estimator)
+    layer = final_estimator(copy)
+    is_auto_calibrated = is_auto(getattr(layer, "calibration", None))
+    if is_auto_calibrated and hasattr(layer.estimator, "predict_proba"):
+        layer.set_params(calibration=None)
+    return copy
 
 
 def prepare_template(
@@ -64,6 +77,8 @@ def prepare_template(
     template.set_params(
         **{name: evaluator.seed for name in seeds if params[name] is None}
     )
+    # `on_missing` says what becomes of a gap among the results.
+    template.set_params(**{n: None for n in params if n.split("__")[-1] == "veto"})
     layer = final_estimator(template)
     _refuse_dropped_settings(layer)
     if takes_costs:

@@ -19,6 +19,7 @@ from skreject._base.costs import check_costs
 from skreject._base.empty import if_empty, no_names
 from skreject._base.gate import Gate, Verdict
 from skreject._base.holder import read_fitted
+from skreject._base.marker import is_auto
 from skreject._base.placement.checks import check_placement
 from skreject._base.rejector import Rejector, fit_method, tags_of
 from skreject._base.schema import (
@@ -45,16 +46,25 @@ from skreject.explore._setup import (
     choose_goal,
     choose_layers,
     plan_budget,
+    settle_accuracy,
 )
 from skreject.explore._source import Source
 from skreject.explore._trial import Evaluator
 from skreject.purchases import CachedOracle
 from skreject.purchases.cells import has_gaps
 
+# The paper's budget, as a share of the price of everything.
+_SHARE_TO_ORDER = 0.2
+
 
 def _check_oracle(name: str, oracle: Any) -> None:
     if not callable(oracle):
         raise params.refuse(name, "None or a function oracle(name, ids)", oracle)
+
+
+def _check_accuracy(name: str, accuracy: Any) -> None:
+    if not is_auto(accuracy):
+        params.check_real(name, accuracy, 0, 1, ends="(]", hint="Or 'auto' or None.")
 
 
 class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
@@ -78,7 +88,8 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         The template of each layer: a rejector of this package, alone or ending a
         Pipeline. It gets the observed columns, then the bought ones. "latent" is a
         scaled :class:`HiddenClassClassifier`, the best choice for a hidden class. The
-        default is a scaled :class:`KernelRejectionSVM` that picks its C by inner CV.
+        default is a scaled :class:`KernelRejectionSVM` that picks its C by inner CV, or
+        a random forest where that is clearly better out of fold.
     candidates : dict or list
         Each candidate's name and its columns. A list means one candidate a column.
         Without an oracle they are columns of X: text is a name, and an integer a
@@ -88,8 +99,9 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         The most that one `fit` spends, in the units of `prices`. Cross-validation
         multiplies it and prediction buys outside it; :class:`CachedOracle` can cap
         the total.
-    budget_ratio : float, default=0.2
-        Without a `budget`, this share of the price of everything for every row.
+    budget_ratio : float, default=None
+        Without a `budget`, this share of the price of everything for every row. None is
+        all that X holds, or 0.2 with an oracle.
     prices : dict, default=None
         Each candidate's price for one row, 1 if it is not listed.
     fees : dict, default=None
@@ -107,19 +119,23 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         needs it is not answered.
     strategy : {"median_elimination", "uniform"}, default="median_elimination"
         Drop the worse half of the candidates in each round, or try all of them on
-        the same number of rows. With `error_cost`, a budget that buys everything tries
-        all of them on all rows.
+        the same number of rows. A budget that buys everything tries all of them on all
+        rows.
     selection : {"cv", "train"}, default="cv"
         "cv" ranks by out-of-fold risk, keeps part of the budget to train the winner
         and leaves out a layer that does not help. "train" is the paper's procedure.
         It cannot go with `error_cost`.
-    max_layers : int, default=2
+    max_layers : int, default=None
         The most layers. Each further one sees all earlier columns and one more
-        candidate, out of the same budget.
-    accept_accuracy : float or None, default=0.95
+        candidate, for an even share of the budget. With None they are added while they
+        help, and each may spend what is left. For "latent" layers and
+        ``selection="train"``, None is 2.
+    accept_accuracy : float, "auto" or None, default="auto"
         The first layer's gate is the widest whose out-of-fold accuracy reaches
-        this by a standard error. None keeps the layer's own gate. So does a fit in
-        which no candidate helps, with a warning, if that clearly lowers the risk.
+        this by a standard error. "auto" is 0.95, or more if one class has over 60% of
+        the rows: it allows an eighth of the errors of always guessing that. None keeps
+        the layer's own gate. So does a fit in which no candidate helps, with a
+        warning, if that clearly lowers the risk.
         A "latent" layer answers only rows whose chance of error is at most twice
         ``1 - accept_accuracy``. It is not used with `error_cost`.
     cost : float, default=0.3
@@ -224,12 +240,12 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         "theta": optional(params.check_real, 0),
         "on_missing": rule(params.check_option, ("raise", "pass", "reject")),
         "budget": optional(params.check_real, 0),
-        "budget_ratio": rule(params.check_real, 0, 1),
+        "budget_ratio": optional(params.check_real, 0, 1),
         "oracle": optional(_check_oracle),
         "strategy": rule(params.check_option, ("median_elimination", "uniform")),
         "selection": rule(params.check_option, ("cv", "train")),
-        "max_layers": rule(params.check_integer, 1),
-        "accept_accuracy": optional(params.check_real, 0, 1, ends="(]"),
+        "max_layers": optional(params.check_integer, 1),
+        "accept_accuracy": optional(_check_accuracy),
         "n_jobs": params.check_n_jobs,
         "verbose": params.check_verbose,
     }
@@ -240,7 +256,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         *,
         candidates: Any,
         budget: float | None = None,
-        budget_ratio: float = 0.2,
+        budget_ratio: float | None = None,
         prices: Mapping[Any, float] | None = None,
         fees: Mapping[Any, tuple[float, Sequence[Any]]] | None = None,
         oracle: Callable[[Any, NDArray], ArrayLike] | None = None,
@@ -248,8 +264,8 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         on_missing: str = "raise",
         strategy: str = "median_elimination",
         selection: str = "cv",
-        max_layers: int = 2,
-        accept_accuracy: float | None = 0.95,
+        max_layers: int | None = None,
+        accept_accuracy: float | str | None = "auto",
         cost: float = DEFAULT_COST,
         error_cost: float | None = None,
         cost_matrix: ArrayLike | None = None,
@@ -318,14 +334,18 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         source, data = self._read(X, y, sample_weight, groups)
         self._set_classes(np.unique(data.y))
 
-        goal = choose_goal(self.estimator, self.accept_accuracy, self.error_cost)
+        accuracy = settle_accuracy(self.accept_accuracy, data)
+        goal = choose_goal(self.estimator, accuracy, self.error_cost)
         matrix = goal.cost_matrix(self.cost_matrix, self.estimator, self.classes_)
         check_costs(self.cost, matrix)
         self.cost_matrix_ = matrix
 
         search = self._begin_search(source, data, goal, seed)
+        ratio = self.budget_ratio
+        if ratio is None:
+            ratio = 1 if self.oracle is None else _SHARE_TO_ORDER
         budget, n_more = plan_budget(
-            search, goal, self.budget, self.budget_ratio, self.max_layers
+            search, goal, self.budget, ratio, self._most_layers
         )
         style = {"desc": "spent", "unit": "", "unit_scale": True}
         with tqdm(total=float(budget), disable=not self.verbose, **style) as bar:
@@ -338,6 +358,12 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         for name, value in search.findings(cascade.layers, count_rows(X)).items():
             setattr(self, name, value)
         return self
+
+    @property
+    def _most_layers(self) -> int | None:
+        """The paper's procedure has no test of whether a layer helps."""
+        is_two = self.selection == "train" or isinstance(self.estimator, str)
+        return self.max_layers or (2 if is_two else None)
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any, groups: Any
@@ -512,8 +538,9 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         source = self._open_request(X, self.oracle)
         route = self._route(source)
         verdict = route.decide()
-        if self.error_cost is not None and not quick:
-            verdict.outlay = source.bills(self._selected, route.depth) / self.error_cost
+        error_cost = self._of_the_job("error_cost", self.error_cost) or self.error_cost
+        if error_cost is not None and not quick:
+            verdict.outlay = source.bills(self._selected, route.depth) / error_cost
         return verdict
 
     @if_empty(no_names)

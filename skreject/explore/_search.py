@@ -76,6 +76,8 @@ class Search:
     report: Callable[[float], Any] = float
     selected: list[int] = field(default_factory=list)
     history: list[dict[str, Any]] = field(default_factory=list)
+    #: A layer is compared with the one before, which need not be tuned again.
+    _drafts: dict[tuple[Any, ...], Draft] = field(default_factory=dict)
 
     @property
     def evaluator(self) -> Evaluator:
@@ -119,11 +121,15 @@ class Search:
 
     def draft(self, candidates: list[int], n_rows: int) -> Draft | None:
         """Tune a layer that sees these candidates, on the first rows of the order."""
+        key = *candidates, self.ledger.order[:n_rows].tobytes()
+        if key in self._drafts:
+            return self._drafts[key]
         if (batch := self.batch(candidates, n_rows)) is None:
             return None
         estimator, trial = self.maker.tune(batch.data, batch.blocks)
         trial = self.evaluator.mark([(batch.rows, trial)], self.data.y)
-        return Draft(estimator, batch.data, trial)
+        self._drafts[key] = Draft(estimator, batch.data, trial)
+        return self._drafts[key]
 
     def first_layer(self) -> tuple[Any, Verdict]:
         """Return the fitted layer of the observed columns, and its trial."""

@@ -3,7 +3,12 @@
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
+from skreject._base.marker import is_auto
 from skreject._utils import params
+from skreject._utils.labels import codes_by_appearance
+from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
 from skreject.explore._by_accuracy import ByAccuracy
 from skreject.explore._by_likelihood import ByLikelihood, LatentSearch
@@ -15,6 +20,20 @@ from skreject.explore._layers import GivenLayer, prepare_template
 from skreject.explore._search import LayerMaker, Search
 from skreject.explore._trial import Evaluator
 from skreject.purchases.orders import as_money
+
+# "auto" allows the first layer this share of the errors of guessing the commonest
+# class, but never asks for less than the usual accuracy.
+_SHARE_OF_GUESSING = 1 / 8
+_USUAL_ACCURACY = 0.95
+
+
+def settle_accuracy(given: Any, data: TrainingSet) -> float | None:
+    """Return `accept_accuracy`. Where few are sick, 95% is reached by missing them."""
+    if not is_auto(given):
+        return given
+    shares = np.bincount(codes_by_appearance(data.y), data.row_weights)
+    guessing = 1 - shares.max() / shares.sum()
+    return max(_USUAL_ACCURACY, round(1 - _SHARE_OF_GUESSING * guessing, 6))
 
 
 def choose_goal(
@@ -47,9 +66,13 @@ def choose_layers(
 
 
 def plan_budget(
-    search: Search, goal: Goal, given: float | None, ratio: float, max_layers: int
-) -> tuple[Fraction, int]:
-    """Return the budget, and how many layers it may add to the first."""
+    search: Search,
+    goal: Goal,
+    given: float | None,
+    ratio: float,
+    max_layers: int | None,
+) -> tuple[Fraction, int | None]:
+    """Return the budget, and how many layers it may add, or None for any."""
     ledger = search.ledger
     if given is None:
         budget = as_money(ratio) * ledger.full_price * len(ledger.order)
@@ -60,7 +83,7 @@ def plan_budget(
         return budget, 0
     least = search.schedule(candidates).least_budget
     if budget >= least:
-        return budget, max_layers - 1
+        return budget, max_layers and max_layers - 1
     problem = (
         f"too small for one round, which tries each candidate on {ledger.fewest} "
         f"rows. The least budget is {float(least):.15g}."

@@ -70,7 +70,9 @@ def run_tests(
         ceiling = tuning["ceiling"]
     else:
         settings = describe_settings(policy, by, classes)
-        plan._match(settings, digest_vetoes(rater), own_X, rating, subgroups)
+        can_veto = rating.vetoed is not None or rater.may_have_gaps is not None
+        vetoes = digest_vetoes(rater) if can_veto else None
+        plan._match(settings, vetoes, own_X, rating, subgroups)
         names = tuning["names"]
         cut_off = plan._cut_off
         ceiling = plan._ceiling

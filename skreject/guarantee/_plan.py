@@ -82,7 +82,7 @@ class LabelPlan(Stored):
     def _match(
         self,
         settings: dict[str, Any],
-        vetoes: dict[str, str],
+        vetoes: dict[str, str] | None,
         X: Any,
         rating: Rating,
         subgroups: Subgroups,
@@ -95,8 +95,7 @@ class LabelPlan(Stored):
                     f"after seeing the labels voids the guarantee. {_PLAN_AGAIN}"
                 )
 
-        is_gone = rating.vetoed is None
-        is_changed = is_gone or not self._vetoes.items() <= vetoes.items()
+        is_changed = vetoes is None or not self._vetoes.items() <= vetoes.items()
         if is_changed and not self._pool_rating().is_rated.all():
             raise ValueError(
                 "This plan was made with another veto. None of its rows stands for "

@@ -164,7 +164,7 @@ def _ready_to_rate(model: RiskThresholdWrapper, X: Any) -> RiskThresholdWrapper:
         fitted = final_estimator(model.estimator_)
         if repr(fitted) == repr(model.estimator):
             copy.estimator = model.estimator_  # Only labels may have shown its classes.
-    vetoed = apply_if_fixed(model.veto, X)
+    vetoed = apply_if_fixed(model._given_veto, X)
     copy._fit_rater(replace(without_labels(X), vetoed=vetoed), None)
     return copy
 

@@ -1,6 +1,5 @@
 """The rows that a certificate does not cover, however sure the model is of them."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,9 +39,7 @@ class Scope(NamedTuple):
             is_outside |= find_waiting(classifier, X, rating)
         if self.rejects_failed and rating.failed is not None:
             is_outside |= rating.failed
-        confidence = np.where(is_outside, -np.inf, rating.confidence)
-        vetoed = is_outside | ~rating.is_rated
-        return replace(rating, confidence=confidence, vetoed=vetoed)
+        return rating.with_vetoed(is_outside)
 
 
 def find_scope(classifier: Any, rating: Rating, gate: Gate, limits: Limits) -> Scope:

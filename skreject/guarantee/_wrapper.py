@@ -138,8 +138,9 @@ class RiskThresholdWrapper(Wrapper):
     shuffle : bool, default=True
         With False, the last rows certify, or the groups that end last. For rows in the
         order of time that is more honest, but no certificate covers later drift.
-    veto : outlier detector or callable, default=None
-        Rows that it flags are rejected, and never reach the classifier. A detector,
+    veto : "auto", outlier detector, callable or None, default="auto"
+        "auto" rejects a row with a gap in a column that had none in `fit`. Rows that
+        any other veto flags are rejected, and never reach the classifier. A detector,
         such as :class:`NoveltyDetector`, is cloned and fitted on the training rows
         unless it is frozen. A callable takes X, and gives True for each row to reject.
         The bounds are certified with the veto in force.
@@ -148,7 +149,8 @@ class RiskThresholdWrapper(Wrapper):
         labels and -1 for others, or a free value if that is a class. None makes
         `predict` answer every row.
     random_state : int, RandomState or None, default=None
-        Seeds the hold-out. Trying several and keeping the best voids the guarantee.
+        Seeds the hold-out. None acts as 0, so that fitting again gives the same test.
+        Trying several and keeping the best voids the guarantee.
 
     Attributes
     ----------
@@ -252,7 +254,7 @@ class RiskThresholdWrapper(Wrapper):
         confidence: Any = "auto",
         cv: float = 0.3,
         shuffle: bool = True,
-        veto: Any = None,
+        veto: Any = "auto",
         reject_label: Any = "auto",
         random_state: Any = None,
     ) -> None:

@@ -20,7 +20,6 @@ from skreject._utils.blas import one_blas_thread
 from skreject._utils.labels import require_two_classes
 from skreject._utils.tables import without_duplicates
 from skreject._utils.training import TrainingSet, warn_of_few_groups
-from skreject._utils.warn import warn
 from skreject.hidden._columns import Standard
 from skreject.hidden._mixture import Mixture
 from skreject.hidden._ridge import EXACT_ROWS, expand
@@ -29,9 +28,7 @@ from skreject.hidden._study import Setting, Study
 
 # So many standard errors of evidence count as having found a class. A normal
 # variable exceeds that 0.6% of the time.
-_FOUND = 2.5
-# Without a find, rejecting more than this share of the rows is worth a warning.
-_FEW_ROWS = 0.05
+FOUND = 2.5
 
 
 def _check_setting(name: str, value: Any) -> None:
@@ -50,27 +47,13 @@ def decide_from_states(states: NDArray, emission: NDArray) -> Verdict:
     return Gate(0.0).apply(Rating(proba.argmax(axis=1), confidence, scores=proba))
 
 
-def warn_if_unfounded(model: HiddenClassClassifier) -> None:
-    """Warn if a fitted model rejects many rows for a class that it has not found."""
-    rejects = model.reject_label_ is not None and model._rejected_share > _FEW_ROWS
-    if rejects and not model.found_:
-        warn(
-            f"No hidden class was found (evidence_={model.evidence_:.1f}, and it takes "
-            f"{_FOUND}), yet predict rejects about {model._rejected_share:.0%} of the "
-            "rows as hidden. They may be plain overlap or label noise. Use "
-            "RejectOptionClassifier to reject doubtful rows, or look again with more "
-            "rows or other columns."
-        )
-
-
 class HiddenClassClassifier(Rejector):
     """Model a class that hides under the known labels, and reject its rows.
 
     A row belongs to a known class and shows its label, or to the hidden class and shows
     a label drawn from `label_mix_`. This learns where each lies, from the labels alone,
     and says whether they support a hidden class at all. A class that hides under a
-    single label cannot be seen. It uses an RBF kernel, so scale the columns first, or
-    set ``scaling="auto"``.
+    single label cannot be seen. Unless it has `found_` one, it rejects nothing.
 
     Parameters
     ----------
@@ -79,9 +62,9 @@ class HiddenClassClassifier(Rejector):
         makes held-out labels likeliest.
     alpha : float or "auto", default="auto"
         The ridge penalty, chosen in the same way. More gives smoother classes.
-    scaling : {None, "auto"}, default=None
-        None takes X as it is. "auto" is for skewed or useless columns. It standardises,
-        or if that makes held-out labels likelier, ranks and weighs the columns.
+    scaling : {"auto", None}, default="auto"
+        "auto" standardises the columns, or if that makes held-out labels likelier,
+        ranks and weighs them. None takes X as it is, for a `gamma` in its own units.
     cost : float, default=0.3
         What a rejection costs in `score`, an error costing 1. It changes no decision.
     reject_label : str, number or None, default="auto"
@@ -95,8 +78,8 @@ class HiddenClassClassifier(Rejector):
     Attributes
     ----------
     found_ : bool
-        Whether `evidence_` is above 2.5. If not, what is rejected may be plain
-        ambiguity or label noise, and the next three attributes mean little.
+        Whether `evidence_` is above 2.5. If not, no row is rejected, and the next
+        three attributes mean little.
     hidden_share_ : float
         The hidden class's share of the training rows, by weight.
     label_mix_ : ndarray of shape (n_classes,)
@@ -148,13 +131,15 @@ class HiddenClassClassifier(Rejector):
         "alpha": _check_setting,
         "scaling": params.optional(params.check_option, ("auto",)),
     }
+    #: Whether it rejects the rows of a class that it only suspects.
+    _rejects_unfounded = False
 
     def __init__(
         self,
         *,
         gamma: float | str = "auto",
         alpha: float | str = "auto",
-        scaling: str | None = None,
+        scaling: str | None = "auto",
         cost: float = 0.3,
         reject_label: Any = "auto",
         random_state: Any = None,
@@ -179,7 +164,7 @@ class HiddenClassClassifier(Rejector):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Finite numbers, on like scales unless `scaling` is "auto".
+            Finite numbers.
         y : array-like of shape (n_samples,)
             The known labels.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -197,11 +182,7 @@ class HiddenClassClassifier(Rejector):
         data = TrainingSet.read(X, y, sample_weight, groups, to_split=False)
         self._fit(data)  # It refuses a single group, which then needs no warning.
         warn_of_few_groups(data.groups)
-        self._warn_if_unfounded()
         return self
-
-    def _warn_if_unfounded(self) -> None:
-        warn_if_unfounded(self)
 
     def _views(self, data: TrainingSet, seed: int) -> list[View]:
         """Return the scales to choose from."""
@@ -237,7 +218,8 @@ class HiddenClassClassifier(Rejector):
         self.label_mix_ = mixture.emission[-1].copy()
         self.hidden_share_ = study.sample.mean(mixture.posterior[-1])
         self.evidence_ = study.evidence(mixture, choose(views, View.rivals_fits).study)
-        self.found_ = self.evidence_ > _FOUND
+        self.found_ = self.evidence_ > FOUND
+        self._rejects = self.found_ or self._rejects_unfounded
         held_out = decide_from_states(mixture.prior.T, mixture.emission)
         self._rejected_share = study.sample.mean(1.0 - held_out.chance)
         return mixture
@@ -274,9 +256,9 @@ class HiddenClassClassifier(Rejector):
 
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
         self._check_fitted()
-        return decide_from_states(
-            self._states(self._read(X, reset=False)), self._emission
-        )
+        states = self._states(self._read(X, reset=False))
+        verdict = decide_from_states(states, self._emission)
+        return verdict if self._rejects else Gate(-np.inf).apply(verdict)
 
     @if_empty(no_numbers)
     def predict_hidden_proba(self, X: Any) -> NDArray:

@@ -31,7 +31,12 @@ class Standard:
 
     @classmethod
     def fit(cls, X: Any, weight: NDArray) -> Self:
-        scaler = StandardScaler(with_mean=False).fit(X, sample_weight=weight)
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaler = StandardScaler(with_mean=False).fit(X, sample_weight=weight)
+        if not np.isfinite(scaler.var_).all():
+            raise ValueError(
+                "X is too large to square. Scale it, as MaxAbsScaler does."
+            )
         return cls(1 / scaler.scale_)
 
     def __call__(self, X: Any) -> Any:

@@ -3,6 +3,8 @@
 The model holds out every label anyway, so a learner needs no further folds round it.
 """
 
+from __future__ import annotations
+
 from dataclasses import replace
 
 import numpy as np
@@ -11,11 +13,8 @@ from numpy.typing import NDArray
 from skreject._base.gate import Verdict
 from skreject._utils.blas import one_blas_thread
 from skreject._utils.training import TrainingSet, effective_count
-from skreject.hidden._classifier import (
-    HiddenClassClassifier,
-    decide_from_states,
-    warn_if_unfounded,
-)
+from skreject._utils.warn import warn
+from skreject.hidden._classifier import FOUND, HiddenClassClassifier, decide_from_states
 from skreject.hidden._columns import Ranked
 from skreject.hidden._scaling import View, choose, try_scales
 
@@ -46,8 +45,7 @@ class LayerClassifier(HiddenClassClassifier):
     def _views(self, data: TrainingSet, seed: int) -> list[View]:
         return _layer_views(data, seed) if self.scaling else super()._views(data, seed)
 
-    def _warn_if_unfounded(self) -> None:
-        pass
+    _rejects_unfounded = True  # A later layer may yet show the class.
 
 
 def fit_and_try(model: HiddenClassClassifier, data: TrainingSet) -> Verdict:
@@ -81,3 +79,20 @@ def try_quickly(data: TrainingSet, seed: int) -> Verdict:
     with one_blas_thread():
         mixture = choose(_layer_views(data, seed)).study.glance()
     return decide_from_states(mixture.prior.T, mixture.emission)
+
+
+# Without a find, rejecting more than this share of the rows is worth a warning.
+_FEW_ROWS = 0.05
+
+
+def warn_if_unfounded(model: HiddenClassClassifier) -> None:
+    """Warn if a fitted model rejects many rows for a class that it has not found."""
+    rejects = model.reject_label_ is not None and model._rejected_share > _FEW_ROWS
+    if rejects and not model.found_:
+        warn(
+            f"No hidden class was found (evidence_={model.evidence_:.1f}, and it takes "
+            f"{FOUND}), yet predict rejects about {model._rejected_share:.0%} of the "
+            "rows as hidden. They may be plain overlap or label noise. Use "
+            "RejectOptionClassifier to reject doubtful rows, or look again with more "
+            "rows or other columns."
+        )

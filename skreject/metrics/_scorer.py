@@ -93,8 +93,7 @@ class _RejectionScorer(Stored):
         else:
             kwargs = _with_costs(self._kwargs | metadata, X, classes, verdict.vetoed)
             if self._metric == "rejection_risk":
-                matrix = getattr(rejector, "cost_matrix_", None)
-                own = {"cost": rejector.cost, "cost_matrix": matrix}
+                own = rejector._costs_of_the_job()
                 own = {name: own[name] for name in own.keys() - kwargs.keys()}
                 kwargs = _with_costs(own, inner_X, classes, verdict.vetoed) | kwargs
             value = _AT_THE_GATE[self._metric][1](outcomes, **kwargs)
@@ -171,8 +170,8 @@ def make_rejection_scorer(
         argument that it requires, or that ``set_score_request`` asks for.
     **kwargs : dict
         The metric's own arguments. "rejection_risk" takes the `cost` and the
-        `cost_matrix` that are not given here from each estimator, so give any that a
-        search varies. For costs by row, they are functions of the X that it gets.
+        `cost_matrix` that are not given here from the estimator, as it was before any
+        search. For costs by row, they are functions of the X that the scorer gets.
 
     Returns
     -------

@@ -24,7 +24,7 @@ from skreject._utils.tables import count_rows, distinct
 from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
 from skreject.monitoring._audit import find_errors_given, read_answered, read_truth
-from skreject.monitoring._debt import Budget, Ledger
+from skreject.monitoring._debt import STEERING, Budget, Ledger
 from skreject.monitoring._history import History
 from skreject.monitoring._once import (
     NONE_COUNTED,
@@ -41,9 +41,9 @@ _LONGEST_HALF_LIFE = 10_000
 class AdaptiveThresholdWrapper(Wrapper):
     """Keep the errors within a budget as time passes, by following random audits.
 
-    The *debt* is the audited errors less `max_risk` times the audited answers. As it
-    nears `allowance` the wrapper aims lower, and at `allowance` it stops answering.
-    So whatever the data does, over all audited rows::
+    The *debt* is the audited errors less `max_risk` times the audited answers. The
+    wrapper steers towards a credit. It aims lower as the debt grows, and at `allowance`
+    it stops answering at the latest. So whatever the data does, over all audited rows::
 
         errors - max_risk * answers < allowance + under_way + forgiven_
 
@@ -75,8 +75,9 @@ class AdaptiveThresholdWrapper(Wrapper):
         As in :class:`CoverageThresholdWrapper`. The budget holds for any.
     cv : float, default=0.3
         The share of rows, or of groups, at the end of X that sets the first threshold.
-    veto : outlier detector or callable, default=None
-        Rows that it flags are rejected, and never reach the classifier. A detector,
+    veto : "auto", outlier detector, callable or None, default="auto"
+        "auto" rejects a row with a gap in a column that had none in `fit`. Rows that
+        any other veto flags are rejected, and never reach the classifier. A detector,
         such as :class:`NoveltyDetector`, is cloned and fitted on the training rows
         unless it is frozen. A callable takes X, and gives True for each row to reject.
     reject_label : str, number or None, default="auto"
@@ -160,7 +161,7 @@ class AdaptiveThresholdWrapper(Wrapper):
         cost: float | Callable[[Any], ArrayLike] = 0.2,
         confidence: Any = "auto",
         cv: float = 0.3,
-        veto: Any = None,
+        veto: Any = "auto",
         reject_label: Any = "auto",
     ) -> None:
         self.estimator = estimator
@@ -218,6 +219,7 @@ class AdaptiveThresholdWrapper(Wrapper):
             )
         rating = self._rate_held_out(data, held_out)
         wrong = self._find_errors(data.y[held_out], rating, names_strays=self._frozen)
+        self._steering = STEERING
         self._ceiling = find_ceiling(rating.confidence)
         score = rating.stretched(self._ceiling)
         self._recent = Recent.none().followed_by(score, wrong, self.half_life)
@@ -305,12 +307,12 @@ class AdaptiveThresholdWrapper(Wrapper):
 
     @property
     def _budget(self) -> Budget:
-        return Budget(float(self.max_risk), float(self.allowance))
+        return Budget(float(self.max_risk), float(self.allowance), self._steering)
 
     def _follow_the_debt(self, n_rows: int) -> None:
         """Set the gate, and the attributes that show the ledger."""
-        aim = self._budget.aim(self._ledger.debt, n_rows)
-        self._gate = Gate.at(self._recent.threshold_for(aim), self._ceiling)
+        threshold = self._budget.threshold(self._recent, self._ledger.debt, n_rows)
+        self._gate = Gate.at(threshold, self._ceiling)
         self.debt_ = self._ledger.debt
         self.forgiven_ = self._ledger.forgiven
         self.history_ = self._history.as_columns()

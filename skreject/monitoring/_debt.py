@@ -16,17 +16,24 @@ from skreject.monitoring._recent import Recent, passes
 
 #: The most that is forgiven for an audited row that was rejected, over the bound.
 TRICKLE = 0.2
-# The same for a row that only the debt held back. There are none while a model is bad.
+# What is forgiven for a row that only the debt held back. A bad model has none.
 _RELIEF = 0.5
-# With credit, the aim rises up to this multiple of the bound.
+# With more credit than it wants, the aim rises up to this multiple of the bound.
 _HIGHEST_AIM = 1.3
 # The debt holds a model back if that answers under this share of what it else would.
 _HELD_BACK = 0.5
 # A debt below this share of the allowance leaves room to repay, and is not forgiven.
 _BEARABLE = 0.25
+# While it saves, a model still answers this share of what its debt alone would allow.
+_LEAST_KEPT = 0.25
 # A batch like the last repays no more than about one part in so many of the debt.
 # Without that, the threshold swings from one large batch to the next.
 _DAMPING = 4
+
+
+#: The debts, in allowances, at which the aim is the bound and at which it is 0. The
+#: first is a credit, since a threshold chosen on noisy audits errs above its aim.
+STEERING = -0.8, 0.7
 
 
 class Budget(NamedTuple):
@@ -34,13 +41,27 @@ class Budget(NamedTuple):
 
     max_risk: float
     allowance: float
+    steering: tuple[float, float]
 
     def aim(self, debt: float, n_rows: int) -> float:
         """Return the error rate to aim at, after a batch of so many audits."""
         if debt >= self.allowance:
             return 0.0
-        scale = max(self.allowance, _DAMPING * self.max_risk * n_rows)
-        return self.max_risk * min(1 - debt / scale, _HIGHEST_AIM)
+        wanted, shut = (share * self.allowance for share in self.steering)
+        scale = max(shut - wanted, _DAMPING * self.max_risk * n_rows)
+        return self.max_risk * min(1 - (debt - wanted) / scale, _HIGHEST_AIM)
+
+    def threshold(self, recent: Recent, debt: float, n_rows: int) -> float:
+        """Return the threshold for that aim, unless it could never earn its credit.
+
+        A model that can meet the bound, but not much less, answers its surest rows.
+        """
+        steered = recent.threshold_for(self.aim(debt, n_rows))
+        no_credit = self._replace(steering=(0.0, 1.0)).aim(debt, n_rows)
+        affordable = recent.weight_from(recent.threshold_for(no_credit))
+        if recent.weight_from(steered) >= _LEAST_KEPT * affordable:
+            return steered
+        return recent.threshold_to_answer(_LEAST_KEPT * affordable)
 
 
 @dataclass(frozen=True)
@@ -77,7 +98,7 @@ class Ledger:
         if unbearable <= 0:
             return self
         free = recent.threshold_for(budget.max_risk)
-        in_debt = recent.threshold_for(budget.aim(self.debt, len(score)))
+        in_debt = budget.threshold(recent, self.debt, len(score))
         if recent.weight_from(in_debt) >= _HELD_BACK * recent.weight_from(free):
             return self
         n_held_back = int(np.count_nonzero(passes(score, free) & ~answered))

@@ -58,6 +58,12 @@ class Recent:
             return -np.inf
         return float(just_below(score[good[-1:]], score)[0])
 
+    def threshold_to_answer(self, weight: float) -> float:
+        """Return the strictest threshold that answers so much weight."""
+        rows = np.argsort(-self.score, kind="stable")
+        last = np.searchsorted(self.weight[rows].cumsum(), weight)
+        return float(just_below(self.score[rows[last : last + 1]], self.score)[0])
+
     def weight_from(self, threshold: float) -> float:
         """Return the weight of the rows that a threshold answers."""
         return float(self.weight @ passes(self.score, threshold))

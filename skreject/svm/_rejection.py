@@ -38,10 +38,10 @@ class KernelRejectionSVM(KernelMachine):
     theta : float, default=None
         The cost of a rejection in the training loss, between 0 and 0.5. Lower
         rejects more. None means `cost`.
-    C : float, default=10.0
+    C : float, default=30.0
         The inverse strength of the penalty on h. Values near 1 reject too much.
-    C_gate : float, default=None
-        The same for g. None means `C`.
+    C_gate : float or None, default=3.0
+        The same for g, which gains by being smoother than h. None means `C`.
     kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, \
             default="rbf"
         As in ``SVC``. A callable takes two blocks of rows, perhaps in threads.
@@ -140,8 +140,8 @@ class KernelRejectionSVM(KernelMachine):
         *,
         cost: float = 0.2,
         theta: float | None = None,
-        C: float = 10.0,
-        C_gate: float | None = None,
+        C: float = 30.0,
+        C_gate: float | None = 3.0,
         kernel: str | Callable[..., Any] = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,

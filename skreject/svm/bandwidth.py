@@ -10,6 +10,8 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 # The median is taken over the pairs of this many rows, which bounds its cost.
 MEDIAN_ROWS = 1000
+# On more columns, a matrix product finds the distances sooner.
+_NARROW = 50
 
 
 def resolve_gamma(gamma: float | str, X: Any, weights: NDArray) -> float:
@@ -50,7 +52,8 @@ def median_squared_distance(X: Any, weights: NDArray) -> float:
         X = X[rows]
         weights = weights[rows]
     pairs = np.triu_indices(X.shape[0], k=1)
-    if sparse.issparse(X):
+    if sparse.issparse(X) or X.shape[1] > _NARROW:
+        X = X if sparse.issparse(X) else X - X[0]  # A large offset would be rounded.
         distances = euclidean_distances(X, squared=True)[pairs]
         distances[distances < 1e-12 * distances.max(initial=0)] = 0
     else:
@@ -59,6 +62,8 @@ def median_squared_distance(X: Any, weights: NDArray) -> float:
     if not apart.any():
         return 0.0
     distances = distances[apart]
+    if np.ptp(weights) == 0:
+        return float(np.median(distances))
     order = np.argsort(distances)
     mass = (weights[pairs[0]] * weights[pairs[1]])[apart][order].cumsum()
     middle = np.searchsorted(mass, mass[-1] * (0.5 + np.array([-1e-12, 1e-12])))

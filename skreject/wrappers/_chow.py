@@ -20,6 +20,7 @@ from skreject._base.decision import final_estimator
 from skreject._base.fitting import fit_clone
 from skreject._base.gate import Gate, Rating, Verdict
 from skreject._base.holder import read_fitted
+from skreject._base.rejector import Rejector
 from skreject._base.stand_in import scores_answers
 from skreject._utils import params as checks
 from skreject._utils.params import optional, refuse, rule
@@ -29,6 +30,7 @@ from skreject._utils.tables import headers
 from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
 from skreject.calibration.classifier import without_map
+from skreject.calibration.cut_offs import CutOffs, find_cut_offs
 from skreject.calibration.fitting import METHODS, Calibration, calibrate
 from skreject.outputs.precomputed import chance_of_right, refuse_two_orders
 from skreject.wrappers._expected_loss import ExpectedLoss
@@ -40,6 +42,8 @@ from skreject.wrappers.veto import apply_veto, is_learned
 
 # The default of `cost`: five referrals for one error.
 _DEFAULT_COST = 0.2
+# Fewer rows cannot show that probabilities are off, and may not fill the folds.
+_LEAST_ROWS = 20
 # So many rows show whether a detector keeps to scikit-learn's labels.
 _TRIAL_ROWS = 100
 
@@ -48,18 +52,18 @@ class RejectOptionClassifier(Wrapper):
     """Answer with the class of least expected loss, unless that loss is too high.
 
     This is Chow's rule. With calibrated probabilities it has the lowest possible
-    rejection risk, and its selective risk is at most `theta`. Neither holds for
-    a classifier that is not calibrated: set ``calibration="auto"``.
+    rejection risk, and its selective risk is at most `theta`. Few classifiers give
+    those, so they are calibrated here.
 
     Parameters
     ----------
     estimator : classifier
         It is cloned and fitted, or used as it is if it is a ``FrozenEstimator`` or a
-        :class:`PrecomputedClassifier`. It needs `predict_proba`, unless
-        `calibration` or `confidence` is set.
+        :class:`PrecomputedClassifier`. It needs `predict_proba` or
+        `decision_function`, unless `confidence` is set.
     cost : float or callable, default=0.2
-        What a rejection really costs, an error costing 1. `score` uses it. To
-        search over it, score with a fixed ``make_rejection_scorer(cost=...)``.
+        What a rejection really costs, an error costing 1. `score` uses it. A search
+        over it scores every candidate at the cost that was given here.
         A callable takes X and gives a cost for each row. The confidence is then
         that cost less the expected loss, and is accepted from 0.
     theta : float, default=None
@@ -68,9 +72,11 @@ class RejectOptionClassifier(Wrapper):
         ``cost_matrix[true, predicted]``, in the order of `classes_` and the units
         of `cost`. It replaces the 0/1 loss, also in `score`. A callable takes X and
         gives a matrix for each row, of shape (n_samples, n_classes, n_classes).
-    calibration : {"auto", "sigmoid", "isotonic", "temperature"}, default=None
+    calibration : {"auto", "sigmoid", "isotonic", "temperature", None}, default="auto"
         "auto" picks the simplest correction that held-out rows call for, and fits
-        the classifier on all rows. The others are the methods of
+        the classifier on all rows. It keeps the probabilities if there are no labels,
+        if a frozen model makes no error, or if `confidence` replaces them. None always
+        keeps them. The others are the methods of
         ``CalibratedClassifierCV``, applied to log-odds or margins, and average the
         classifiers of the folds. A frozen model is calibrated on all rows, which
         must not be those that it was fitted on.
@@ -80,9 +86,10 @@ class RejectOptionClassifier(Wrapper):
         ``(fitted_estimator, X)`` and rates the estimator's own predictions.
     cv : int, splitter or list of splits, default=5
         The folds for `calibration`. An integer is stratified, and keeps `groups`
-        together. It shuffles the rows for "auto" only.
-    veto : outlier detector or callable, default=None
-        Rows that it flags are rejected, and never reach the classifier. A detector,
+        together. "auto" shuffles them, and from 50,000 rows may need only one.
+    veto : "auto", outlier detector, callable or None, default="auto"
+        "auto" rejects a row with a gap in a column that had none in `fit`. Rows that
+        any other veto flags are rejected, and never reach the classifier. A detector,
         such as :class:`NoveltyDetector`, is cloned and fitted on the training rows
         unless it is frozen. A callable takes X, and gives True for each row to reject.
     reject_label : str, number or None, default="auto"
@@ -164,10 +171,10 @@ class RejectOptionClassifier(Wrapper):
         cost: float | Callable[[Any], ArrayLike] = _DEFAULT_COST,
         theta: float | None = None,
         cost_matrix: ArrayLike | Callable[[Any], ArrayLike] | None = None,
-        calibration: str | None = None,
+        calibration: str | None = "auto",
         confidence: Any = "auto",
         cv: Any = 5,
-        veto: Any = None,
+        veto: Any = "auto",
         reject_label: Any = "auto",
         n_jobs: int | None = None,
     ) -> None:
@@ -188,16 +195,29 @@ class RejectOptionClassifier(Wrapper):
 
     @property
     def _needs_labels(self) -> bool:
-        return self._learns_from_labels or self.calibration is not None
+        return self._learns_from_labels or self.calibration not in (None, "auto")
+
+    @property
+    def _method(self) -> str | None:
+        """`calibration`, unless "auto" would have nothing to correct."""
+        if self.calibration != "auto":
+            return self.calibration
+        final = final_estimator(self.estimator)
+        is_calibrated = isinstance(final, Rejector) and final._is_calibrated
+        return "auto" if self.confidence == "auto" and not is_calibrated else None
+
+    @property
+    def _is_calibrated(self) -> bool:
+        return self._method is not None
 
     @property
     def _learns_a_gate(self) -> bool:
-        calibrates = self.calibration is not None
+        calibrates = self._method is not None
         return calibrates or isinstance(self.confidence, LearnedConfidence)
 
     @property
     def _splits_rows(self) -> bool:
-        calibrates = self.calibration is not None and not self._frozen
+        calibrates = self._method is not None and not self._frozen
         return calibrates or isinstance(self.confidence, LearnedConfidence)
 
     def _check_combinations(self) -> None:
@@ -224,13 +244,13 @@ class RejectOptionClassifier(Wrapper):
         calibrations: list[Calibration] = []
 
         def fit_classifier(estimator: Any, data: TrainingSet) -> Any:
-            if self.calibration is None:
+            if self._method is None or self._has_too_little(estimator, data):
                 return self._fit_uncalibrated(estimator, data)
-            found = calibrate(estimator, data, self.calibration, self.cv, self.n_jobs)
+            found = calibrate(estimator, data, self._method, self.cv, self.n_jobs)
             calibrations.append(found)
             return found.classifier
 
-        template = Rater(self.estimator, self.confidence, self.veto)
+        template = Rater(self.estimator, self.confidence, self._given_veto)
         self._adopt(template.fit(data, rows, fit_classifier), data)
         if self.cost_matrix is not None:
             self.confidence_ = "auto"  # A stated confidence knows nothing of the costs.
@@ -239,17 +259,33 @@ class RejectOptionClassifier(Wrapper):
         # The first is of all rows. Any others were for the folds of the confidence.
         self.calibration_ = calibrations[0].method if calibrations else None
         if calibrations and self.confidence == "auto":
-            if scores_answers(self.estimator):
+            if scores_answers(self.estimator) and self.calibration_ is not None:
                 self.confidence_ = chance_of_right
             self._warn_if_none_passes(calibrations[0].held_out)
+        self._cut_offs = self._find_cut_offs()
+
+    def _find_cut_offs(self) -> CutOffs | None:
+        """Return the rule in terms of the classifier's own outputs, if it has such."""
+        rater = self._rater
+        is_plain = self.cost_matrix_ is None and not callable(self.theta_)
+        if not (is_plain and rater.confidence == "auto" and rater.shares is None):
+            return None
+        return find_cut_offs(rater.classifier, self.theta_)
+
+    def _has_too_little(self, estimator: Any, data: TrainingSet) -> bool:
+        """Tell whether "auto" has too few labels to correct any probabilities."""
+        if self._method != "auto":
+            return False
+        is_few = len(data.y) < _LEAST_ROWS and hasattr(estimator, "predict_proba")
+        return not data.has_labels or (is_few and not scores_answers(estimator))
 
     def _fit_uncalibrated(self, estimator: Any, data: TrainingSet) -> Any:
         classifier = fit_clone(estimator, data)
         if self.confidence == "auto" and not hasattr(classifier, "predict_proba"):
             raise ValueError(
                 f"Chow's rule needs predict_proba, which "
-                f"{type(final_estimator(classifier)).__name__} lacks. Set "
-                "calibration='auto'."
+                f"{type(final_estimator(classifier)).__name__} lacks. Pass labels, "
+                "and leave calibration at 'auto'."
             )
         return classifier
 
@@ -299,7 +335,7 @@ class RejectOptionClassifier(Wrapper):
             )
 
     def _offers(self, method: str) -> bool:
-        if self.calibration is not None and not self.__sklearn_is_fitted__():
+        if self._method is not None and not self.__sklearn_is_fitted__():
             return method == "predict_proba"
         return super()._offers(method)
 
@@ -308,6 +344,18 @@ class RejectOptionClassifier(Wrapper):
             return super()._gate_parameters() | {"theta": self.theta}
         # A cost that is only the default is not something that the user asked for.
         return {} if self.cost == _DEFAULT_COST else {"cost": self.cost}
+
+    def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
+        cut_offs = read_fitted(self, "_cut_offs")
+        shows_answers_only = quick and self.reject_label_ is not None
+        if not (shows_answers_only and cut_offs and cut_offs.theta == self.theta_):
+            return super()._decide(X, quick=quick)
+        rater, own_X = self._open_request(X)
+        code, accepted = cut_offs.apply(rater.classifier, X)
+        has_gap = rater.new_gaps(own_X)
+        if has_gap is not None:
+            accepted &= ~has_gap
+        return Verdict(code, accepted, accepted=accepted, chance=accepted)
 
     def _rate(self, rater: Rater, X: Any, *, quick: bool) -> Rating:
         loss = ExpectedLoss(rater.confidence, self.theta_, self.cost_matrix_, quick)

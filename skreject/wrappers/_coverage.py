@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 
+from skreject._base.buyers import buyers_in
 from skreject._base.gate import Gate, Rating, Verdict
 from skreject._base.holder import FieldOf
+from skreject._base.marker import is_auto
 from skreject._base.parts import optional_columns
 from skreject._base.rejector import all_or_nothing
 from skreject._base.scores import for_classes
@@ -24,6 +26,7 @@ from skreject._utils.splits import (
     Split,
     check_folds,
     check_training_rows,
+    deal_folds,
     hold_out,
     hold_out_last,
     make_folds,
@@ -34,11 +37,16 @@ from skreject._utils.tables import count_rows, take_rows
 from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
 from skreject.wrappers._coverage_gate import expected_miss, in_subgroups, pooled_gate
+from skreject.wrappers._learned import LearnedConfidence
 from skreject.wrappers.base import Wrapper
 from skreject.wrappers.rater import Rater
 
 # A miss of the target that is worth a warning: one standard error of 400 rows at 0.8.
 _NOTABLE_MISS = 0.02
+# The same where no scores are tied, since the estimate of the miss is then rough.
+_GROSS_MISS = 0.06
+_FOLDS = 5
+_SHARE = 0.25
 _TIE_BREAKS = "hash", "random", "accept", "reject"
 
 
@@ -49,8 +57,10 @@ def _is_share(cv: Any) -> bool:
 def _check_cv(name: str, cv: Any) -> None:
     if _is_share(cv):
         checks.check_real(name, cv, 0, 1, ends="()", hint="Folds need an integer.")
-    else:
-        check_folds(name, cv, "a share, an integer, a splitter or a list of splits")
+    elif not is_auto(cv):
+        check_folds(
+            name, cv, "'auto', a share, an integer, a splitter or a list of splits"
+        )
 
 
 class CoverageThresholdWrapper(Wrapper):
@@ -80,11 +90,12 @@ class CoverageThresholdWrapper(Wrapper):
         the predicted class, else the decision margin. "margin" is that
         probability less the best other one. "entropy" is negated. A callable
         takes ``(fitted_estimator, X)`` and rates the estimator's own predictions.
-    cv : float, int, splitter or list of splits, default=0.25
-        A float holds out that share, and keeps the very model that was
-        thresholded. Anything else uses out-of-fold scores and refits on all rows,
-        which is refused if the refitted model's scores miss the target. An integer
-        means stratified folds.
+    cv : "auto", float, int, splitter or list of splits, default="auto"
+        A float holds out that share, and keeps the very model that was thresholded.
+        Folds give out-of-fold scores, and the classifier is fitted on all rows. If its
+        scores would then miss the target, as a small tree's do, one hold-out is used
+        after all. "auto" is five folds. It is a hold-out of a quarter for a frozen
+        model, a learner, a learned confidence, or ``shuffle=False``.
     shuffle : bool, default=True
         With False, a float `cv` holds out the last rows, or the groups that end last,
         and the folds of an integer keep the rows of each class in their order.
@@ -95,8 +106,9 @@ class CoverageThresholdWrapper(Wrapper):
         "hash" takes a tied row's coin from its values, so a row always gets the
         same answer. "random" draws a fresh coin for each row and call, which is
         the only way to split identical rows.
-    veto : outlier detector or callable, default=None
-        Rows that it flags are rejected, and never reach the classifier. A detector,
+    veto : "auto", outlier detector, callable or None, default="auto"
+        "auto" rejects a row with a gap in a column that had none in `fit`. Rows that
+        any other veto flags are rejected, and never reach the classifier. A detector,
         such as :class:`NoveltyDetector`, is cloned and fitted on the training rows
         unless it is frozen. A callable takes X, and gives True for each row to reject.
         Vetoed rows count among the rejected share.
@@ -182,11 +194,11 @@ class CoverageThresholdWrapper(Wrapper):
         by: Any = None,
         cost: float | Callable[[Any], ArrayLike] = 0.2,
         confidence: Any = "auto",
-        cv: Any = 0.25,
+        cv: Any = "auto",
         shuffle: bool = True,
         per_class: bool = False,
         tie_break: str = "hash",
-        veto: Any = None,
+        veto: Any = "auto",
         reject_label: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -211,7 +223,15 @@ class CoverageThresholdWrapper(Wrapper):
 
     @property
     def _uses_folds(self) -> bool:
-        return not (self._learns_nothing or _is_share(self.cv))
+        if self._learns_nothing or _is_share(self.cv):
+            return False
+        if not is_auto(self.cv):
+            return True
+        # These have folds of their own, and each fit of a learner has a whole budget.
+        is_costly = isinstance(self.confidence, LearnedConfidence) or buyers_in(
+            self.estimator
+        )
+        return self.shuffle and not (self._frozen or is_costly)
 
     def _split(self, data: TrainingSet) -> tuple[NDArray | None, Any]:
         find_subgroups(settle_by(self.by, data.X), data.X)  # To fail before a long fit.
@@ -220,23 +240,30 @@ class CoverageThresholdWrapper(Wrapper):
         if self._uses_folds:
             # Without a seed, the folds are the same in every fit.
             seed = 0 if self.random_state is None else self._seed
+            if is_auto(self.cv):
+                return None, deal_folds(data, _FOLDS, np.random.default_rng(seed))
             return None, make_folds(self.cv, data, seed if self.shuffle else None)
+        return self._hold_out(data, self.cv if _is_share(self.cv) else _SHARE)
+
+    def _hold_out(self, data: TrainingSet, share: float) -> Split:
         if not self.shuffle:
-            train, held_out = hold_out_last(data, self.cv)
+            train, held_out = hold_out_last(data, share)
             if not self._frozen:
                 check_training_rows(data.y, train)
             return train, held_out
-        train, held_out = hold_out(data, self.cv, np.random.default_rng(self._seed))
+        train, held_out = hold_out(data, share, np.random.default_rng(self._seed))
         require_classes(data.y, train, "the rows left for training")
         return train, held_out
 
     def _fit_gate(self, data: TrainingSet, held_out: Any) -> None:
         if self._uses_folds:
-            self._fit_gate_out_of_fold(data, folds=held_out)
-        else:
-            self._set_gate(
-                data.inputs_of(held_out), self._rate_held_out(data, held_out)
-            )
+            if self._fit_gate_out_of_fold(data, folds=held_out):
+                return
+            # The user's own splitter knows best which rows may be held out.
+            is_ours = is_auto(self.cv) or checks.is_integer(self.cv)
+            train, held_out = self._hold_out(data, _SHARE) if is_ours else held_out[-1]
+            self._fit_rater(data, train)
+        self._set_gate(data.inputs_of(held_out), self._rate_held_out(data, held_out))
 
     @all_or_nothing
     def recalibrate(self, X: Any, sample_weight: ArrayLike | None = None) -> Self:
@@ -262,9 +289,10 @@ class CoverageThresholdWrapper(Wrapper):
         self._set_gate(own_X, replace(rater.rate(X), weight=weights))
         return self
 
-    def _fit_gate_out_of_fold(self, data: TrainingSet, folds: list[Split]) -> None:
+    def _fit_gate_out_of_fold(self, data: TrainingSet, folds: list[Split]) -> bool:
+        """Set the gate, and tell whether it fits the classifier of all rows."""
         estimator = self.estimator_ if self._frozen else self.estimator
-        template = Rater(estimator, self.confidence, self.veto)
+        template = Rater(estimator, self.confidence, self._given_veto)
         fit = partial(_fit_fold, template, self.classes_)
         rows, parts = out_of_fold(fit, _rate_fold, data, folds, self.n_jobs)
         on_training_rows, on_test_rows = map(Rating.join, zip(*parts, strict=True))
@@ -272,11 +300,11 @@ class CoverageThresholdWrapper(Wrapper):
         self._set_gate(take_rows(data.X, rows), on_test_rows)
         self._rater = self._rater.after_folds(on_test_rows, data)
         training_rows = np.concatenate([train for train, _ in folds])
-        self._refuse_a_refit_that_misses(data, training_rows, on_training_rows)
+        return not self._refit_misses(data, training_rows, on_training_rows)
 
-    def _refuse_a_refit_that_misses(
+    def _refit_misses(
         self, data: TrainingSet, training_rows: NDArray, by_the_folds: Rating
-    ) -> None:
+    ) -> bool:
         """Compare the coverage of the folds' models and of the refitted one.
 
         Training rows flatter a model, but they flatter all these models alike. What is
@@ -285,14 +313,11 @@ class CoverageThresholdWrapper(Wrapper):
         weights = data.row_weights
         chance = self._apply_gate(by_the_folds, take_rows(data.X, training_rows)).chance
         before = np.average(chance, weights=weights[training_rows])
-        after = np.average(self._decide(data.X).chance, weights=weights)
-        if abs(after - before) > _NOTABLE_MISS + 0.5 / np.sqrt(len(weights)):
-            expected = np.clip(self.coverage + after - before, 0, 1)
-            raise ValueError(
-                "The refitted classifier has other score levels than those of the "
-                f"folds, and would cover about {expected:.2f} of the rows, not "
-                f"coverage={self.coverage}. Use a hold-out, such as cv=0.25."
-            )
+        refit = self._decide(data.X)
+        after = np.average(refit.chance, weights=weights)
+        n_levels = len(np.unique(refit.confidence))
+        allowed = _NOTABLE_MISS if n_levels < len(weights) / 2 else _GROSS_MISS
+        return bool(abs(after - before) > allowed + 0.5 / np.sqrt(len(weights)))
 
     def _set_gate(self, X: Any, rating: Rating) -> None:
         """Set the gate from the rating of these rows, which has their weights."""

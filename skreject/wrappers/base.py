@@ -21,6 +21,7 @@ from skreject._base.empty import if_empty, no_margins, no_probabilities
 from skreject._base.fitting import check_classifier, routing_enabled
 from skreject._base.gate import Gate, Rating, Verdict
 from skreject._base.holder import FieldOf, read_fitted
+from skreject._base.marker import is_auto
 from skreject._base.parts import spends_anywhere
 from skreject._base.placement.checks import check_placement, refuse_inner_promise
 from skreject._base.rejector import Rejector, fit_method, tags_of
@@ -36,6 +37,7 @@ from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
 from skreject.wrappers._cascades import CascadeMethods
 from skreject.wrappers._confidence import NAMED_CONFIDENCES
+from skreject.wrappers._gaps import columns_with_gaps
 from skreject.wrappers._learned import LearnedConfidence
 from skreject.wrappers.rater import Rater
 from skreject.wrappers.veto import apply_if_fixed, check_veto, is_learned
@@ -129,7 +131,10 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         params: dict[str, Any],
         split: Callable[[TrainingSet], tuple[NDArray | None, Any]],
     ) -> Self:
-        self._seed = seed_for(self.estimator, getattr(self, "random_state", 0))
+        random_state = getattr(self, "random_state", 0)
+        if random_state is None and self._certifies:
+            random_state = 0  # Each new deal of the same rows would be one more try.
+        self._seed = seed_for(self.estimator, random_state)
         data = self._read(X, y, sample_weight, groups, params)
         if self._learns_a_gate:
             check_placement(self, data)
@@ -140,6 +145,11 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
             self._fit_rater(data, train)
             self._fit_gate(data, held_out)
         return self
+
+    @property
+    def _given_veto(self) -> Any:
+        """The veto that runs before the classifier, which "auto" does not."""
+        return None if is_auto(self.veto) else self.veto
 
     @property
     def _frozen(self) -> bool:
@@ -190,19 +200,19 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
             params=dict(params),
             pairwise=pairwise,
             has_labels=has_labels,
-            vetoed=apply_if_fixed(self.veto, X),
+            vetoed=apply_if_fixed(self._given_veto, X),
         )
 
     def _check_kernel(self, data: TrainingSet) -> None:
         shape = np.shape(data.X)
         if shape != (len(data.y), len(data.y)):
             raise ValueError(f"A precomputed X must be square, got shape {shape}.")
-        if self.veto is not None:
+        if self._given_veto is not None:
             hint = "The columns of a kernel matrix change with each split."
             raise refuse("veto", "None with a precomputed kernel", self.veto, hint)
 
     def _fit_rater(self, data: TrainingSet, rows: NDArray | None) -> None:
-        template = Rater(self.estimator, self.confidence, self.veto)
+        template = Rater(self.estimator, self.confidence, self._given_veto)
         self._adopt(template.fit(data, rows), data)
 
     def _adopt(self, rater: Rater, data: TrainingSet) -> None:
@@ -216,7 +226,11 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
                 if hasattr(rater.classifier, name):
                     setattr(self, name, getattr(rater.classifier, name))
         record_columns(self, data.X)
-        self._rater = replace(rater, column_names=vars(self).get("feature_names_in_"))
+        rater = replace(rater, column_names=vars(self).get("feature_names_in_"))
+        if is_auto(self.veto) and not data.pairwise:
+            allowed = columns_with_gaps(rater.classifier, data.X)
+            rater = replace(rater, may_have_gaps=allowed)
+        self._rater = rater
 
     def _rate_held_out(self, data: TrainingSet, rows: NDArray) -> Rating:
         """Rate the rows that will set the gate, with their weights and any errors.

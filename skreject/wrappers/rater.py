@@ -29,6 +29,7 @@ from skreject._utils.tables import column_names, count_rows, has_no_rows, take_c
 from skreject._utils.training import TrainingSet
 from skreject.outputs.precomputed import stated_confidence, states_confidence
 from skreject.wrappers._confidence import rate, require_scores
+from skreject.wrappers._gaps import find_new_gaps
 from skreject.wrappers._labels import (
     Labeller,
     Trust,
@@ -60,6 +61,8 @@ class Rater(Holder):
     shares: NDArray | None = None
     #: From `find_trust`. With None, every label is asked of the classifier.
     trust: Trust | None = None
+    #: A row with a gap in any other column than these is vetoed. With None, none is.
+    may_have_gaps: list[int] | None = None
 
     def fit(
         self,
@@ -166,11 +169,21 @@ class Rater(Holder):
             return rate(self.classifier, self._inputs(X), confidence, labeller)
 
         if vetoed is None or self.shares is None:
-            return rate_all(X)
-        rating = Rating(np.zeros(0, dtype=np.intp), np.zeros(0))
-        if not vetoed.all():
-            rating = on_rows(rate_all, X, ~vetoed)
-        return rating.among_vetoed(vetoed, code=int(self.shares.argmax()))
+            rating = rate_all(X)
+        else:
+            rating = Rating(np.zeros(0, dtype=np.intp), np.zeros(0))
+            if not vetoed.all():
+                rating = on_rows(rate_all, X, ~vetoed)
+            rating = rating.among_vetoed(vetoed, code=int(self.shares.argmax()))
+        # This comes last, so that a classifier that raises on a gap still does.
+        has_gap = self.new_gaps(X)
+        return rating if has_gap is None else rating.with_vetoed(has_gap)
+
+    def new_gaps(self, X: Any) -> NDArray | None:
+        """Mark the rows with a gap of a kind that `fit` never saw, if there are any."""
+        if self.may_have_gaps is None:
+            return None
+        return find_new_gaps(self.own_columns(X), self.may_have_gaps)
 
     def forward(self, method: str, X: Any, filler: Any) -> NDArray:
         """Call a method of the classifier. A vetoed row gets the filler."""

@@ -9,6 +9,7 @@ from sklearn.frozen import FrozenEstimator
 
 from skreject._base.decision import final_estimator
 from skreject._base.fitting import unfitted_copy
+from skreject._base.marker import is_auto
 from skreject._utils.inputs import listing
 from skreject._utils.labels import positions_in
 from skreject._utils.params import refuse
@@ -19,8 +20,8 @@ from skreject._utils.training import TrainingSet
 
 def check_veto(name: str, veto: Any) -> None:
     """Require an outlier detector that can judge new rows, a function, or None."""
-    expected = "None, an outlier detector such as NoveltyDetector(), or a function of X"
-    if veto is None or (callable(veto) and not hasattr(veto, "fit")):
+    expected = "'auto', None, a detector such as NoveltyDetector(), or a function of X"
+    if veto is None or is_auto(veto) or (callable(veto) and not hasattr(veto, "fit")):
         return
     final = final_estimator(veto)
     has_tags = hasattr(final, "__sklearn_tags__") and not isinstance(final, type)

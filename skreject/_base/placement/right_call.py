@@ -6,6 +6,7 @@ from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 
 from skreject._base.outside import Outside
+from skreject._base.parts import own_veto
 from skreject._base.placement.script import Script
 from skreject._base.placement.steps import each_step, is_sampler
 from skreject._base.rejector import Rejector
@@ -26,9 +27,11 @@ def can_hold_samplers(rejector: Any) -> bool:
 
 def _reads_columns(rejector: Any) -> bool:
     """Tell whether a wrapper's settings rely on what the steps before it make of X."""
-    names = "by", "veto", "cost", "cost_matrix", "confidence"
-    by, veto, *others = (getattr(rejector, name, None) for name in names)
-    return by is not None or veto is not None or any(map(callable, others))
+    names = "by", "cost", "cost_matrix", "confidence"
+    by, *others = (getattr(rejector, name, None) for name in names)
+    return (
+        by is not None or own_veto(rejector) is not None or any(map(callable, others))
+    )
 
 
 def write_right_call(rejector: Any, culprit: Any, outside: Outside) -> str:
