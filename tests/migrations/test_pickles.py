@@ -259,7 +259,8 @@ def test_a_decision_of_version_0_1_gets_its_reasons():
 @pytest.mark.usefixtures("_old_pickles")
 def test_the_server_trusts_the_old_names_in_a_skops_file():
     ours = ["tests.helpers.is_noisy", "tests.helpers.noise_costs"]
-    theirs = ["sklearn.metrics._classification.f1_score"]
+    # The file was written with NumPy 2, whose name for this class NumPy 1 lacks.
+    theirs = ["sklearn.metrics._classification.f1_score", "numpy.ma.MaskedArray"]
     stored = load_model(STORED / "0.3/models.skops", ours + theirs)
     for model, expected in stored.values():
         assert_same_answers(answers(model, X_NEW), expected)
