@@ -32,7 +32,7 @@ def functions(model, X):
 
 def test_one_vs_rest():
     model = svm().fit(X3, y3)
-    binary = [svm().fit(X3, y3 == k) for k in range(3)]
+    binary = [svm(C=model.C_).fit(X3, y3 == k) for k in range(3)]
     h, g = np.stack([functions(one, X3) for one in binary]).T
     assert_allclose(model.decision_function(X3), h, atol=2e-3)
     label = decide(model, X3).label

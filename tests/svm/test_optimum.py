@@ -177,7 +177,8 @@ def test_a_large_fit_reports_its_true_objective(n_columns, settings):
     ).sum()
     u, w = model._functions.coef.T
     assert model.objective_ == pytest.approx(
-        loss + u @ h[model.support_] / 60 + w @ g[model.support_] / 6, rel=1e-9
+        loss + (u @ h[model.support_] + w @ g[model.support_]) / (2 * model.C_),
+        rel=1e-9,
     )
     tight = KernelRejectionSVM(tol=1e-5, gamma=model.gamma).fit(rows, labels).objective_
     assert (

@@ -55,7 +55,7 @@ def test_each_result_is_that_of_separate_fits(n_classes):
             "theta": row.param_theta,
         }
         machine, params = KernelRejectionSVM(**row.params), {"sample_weight": weights}
-        machine.set_params(C_gate=None, tol=1e-7)
+        machine.set_params(tol=1e-7)
         h = cross_val_predict(
             machine, X, y, cv=cv, method="decision_function", params=params
         )
@@ -70,7 +70,7 @@ def test_each_result_is_that_of_separate_fits(n_classes):
     assert best.rank_test_score == 1
     assert best.params == {"C": model.C_, "gamma": model.gamma_, "theta": model.theta_}
     assert best.threshold == model.threshold_
-    refit = KernelRejectionSVM(C_gate=None, **best.params).fit(X, y, weights)
+    refit = KernelRejectionSVM(**best.params).fit(X, y, weights)
     assert_array_equal(model.decision_function(X_NEW), refit.decision_function(X_NEW))
     decision = decide(model, X_NEW)
     assert_array_equal(decision.label, decide(refit, X_NEW).label)
@@ -105,8 +105,9 @@ def test_the_defaults_come_close_to_the_bayes_risk(log_odds, kernel, allowed):
 @pytest.mark.filterwarnings("ignore:At cost")
 def test_weak_signal_in_many_columns_costs_no_more_than_rejecting():
     (X, y, _), (X_new, y_new, _) = (draw(500, s, lambda a, b: a, 100) for s in (0, 1))
-    assert 1 - KernelRejectionSVM().fit(X, y).score(X_new, y_new) > 0.25
-    assert 1 - KernelRejectionSVMCV().fit(X, y).score(X_new, y_new) < 0.21
+    assert 1 - KernelRejectionSVM(C=10).fit(X, y).score(X_new, y_new) > 0.25
+    for model in KernelRejectionSVM(), KernelRejectionSVMCV():
+        assert 1 - model.fit(X, y).score(X_new, y_new) < 0.21
 
 
 def test_groups_keep_twins_from_vouching_for_each_other():
