@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 from sklearn.datasets import fetch_openml, make_classification
 from sklearn.preprocessing import scale
 
-#: The SVM is timed at the C of its peers.
-LIKE_SVC: dict[str, Any] = {"C": 10, "C_gate": None}
 OPENML_IDS = {
     "adult": 1590,
     "australian": 40981,

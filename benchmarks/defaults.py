@@ -202,7 +202,9 @@ def svm_cell(name: str, folder: Path | None, seed: int, cost: float) -> list[flo
     train, test = split(name, folder, seed, 1000)
     models = [
         KernelRejectionSVM(cost=cost),
-        KernelRejectionSVM(cost=cost, C=10, C_gate=10),
+        KernelRejectionSVM(cost=cost, C=10),
+        DoubleHingeSVM(cost=cost),
+        DoubleHingeSVM(cost=cost, C=10),
         KernelRejectionSVMCV(cost=cost),
         RejectOptionClassifier(SVC(), cost=cost),
     ]
@@ -211,7 +213,8 @@ def svm_cell(name: str, folder: Path | None, seed: int, cost: float) -> list[flo
 
 def svm(folder: Path | None) -> None:
     """The loss over that of an untuned wrapped SVC, at costs of .1, .2 and .3."""
-    show("Over a wrapped SVC", "default", "C = C_gate = 10", "tuned", header=True)
+    columns = "KernelRejectionSVM", "C=10", "DoubleHingeSVM", "C=10", "tuned"
+    show("Over a wrapped SVC", *columns, header=True)
     lines = []
     for name in SVM_SETS:
         jobs = product(range(2), (0.1, 0.2, 0.3))

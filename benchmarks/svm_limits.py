@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 from _common import (
-    LIKE_SVC,
     load,
     peak_megabytes,
     race,
@@ -39,16 +38,16 @@ X = np.random.default_rng(0).normal(size=({rows}, 5))
 times = []
 for _ in range(2):
     start = time.perf_counter()
-    skreject.KernelRejectionSVM(C=10, C_gate=None).fit(X, X[:, 0] > X[:, 1] ** 2)
+    skreject.KernelRejectionSVM(C=10).fit(X, X[:, 0] > X[:, 1] ** 2)
     times.append(time.perf_counter() - start)
 print(times[0] - times[1])
 """
 LONG_FIT = """
 import numpy as np, skreject
 X = np.random.default_rng(0).normal(size=(100_000, 20))
-skreject.KernelRejectionSVM(C=10, C_gate=None).fit(X[:3500], X[:3500, 0] > 0)
+skreject.KernelRejectionSVM(C=10).fit(X[:3500], X[:3500, 0] > 0)
 print(flush=True)
-skreject.KernelRejectionSVM(C=10, C_gate=None).fit(X, X[:, 0] > X[:, 1] * X[:, 2])
+skreject.KernelRejectionSVM(C=10).fit(X, X[:, 0] > X[:, 1] * X[:, 2])
 """
 
 
@@ -77,8 +76,8 @@ def corners(folder: Path | None) -> None:
     def compare(title: str, peer: Any, settings: dict[str, Any], *data: Any) -> None:
         models = (
             peer,
-            KernelRejectionSVM(**settings, **LIKE_SVC),
-            DoubleHingeSVM(**settings),
+            KernelRejectionSVM(**{"C": 10} | settings),
+            DoubleHingeSVM(**{"C": 10} | settings),
         )
         theirs, *ours = race([partial(model.fit, *data) for model in models], 3)
         show(
@@ -97,7 +96,7 @@ def corners(folder: Path | None) -> None:
         settings = {"kernel": "precomputed"}
         peer = SVC(C=10, cache_size=1024, **settings)
         compare(f"precomputed, {n_rows} of {name}", peer, settings, rbf_kernel(X), y)
-        computed = seconds(KernelRejectionSVM(**LIKE_SVC).fit, X, y, repeat=3)
+        computed = seconds(KernelRejectionSVM(C=10).fit, X, y, repeat=3)
         show("the same from the rows", "ours", f"{computed:.2f}", "", "")
     title, data = "10,000 x 100,000, 100 classes", documents(10_000, 100_000, 100)
     compare(title, LinearSVC(C=10), {"kernel": "linear"}, *data)
@@ -107,7 +106,7 @@ def easy_nystroem(folder: Path | None) -> None:
     show("n_components=100", "s for 20,000 rows", "times that for 200,000", header=True)
     blobs, labels = make_blobs(200_000, 10, centers=2, random_state=0)
     skin, colours = load("skin", folder, keep_duplicates=True)
-    model = KernelRejectionSVM(n_components=100, random_state=0, **LIKE_SVC)
+    model = KernelRejectionSVM(n_components=100, random_state=0, C=10)
     for name, X, y in ("blobs", scale(blobs), labels), ("skin", scale(skin), colours):
         fits = [partial(model.fit, X[:n], y[:n]) for n in (20_000, 200_000)]
         small, large = race(fits, 3)
@@ -115,13 +114,13 @@ def easy_nystroem(folder: Path | None) -> None:
 
 
 def exact_peak(folder: Path | None, cache_size: int) -> float:
-    KernelRejectionSVM(cache_size=cache_size, **LIKE_SVC).fit(*whole("cod_rna", folder))
+    KernelRejectionSVM(cache_size=cache_size, C=10).fit(*whole("cod_rna", folder))
     return peak_megabytes()
 
 
 def wide_fit(n_rows: int, cache_size: int) -> tuple[float, float]:
     X, y = synthetic(n_rows, 128)
-    model = KernelRejectionSVM(cache_size=cache_size, **LIKE_SVC).fit(X[:300], y[:300])
+    model = KernelRejectionSVM(cache_size=cache_size, C=10).fit(X[:300], y[:300])
     before = peak_megabytes()
     return seconds(model.fit, X, y), peak_megabytes() - before
 
@@ -141,7 +140,7 @@ def memory(folder: Path | None) -> None:
 
 def nystroem_fit(n_rows: int) -> tuple[float, float]:
     X, y = synthetic(1_000_000, 20)
-    model = KernelRejectionSVM(n_components=300, random_state=0, **LIKE_SVC).fit(
+    model = KernelRejectionSVM(n_components=300, random_state=0, C=10).fit(
         X[:2000], y[:2000]
     )
     return seconds(model.fit, X[:n_rows], y[:n_rows]), peak_megabytes()
@@ -154,12 +153,12 @@ def nystroem(folder: Path | None) -> None:
     X, y = load("cod_rna", folder)
     X, split = scale(X[:60_000]), 35_000
     models = [
-        KernelRejectionSVM(n_components=300, random_state=seed, **LIKE_SVC)
+        KernelRejectionSVM(n_components=300, random_state=seed, C=10)
         for seed in range(3)
     ]
     *rough, exact = (
         1 - model.fit(X[:split], y[:split]).score(X[split:], y[split : len(X)])
-        for model in (*models, KernelRejectionSVM(**LIKE_SVC))
+        for model in (*models, KernelRejectionSVM(C=10))
     )
     risks = sum(rough) / len(rough), exact
     show("n_components=300", "", header=True)
@@ -198,5 +197,5 @@ def start_up(folder: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    KernelRejectionSVM(**LIKE_SVC).fit(*synthetic(3500, 20))  # Compiles.
+    KernelRejectionSVM(C=10).fit(*synthetic(3500, 20))  # Compiles.
     run_parts(__doc__, corners, easy_nystroem, memory, wide_memory, nystroem, start_up)

@@ -74,7 +74,7 @@ def risks(name: str, folder: Path | None, seed: int) -> NDArray:
         peers = np.array([*map(measure_chow, calibrated_svcs(y.max() + 1, **settings))])
         for column, cost in enumerate(COSTS):
             table[point, column] = [
-                measure(KernelRejectionSVM(cost=cost, C_gate=None, **settings)),
+                measure(KernelRejectionSVM(cost=cost, **settings)),
                 measure(DoubleHingeSVM(cost=cost, **settings)),
                 peers[peers[:, column, 0].argmin(), column],
             ]

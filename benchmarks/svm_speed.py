@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import LIKE_SVC, load, race, run_parts, seconds, show, synthetic, whole
+from _common import load, race, run_parts, seconds, show, synthetic, whole
 from joblib import parallel_config
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
@@ -40,7 +40,7 @@ def against_intelex(folder: Path | None) -> None:
         peer = min(caches, key=lambda model: seconds(model.fit, X, y, repeat=2))
         rough = IntelSVC(C=10, cache_size=peer.cache_size)
         entries = (
-            (KernelRejectionSVM(**LIKE_SVC), X),
+            (KernelRejectionSVM(C=10), X),
             (peer, X),
             (rough, X.astype(np.float32)),
         )
@@ -64,7 +64,7 @@ def against_svc(folder: Path | None) -> None:
         X, y = whole(name, folder)
         models = (
             SVC(C=10, cache_size=1024),
-            *(KernelRejectionSVM(n_jobs=n, **LIKE_SVC) for n in (None, 1)),
+            *(KernelRejectionSVM(n_jobs=n, C=10) for n in (None, 1)),
         )
         theirs, *fits = race([partial(model.fit, X, y) for model in models], 1)
         slow, *fast = race([partial(model.predict, X[:5000]) for model in models], 3)
@@ -76,7 +76,7 @@ def one_row(folder: Path | None) -> None:
     show("set", "SVC predict µs", "ours over it", header=True)
     for name in "magic", "letter", "mfeat":
         X, y = whole(name, folder)
-        models = KernelRejectionSVM(**LIKE_SVC).fit(X, y), SVC(C=10).fit(X, y)
+        models = KernelRejectionSVM(C=10).fit(X, y), SVC(C=10).fit(X, y)
         # Each answers several times in a row, as in a server, so its caches are warm.
         times = [
             [seconds(model.predict, X[[row]], repeat=21) for model in models]
@@ -94,8 +94,7 @@ def many_classes(folder: Path | None) -> None:
         svc = SVC(C=10, cache_size=1024)
         by_class = (OneVsRestClassifier(svc, n_jobs=n) for n in (None, 2))
         fits = [
-            partial(m.fit, X, y)
-            for m in (KernelRejectionSVM(**LIKE_SVC), *by_class, svc)
+            partial(m.fit, X, y) for m in (KernelRejectionSVM(C=10), *by_class, svc)
         ]
         # LIBSVM releases the interpreter lock, and threads spare it copying X.
         with parallel_config("threading"):
@@ -130,7 +129,7 @@ def wide_rows(folder: Path | None) -> None:
         y = np.unique(labels["domain"], return_inverse=True)[1] % 2
         caches = [IntelSVC(C=10, cache_size=size) for size in (1024, 4096)]
         models = (
-            KernelRejectionSVM(**LIKE_SVC),
+            KernelRejectionSVM(C=10),
             min(caches, key=lambda m: seconds(m.fit, X, y)),
         )
         fit = race([partial(model.fit, X, y) for model in models], 3)
@@ -142,7 +141,7 @@ def wide_rows(folder: Path | None) -> None:
     X, labels = embeddings(folder, 128)
     train = labels["split"] == "train"
     for name in "domain", "intent":
-        models = KernelRejectionSVM(**LIKE_SVC), SVC(C=10, cache_size=1024)
+        models = KernelRejectionSVM(C=10), SVC(C=10, cache_size=1024)
         fit = race([partial(m.fit, X[train], labels[name][train]) for m in models], 3)
         show(name, f"{fit[1]:.2f}", *ratios(*fit))
 
@@ -174,7 +173,7 @@ def against_grid_search(folder: Path | None) -> None:
         models: list[Any] = [
             KernelRejectionSVMCV(Cs=Cs, gammas=gammas, thetas=thetas),
             *(
-                GridSearchCV(KernelRejectionSVM(**LIKE_SVC), grid, cv=3, n_jobs=n)
+                GridSearchCV(KernelRejectionSVM(C=10), grid, cv=3, n_jobs=n)
                 for n in (2, None)
             ),
         ]
@@ -195,8 +194,8 @@ def against_cvxopt(folder: Path | None) -> None:
     for name in "magic", "phoneme":
         X, y = (part[:2000] for part in whole(name, folder))
         reference, ours = (
-            KernelRejectionSVM(solver="cvxopt", **LIKE_SVC),
-            KernelRejectionSVM(**LIKE_SVC),
+            KernelRejectionSVM(solver="cvxopt", C=10),
+            KernelRejectionSVM(C=10),
         )
         slow, fast = seconds(reference.fit, X, y), seconds(ours.fit, X, y, repeat=5)
         difference = abs(ours.objective_ / reference.objective_ - 1)
@@ -211,7 +210,7 @@ def against_cvxopt(folder: Path | None) -> None:
 
 if __name__ == "__main__":
     warm_up = synthetic(3500, 20)  # Compiles.
-    KernelRejectionSVM(**LIKE_SVC).fit(*warm_up).predict(warm_up[0])
+    KernelRejectionSVM(C=10).fit(*warm_up).predict(warm_up[0])
     run_parts(
         __doc__,
         against_intelex,

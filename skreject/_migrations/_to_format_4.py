@@ -24,6 +24,7 @@ from skreject.monitoring import AdaptiveThresholdWrapper
 from skreject.novelty import NoveltyDetector
 from skreject.outputs import PrecomputedClassifier
 from skreject.svm import KernelRejectionSVMCV
+from skreject.svm._base import KernelMachine
 from skreject.wrappers import CoverageThresholdWrapper, LearnedConfidence
 from skreject.wrappers._chow import RejectOptionClassifier
 from skreject.wrappers._labels import Trust
@@ -180,6 +181,10 @@ def _unset_an_unused_error_cost(state: State) -> None:
         state["error_cost"] = None
 
 
+def _note_the_penalty(state: State) -> None:
+    state["C_"] = float(state["C"])
+
+
 def _spell_out_the_metric(state: State) -> None:
     if state["_metric"] == "coverage":
         state["_metric"] = "coverage_score"
@@ -210,6 +215,7 @@ STEPS: Steps = [
     (Rejector, if_fitted(adds(_predicts_truth=False))),
     (AdaptiveThresholdWrapper, if_fitted(adds(_steering=(0.0, 1.0)))),
     (RejectOptionClassifier, if_fitted(adds(_cut_offs=None))),
+    (KernelMachine, if_fitted(_note_the_penalty)),
     (LabelPlan, adds(_open_columns=[], _vetoes={})),
     (LabelPlan, _number_the_limits),
     (_RejectionScorer, _spell_out_the_metric),

@@ -220,7 +220,7 @@ class DefaultLayer:
     def _svm(self, X: Any) -> KernelRejectionSVM:
         gamma = _SHARPNESS * resolve_gamma("median", X, np.ones(X.shape[0]))
         svm = KernelRejectionSVM(
-            C=_START_C, C_gate=None, gamma=gamma, random_state=self.evaluator.seed
+            C=_START_C, gamma=gamma, random_state=self.evaluator.seed
         )
         if self.calibrates:
             return svm.set_params(cost=_MARGIN_COST)

@@ -21,6 +21,7 @@ from skreject._utils.warn import warn
 from skreject.svm import _inputs, _reference
 from skreject.svm._kernels import SCALE_ADVICE, Kernel
 from skreject.svm._margins import class_scores, rate_by_margin
+from skreject.svm._penalty import choose_C
 from skreject.svm._problem import Loss
 from skreject.svm._rough import Clearance, values_for_answers
 from skreject.svm.bandwidth import resolve_gamma
@@ -31,7 +32,7 @@ class KernelMachine(Rejector):
 
     __metadata_request__fit = {"sample_weight": True}  # noqa: RUF012
     _parameter_rules = Rejector._parameter_rules | {
-        "C": params.check_positive,
+        "C": _inputs.check_C,
         "kernel": _inputs.check_kernel,
         "gamma": _inputs.check_gamma,
         "degree": rule(params.check_integer, 0),
@@ -50,9 +51,11 @@ class KernelMachine(Rejector):
     #: How many of h and g the loss uses, and the confidence that a row must exceed.
     _n_functions: int
     _level: float
+    #: How far a row may move from its neighbour, for ``C="auto"``.
+    _reach: float
 
     theta: float | None
-    C: float
+    C: float | str
     kernel: Any
     gamma: float | str
     degree: int
@@ -71,7 +74,7 @@ class KernelMachine(Rejector):
     def _check_combinations(self) -> None:
         params.check_hinge_level(self.cost, self.theta)
 
-    def _loss(self, theta: float) -> Loss:
+    def _loss(self, theta: float, C: float) -> Loss:
         raise NotImplementedError
 
     def _label(self, *functions: NDArray) -> tuple[NDArray, NDArray]:
@@ -97,7 +100,6 @@ class KernelMachine(Rejector):
             The fitted estimator.
         """
         self.theta_ = float(self.cost if self.theta is None else self.theta)
-        loss = self._loss(self.theta_)
         seed = _inputs.draw_seed(self)
         X = _inputs.read_rows(self, X, reset=True)
         data = TrainingSet.read(X, y, sample_weight, None)
@@ -108,11 +110,16 @@ class KernelMachine(Rejector):
         if self.solver == "cvxopt":
             _reference.check_usable(len(rows))
         X = _inputs.training_rows(X, rows, self.kernel)
+        kernel = self._fit_kernel(X, given[rows])
+        if isinstance(self.C, str):
+            self.C_ = choose_C(self._reach, kernel, X, weights[rows], len(classes))
+        else:
+            self.C_ = float(self.C)
+        loss = self._loss(self.theta_, self.C_)
         problems = _inputs.one_vs_rest(loss, codes[rows], len(classes), weights[rows])
         # Imported here, so that loading a model and answering it never import numba.
         from skreject.svm._training import Options, train
 
-        kernel = self._fit_kernel(X, given[rows])
         options = Options.of(self, seed)
         result = train(kernel, X, problems, self._n_functions, options)
         solutions, support, self._functions, definite = result

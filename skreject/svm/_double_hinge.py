@@ -29,8 +29,10 @@ class DoubleHingeSVM(KernelMachine):
     theta : float, default=None
         The cost of a rejection in the training loss, between 0 and 0.5. Lower
         rejects more. None means `cost`.
-    C : float, default=10.0
-        The inverse strength of the penalty on f. Values near 1 reject too much.
+    C : float or "auto", default="auto"
+        The inverse strength of the penalty on f. "auto" lies between 0.25 and 3.6, and
+        is the lower the further each row lies from its nearest neighbour. For a kernel
+        that is not 1 on its diagonal, such as "poly", it is 10.
     kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, \
             default="rbf"
         As in ``SVC``. A callable takes two blocks of rows, perhaps in threads.
@@ -84,6 +86,8 @@ class DoubleHingeSVM(KernelMachine):
         The number of outer steps; the largest, with several problems.
     theta_ : float
         The level that the loss used.
+    C_ : float
+        `C` as a number.
     gamma_ : float or None
         `gamma` as a number, if the kernel has one.
     classes_ : ndarray of shape (n_classes,)
@@ -119,13 +123,14 @@ class DoubleHingeSVM(KernelMachine):
 
     _n_functions = 1
     _level = 0.5
+    _reach = 0.5
 
     def __init__(
         self,
         *,
         cost: float = 0.2,
         theta: float | None = None,
-        C: float = 10.0,
+        C: float | str = "auto",
         kernel: str | Callable[..., Any] = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
@@ -161,8 +166,8 @@ class DoubleHingeSVM(KernelMachine):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _loss(self, theta: float) -> Loss:
-        return Loss.double_hinge(theta, float(self.C))
+    def _loss(self, theta: float, C: float) -> Loss:
+        return Loss.double_hinge(theta, C)
 
     def _label(self, *functions: NDArray) -> tuple[NDArray, NDArray]:
         (f,) = functions

@@ -33,6 +33,14 @@ def check_gamma(name: str, gamma: Any) -> None:
         params.check_positive(name, gamma)
 
 
+def check_C(name: str, C: Any) -> None:
+    """Require a positive number, or "auto"."""
+    if isinstance(C, str):
+        params.check_option(name, C, ("auto",))
+    else:
+        params.check_positive(name, C)
+
+
 def check_class_weight(name: str, class_weight: Any) -> None:
     """Require what `SVC` takes."""
     if isinstance(class_weight, Mapping):

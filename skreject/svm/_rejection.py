@@ -29,7 +29,7 @@ class KernelRejectionSVM(KernelMachine):
     Inside the reject region h is near 0, so labels forced out of it are poor. Far
     from all data the offset decides, so this is no novelty detector.
 
-    The defaults are only a start. :class:`KernelRejectionSVMCV` tunes them.
+    :class:`KernelRejectionSVMCV` tunes the settings, which lowers the risk further.
 
     Parameters
     ----------
@@ -38,10 +38,12 @@ class KernelRejectionSVM(KernelMachine):
     theta : float, default=None
         The cost of a rejection in the training loss, between 0 and 0.5. Lower
         rejects more. None means `cost`.
-    C : float, default=30.0
-        The inverse strength of the penalty on h. Values near 1 reject too much.
-    C_gate : float or None, default=3.0
-        The same for g, which gains by being smoother than h. None means `C`.
+    C : float or "auto", default="auto"
+        The inverse strength of the penalty on h. "auto" lies between 3.5 and 50, and
+        is the lower the further each row lies from its nearest neighbour. For a kernel
+        that is not 1 on its diagonal, such as "poly", it is 10.
+    C_gate : float, default=None
+        The same for g. None means `C`.
     kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, \
             default="rbf"
         As in ``SVC``. A callable takes two blocks of rows, perhaps in threads.
@@ -95,6 +97,8 @@ class KernelRejectionSVM(KernelMachine):
         The number of outer steps; the largest, with several problems.
     theta_ : float
         The level that the loss used.
+    C_ : float
+        `C` as a number.
     gamma_ : float or None
         `gamma` as a number, if the kernel has one.
     classes_ : ndarray of shape (n_classes,)
@@ -134,14 +138,15 @@ class KernelRejectionSVM(KernelMachine):
     }
     _n_functions = 2
     _level = 0.0
+    _reach = 7.0
 
     def __init__(
         self,
         *,
         cost: float = 0.2,
         theta: float | None = None,
-        C: float = 30.0,
-        C_gate: float | None = 3.0,
+        C: float | str = "auto",
+        C_gate: float | None = None,
         kernel: str | Callable[..., Any] = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
@@ -178,9 +183,9 @@ class KernelRejectionSVM(KernelMachine):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _loss(self, theta: float) -> Loss:
-        C_gate = self.C if self.C_gate is None else self.C_gate
-        return Loss.rejection(theta, float(self.C), float(C_gate))
+    def _loss(self, theta: float, C: float) -> Loss:
+        C_gate = C if self.C_gate is None else float(self.C_gate)
+        return Loss.rejection(theta, C, C_gate)
 
     def _label(self, *functions: NDArray) -> tuple[NDArray, NDArray]:
         h, g = functions

@@ -231,7 +231,6 @@ class KernelRejectionSVMCV(Rejector):
         data = replace(data, weights=weights, pairwise=self.kernel == "precomputed")
         self._set_classes(np.unique(data.y))
         machine = KernelRejectionSVM(
-            C_gate=None,
             cost=self.cost,
             kernel=self.kernel,
             class_weight=self.class_weight,

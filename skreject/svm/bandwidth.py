@@ -45,12 +45,18 @@ def _variance(X: Any, weights: NDArray) -> float:
     return float(np.repeat(shares, stored) @ (X.data - mean) ** 2 + zeros * mean**2)
 
 
+def sample_rows(n_rows: int) -> NDArray:
+    """Return all rows, or a fixed sample of as many as can be paired quickly."""
+    if n_rows <= MEDIAN_ROWS:
+        return np.arange(n_rows)
+    return np.random.default_rng(0).choice(n_rows, MEDIAN_ROWS, replace=False)
+
+
 def median_squared_distance(X: Any, weights: NDArray) -> float:
     """Return the median over pairs of distinct rows, or 0 if all rows are equal."""
-    if X.shape[0] > MEDIAN_ROWS:
-        rows = np.random.default_rng(0).choice(X.shape[0], MEDIAN_ROWS, replace=False)
-        X = X[rows]
-        weights = weights[rows]
+    rows = sample_rows(X.shape[0])
+    X = X[rows]
+    weights = weights[rows]
     pairs = np.triu_indices(X.shape[0], k=1)
     if sparse.issparse(X) or X.shape[1] > _NARROW:
         X = X if sparse.issparse(X) else X - X[0]  # A large offset would be rounded.
