@@ -41,7 +41,9 @@ def fit_logistic(
         log_odds = design @ coef
         proba = expit(log_odds)
         pull = penalty @ (coef - centre)
-        value = weights @ np.logaddexp(0, log_odds) - hits @ log_odds
+        # This is logaddexp(0, log_odds), in a fraction of its time.
+        softplus = log_odds.clip(min=0) + np.log1p(np.exp(-np.abs(log_odds)))
+        value = weights @ softplus - hits @ log_odds
         value += (coef - centre) @ pull / 2
         gradient = (weights * proba - hits) @ design + pull
         hessian = (design.T * (weights * proba * (1 - proba))) @ design + penalty

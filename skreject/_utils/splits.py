@@ -80,11 +80,13 @@ def deal_folds(
                 break
     else:
         order = rng.permutation(len(codes))
-        order = order[np.argsort(codes[order], kind="stable")]
+        # NumPy sorts small integers by counting, which is far quicker.
+        keys = codes[order].astype(np.min_scalar_type(codes.max()))
+        order = order[np.argsort(keys, kind="stable")]
         fold = np.empty(len(codes), dtype=np.intp)
         fold[order] = np.arange(len(codes)) % n_folds
         fold[np.bincount(codes)[codes] == 1] = -1
-    tested = np.unique(fold[fold >= 0])
+    tested = np.flatnonzero(np.bincount(fold + 1)[1:])
     if not tested.size:
         raise ValueError(
             f"Each of the classes {listing(data.y)} has 1 sample, so none can be held "
@@ -92,7 +94,8 @@ def deal_folds(
         )
     folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in tested]
     for train, _ in folds:
-        require_classes(data.y, train, "a training fold", at_least=2)
+        if np.count_nonzero(np.bincount(codes[train])) < 2:
+            require_classes(data.y, train, "a training fold", at_least=2)
     return folds
 
 

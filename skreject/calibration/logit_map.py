@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import expit, softmax
 
 from skreject._utils.logistic import LEAST_POSITIVE, fit_logistic, minimise
 from skreject._utils.sample import Sample
@@ -196,24 +196,27 @@ def _fit_matrix(
         codes = codes[rows]
         weights = weights[rows]
     centring = linear.slope * (np.eye(n_classes) - 1 / n_classes)
-    design = np.column_stack([logits @ centring, np.ones(len(codes))])
+    # A class a row, since NumPy reduces along a short last axis slowly.
+    design = np.vstack([centring @ logits.T, np.ones(len(codes))])
     prior = np.vstack([np.eye(n_classes), linear.offsets])
     trust = _trust(weights)
     targets = trust * np.eye(n_classes)[codes] + (1 - trust) / n_classes
-    wanted = (design.T * weights) @ targets
+    wanted = (design * weights) @ targets
     same_class = np.tile(np.eye(n_classes), (n_classes + 1,) * 2)
+    root = np.sqrt(weights)
+    rooted = design * root
 
     def objective(x: NDArray) -> tuple[float, NDArray, NDArray]:
-        mapped = design @ x.reshape(prior.shape)
+        p = x.reshape(prior.shape).T @ design
+        top = p.max(axis=0)
+        total = np.exp(p - top, out=p).sum(axis=0)
+        p /= total
         shift = x - prior.ravel()
-        total = logsumexp(mapped, axis=1)
-        p = np.exp(mapped - total[:, None])
-        value = weights @ total - x @ wanted.ravel() + shift @ shift / 2
-        terms = (design[:, :, None] * p[:, None, :]).reshape(len(p), -1)
-        weighted = terms.T * weights
-        own = (weighted @ design).repeat(n_classes, axis=1) * same_class
-        gradient = weighted.sum(axis=1) - wanted.ravel() + shift
-        return value, gradient, own - weighted @ terms + np.eye(len(x))
+        value = weights @ (top + np.log(total)) - x @ wanted.ravel() + shift @ shift / 2
+        terms = (rooted[:, None] * p).reshape(len(x), -1)
+        own = (terms @ rooted.T).repeat(n_classes, axis=1) * same_class
+        gradient = terms @ root - wanted.ravel() + shift
+        return value, gradient, own - terms @ terms.T + np.eye(len(x))
 
     found = minimise(objective, prior.ravel(), slice(0)).reshape(prior.shape)
     return LogitMap("matrix", centring @ found[:-1], found[-1])
