@@ -102,7 +102,7 @@ def chow(folder: Path | None) -> None:
     """The loss over that of five folds, and at worst over that of rejecting all."""
     columns = "default", "uncalibrated", "scikit-learn", "default over rejecting all"
     show("Over five folds of auto", *columns, header=True)
-    lines = [(kind, SETS, 2000, 3) for kind in MODELS]
+    lines = [(kind, SETS, 2000, 10) for kind in MODELS]
     lines += [(kind, ["cod_rna"], 100_000, 1) for kind in ("naive Bayes", "LightGBM")]
     for kind, sets, most, seeds in lines:
         cells = np.array(

@@ -49,6 +49,17 @@ def test_chows_rule_round_a_tree_beats_rejecting_everything():
     assert 1 - model.score(new, y_NEW) == pytest.approx(0.1)
 
 
+@pytest.mark.filterwarnings("ignore:With calibration")
+def test_a_few_sure_rows_that_err_are_not_answered():
+    # As from a tree: large leaves that are right, and small pure ones that are not.
+    leaves = [(0.2, 100, 20), (0.5, 100, 50), (0.8, 100, 80), (0.99, 8, 6)]
+    stated = np.concatenate([np.full(size, p) for p, size, _ in leaves])
+    labels = np.concatenate([np.arange(size) < ones for _, size, ones in leaves])
+    proba = np.column_stack([1 - stated, stated])
+    model = RejectOptionClassifier(PrecomputedClassifier(), cost=0.05)
+    assert model.fit(proba, labels.astype(int)).predict(proba[-1:]) == -1
+
+
 def test_a_frozen_model_keeps_its_probabilities_if_labels_cannot_correct_them():
     forest = RandomForestClassifier(30, bootstrap=False, random_state=0).fit(X, y)
     model = RejectOptionClassifier(FrozenEstimator(forest))

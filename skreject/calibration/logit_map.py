@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, softmax
+from scipy.special import expit, kl_div, softmax
 
 from skreject._utils.logistic import LEAST_POSITIVE, fit_logistic, minimise
 from skreject._utils.sample import Sample
@@ -19,6 +19,9 @@ from skreject._utils.sample import Sample
 
 # The log-likelihood that each parameter must earn. For one, that is a 5% test.
 _PRICE = 2.0
+# The log-likelihood ratio at which the errors of its surest rows refute a map.
+# A right map is refuted in one fit of twelve, and the monotone one then serves as well.
+_REFUTED = 2.5
 # The most that one row can count against the classifier's own probabilities is the
 # log of this.
 _LEAST_PROBABILITY = 1e-15
@@ -86,6 +89,7 @@ def choose_map(
 ) -> LogitMap | None:
     """Return the map of best penalised likelihood, or None to keep `own`.
 
+    If the surest rows refute that map, it is the monotone one, which can flatten there.
     `own` holds the classifier's probabilities, if it has any. Weights are positive.
     """
     weights = _as_repeats(sample.weight)
@@ -120,7 +124,26 @@ def choose_map(
     offer(bent, len(bent.knots) + (n_parameters if n_classes > 2 else 0))
     if own is not None:
         offers.append((price(own, 0), 0, None))
-    return min(offers, key=lambda entry: entry[:2])[2]
+    best = min(offers, key=lambda entry: entry[:2])[2]
+    if best is bent:
+        return bent
+    proba = np.asarray(own) if best is None else best.predict_proba(logits)
+    is_refuted = _excess_of_errors(proba, codes, weights) > _REFUTED * design_effect
+    return bent if is_refuted else best
+
+
+def _excess_of_errors(proba: NDArray, codes: NDArray, weights: NDArray) -> float:
+    """Return the log-likelihood ratio of surest rows that err twice as often as said.
+
+    They are the rows that get answered, yet may be too few to sway the whole
+    likelihood, as those of a tree's small, pure leaves are.
+    """
+    top = proba.max(axis=1)
+    is_wrong = proba[np.arange(len(codes)), codes] < top
+    doubts, level = np.unique((1 - top).round(8), return_inverse=True)
+    seen = np.bincount(level, weights * is_wrong).cumsum()
+    expected = (np.bincount(level, weights) * doubts).cumsum() + _LEAST_PROBABILITY
+    return float(kl_div(seen, expected).max(where=seen > 2 * expected, initial=0))
 
 
 def least_log_loss(logits: NDArray, codes: NDArray, sample: Sample) -> float:
