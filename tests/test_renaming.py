@@ -66,14 +66,12 @@ def task(key, n_classes, seed=0):
     return X, y
 
 
+@cache
 def decisions(key, names, grouped):
     X, y = task(key, len(names))
     groups = {"groups": np.arange(len(y)) // 2} if grouped else {}
     model = clone(MODELS[key]).fit(X, np.array(names)[y], **groups)
     return decide(model, task(key, len(names), seed=1)[0])
-
-
-plain_decisions = cache(decisions)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -84,9 +82,9 @@ plain_decisions = cache(decisions)
 @example(names=["c", "b", "a"], grouped=True)
 @given(names=NAMES, grouped=st.booleans())
 def test_no_decision_changes(key, n_classes, names, grouped):
-    names = names[:n_classes]
+    names = tuple(names[:n_classes])
     grouped &= any(hasattr(MODELS[key], sign) for sign in ("cv", "candidates"))
-    expected = plain_decisions(key, tuple(range(n_classes)), grouped)
+    expected = decisions(key, tuple(range(n_classes)), grouped)
     decision = decisions(key, names, grouped)
     assert 0 < expected.accepted.mean() < 1
     assert_array_equal(decision.accepted, expected.accepted)

@@ -35,7 +35,7 @@ def one_blas_thread() -> Iterator[tuple[int, bool]]:
         given = (os.environ.get(name, "") for name in _LIMIT_VARIABLES)
         counts = [int(count) for count in given if count.isdigit()]
     try:
-        yield min(counts, default=cpu_count()), lowers
+        yield min(counts or [cpu_count()]), lowers
     finally:
         with _lock:
             limit.close()

@@ -66,14 +66,14 @@ class Wary(Echo):
     [
         CoverageThresholdWrapper,
         lambda c: CoverageThresholdWrapper(c, cv=3, per_class=True),
-        lambda c: CoverageThresholdWrapper(c, confidence=LEARNED),
+        lambda c: CoverageThresholdWrapper(c, confidence=LEARNED, cv=0.25),
         lambda c: RiskThresholdWrapper(c, max_risk=0.3),
         lambda c: RejectOptionClassifier(c, confidence=LEARNED),
         lambda c: CoverageThresholdWrapper(
-            RejectOptionClassifier(c, calibration="auto"), confidence="margin"
+            RejectOptionClassifier(c), confidence="margin", cv=0.25
         ),
         lambda c: RiskThresholdWrapper(
-            CoverageThresholdWrapper(c), max_risk=0.3, confidence=LEARNED
+            CoverageThresholdWrapper(c, cv=0.25), max_risk=0.3, confidence=LEARNED
         ),
     ],
     ids=range(7),
