@@ -39,7 +39,9 @@ RejectionRegionDisplay.from_estimator(svm, observed[:1000], y[:1000], ax=right)
 right.set_title("The labels are mixed in the middle")
 figure.savefig("hidden_class_signs.png", dpi=90)
 
-learner = ExploratoryLearner("latent", candidates=data.candidates, random_state=0)
+learner = ExploratoryLearner(
+    "latent", candidates=data.candidates, budget_ratio=0.2, random_state=0
+)
 learner.fit(data.data[:1000], y[:1000])
 ExplorationDisplay.from_estimator(learner).figure_.savefig(
     "hidden_class_search.png", dpi=100

@@ -145,7 +145,9 @@ class ErrorBudgetDisplay:
         bottom.axhline(self.allowance, label="allowance", **_LIMIT_STYLE)
         bottom.axhline(0, color="0.8", linewidth=1, zorder=0)
         top.set(ylabel="Answered share", ylim=(-0.03, 1.03))
-        middle.set(ylabel="Audited risk", ylim=(0, None))
+        # A stretch with one answer can have a risk of 1, and would flatten the rest.
+        room = np.nanmax([5 * self.max_risk, *1.1 * self._risk(len(time))])
+        middle.set(ylabel="Audited risk", ylim=(0, min(room, middle.get_ylim()[1])))
         bottom.set(ylabel="Debt, in errors", xlabel="Audited rows")
         middle.legend(loc="best")
         bottom.legend()
