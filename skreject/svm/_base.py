@@ -112,7 +112,8 @@ class KernelMachine(Rejector):
         X = _inputs.training_rows(X, rows, self.kernel)
         kernel = self._fit_kernel(X, given[rows])
         if isinstance(self.C, str):
-            self.C_ = choose_C(self._reach, kernel, X, weights[rows], len(classes))
+            labelled = X, codes[rows], weights[rows]
+            self.C_ = choose_C(self._reach, self.theta_, kernel, *labelled)
         else:
             self.C_ = float(self.C)
         loss = self._loss(self.theta_, self.C_)

@@ -30,9 +30,9 @@ class DoubleHingeSVM(KernelMachine):
         The cost of a rejection in the training loss, between 0 and 0.5. Lower
         rejects more. None means `cost`.
     C : float or "auto", default="auto"
-        The inverse strength of the penalty on f. "auto" lies between 0.25 and 3.6, and
-        is the lower the further each row lies from its nearest neighbour. For a kernel
-        that is not 1 on its diagonal, such as "poly", it is 10.
+        The inverse strength of the penalty on f. "auto" is the lower the further each
+        row lies from its nearest neighbour under the kernel. For a kernel that is not
+        1 on its diagonal, such as "poly", it is 10.
     kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, \
             default="rbf"
         As in ``SVC``. A callable takes two blocks of rows, perhaps in threads.

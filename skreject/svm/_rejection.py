@@ -39,9 +39,9 @@ class KernelRejectionSVM(KernelMachine):
         The cost of a rejection in the training loss, between 0 and 0.5. Lower
         rejects more. None means `cost`.
     C : float or "auto", default="auto"
-        The inverse strength of the penalty on h. "auto" lies between 3.5 and 50, and
-        is the lower the further each row lies from its nearest neighbour. For a kernel
-        that is not 1 on its diagonal, such as "poly", it is 10.
+        The inverse strength of the penalty on h. "auto" is the lower the further each
+        row lies from its nearest neighbour under the kernel. For a kernel that is not
+        1 on its diagonal, such as "poly", it is 10.
     C_gate : float, default=None
         The same for g. None means `C`.
     kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, \

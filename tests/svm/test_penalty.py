@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.datasets import make_classification
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
@@ -12,19 +13,20 @@ from tests.helpers import overlapping
 
 
 @pytest.mark.parametrize(
-    ("machine", "n_classes", "step", "expected"),
+    ("machine", "n_classes", "closeness", "expected"),
     [
-        (KernelRejectionSVM, 2, 1, 7),
-        (KernelRejectionSVM, 5, 1, 14),
-        (KernelRejectionSVM, 2, 2, 3.7),
-        (KernelRejectionSVM, 2, 0.1, 50),
-        (DoubleHingeSVM, 2, 1, 0.5),
+        (KernelRejectionSVM, 2, 0.75, 14),
+        (KernelRejectionSVM, 5, 0.75, 28),
+        (KernelRejectionSVM, 2, 0.25, 7.8),
+        (KernelRejectionSVM, 2, 0.95, 37),
+        (DoubleHingeSVM, 2, 0.75, 1),
     ],
 )
-def test_by_hand(machine, n_classes, step, expected):
-    # Neighbours have a kernel value of 2^-(step^2), and each row has a copy.
-    X = step * np.arange(150.0).repeat(2)[:, None]
-    model = machine(gamma=np.log(2)).fit(X, np.arange(300) * n_classes // 300)
+def test_by_hand(machine, n_classes, closeness, expected):
+    # Each row has a copy, and this kernel value with its neighbours. At .95 the mean
+    # of all values is .051, so the least spacing is .19.
+    X = np.arange(150.0).repeat(2)[:, None]
+    model = machine(gamma=-np.log(closeness)).fit(X, np.arange(300) * n_classes // 300)
     assert expected == model.C_
 
 
@@ -55,3 +57,20 @@ def test_many_clean_classes_get_the_room_that_they_need():
         1 - model.fit(X[:800], y[:800]).score(X[800:], y[800:]) for model in models
     )
     assert ours < 1.15 * wrapped < fixed
+
+
+def test_a_constant_column_that_flattens_the_kernel_is_made_up_for():
+    (X, y), (X_new, y_new) = overlapping(), overlapping(2000, seed=1)
+    year = ((0, 0), (0, 1))
+    X, X_new = (np.pad(rows, year, constant_values=2020) for rows in (X, X_new))
+    assert (KernelRejectionSVM(C=50).fit(X, y).predict(X_new) == -1).all()
+    assert 1 - KernelRejectionSVM().fit(X, y).score(X_new, y_new) < 0.1
+
+
+def test_short_texts_that_share_few_words_are_answered():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=1000)
+    topic = rng.integers(30, size=(1000, 5)) + 20 * y[:, None]
+    words = np.hstack([rng.integers(3000, size=(1000, 20)), topic])
+    X = TfidfVectorizer(analyzer=list).fit_transform(words)
+    assert KernelRejectionSVM().fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.95
