@@ -76,7 +76,8 @@ class AdaptiveThresholdWrapper(Wrapper):
     cv : float, default=0.3
         The share of rows, or of groups, at the end of X that sets the first threshold.
     veto : "auto", outlier detector, callable or None, default="auto"
-        "auto" rejects a row with a gap in a column that had none in `fit`. Rows that
+        "auto" rejects a row with a gap in a column that had none in `fit`. The
+        classifier still gets that row, so one that raises on a gap raises. Rows that
         any other veto flags are rejected, and never reach the classifier. A detector,
         such as :class:`NoveltyDetector`, is cloned and fitted on the training rows
         unless it is frozen. A callable takes X, and gives True for each row to reject.

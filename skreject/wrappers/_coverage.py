@@ -107,7 +107,8 @@ class CoverageThresholdWrapper(Wrapper):
         same answer. "random" draws a fresh coin for each row and call, which is
         the only way to split identical rows.
     veto : "auto", outlier detector, callable or None, default="auto"
-        "auto" rejects a row with a gap in a column that had none in `fit`. Rows that
+        "auto" rejects a row with a gap in a column that had none in `fit`. The
+        classifier still gets that row, so one that raises on a gap raises. Rows that
         any other veto flags are rejected, and never reach the classifier. A detector,
         such as :class:`NoveltyDetector`, is cloned and fitted on the training rows
         unless it is frozen. A callable takes X, and gives True for each row to reject.

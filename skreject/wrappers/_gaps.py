@@ -8,22 +8,63 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 
+from skreject._base.decision import final_estimator, transformers_of
 from skreject._base.parts import optional_columns
 from skreject._utils.gaps import find_gaps
 from skreject.calibration.classifier import without_map
+from skreject.outputs.precomputed import PrecomputedClassifier, output_columns
 
 
 def columns_with_gaps(classifier: Any, X: Any) -> list[int] | None:
     """Return the columns that may have gaps, or None if no check is needed."""
     if _refuses_gaps(classifier):
         return None
-    columns = set(optional_columns(classifier, X))
+    columns = set(optional_columns(classifier, X)) | _unread_columns(classifier)
     gaps = find_gaps(X)
     if gaps is not None:
         columns |= set(np.flatnonzero(gaps.sum(axis=0)).tolist())
     return sorted(columns)
+
+
+def _unread_columns(classifier: Any) -> set[int]:
+    """Return the columns that the classifier is declared to pass over."""
+    model = without_map(classifier)
+    first, *_ = *transformers_of(model), final_estimator(model)
+    if isinstance(first, PrecomputedClassifier):
+        read = set(output_columns(first))
+    elif isinstance(first, ColumnTransformer):
+        read = _transformed_columns(first)
+    else:
+        return set()
+    return set(range(getattr(first, "n_features_in_", 0))) - read
+
+
+def _transformed_columns(transformer: ColumnTransformer) -> set[int]:
+    every = np.arange(transformer.n_features_in_)
+    names = list(getattr(transformer, "feature_names_in_", ()))
+    return {
+        position
+        for _, step, columns in transformer.transformers_
+        if step != "drop"
+        for position in every[_by_position(columns, names)].tolist()
+    }
+
+
+def _by_position(columns: Any, names: list[str]) -> Any:
+    """Restate the names in a `ColumnTransformer`'s choice of columns."""
+
+    def place(column: Any) -> Any:
+        return names.index(column) if isinstance(column, str) else column
+
+    if isinstance(columns, slice):  # One that ends at a name includes it.
+        stop = (
+            place(columns.stop) + 1 if isinstance(columns.stop, str) else columns.stop
+        )
+        return slice(place(columns.start), stop, columns.step)
+    return [place(column) for column in np.ravel(columns).tolist()]
 
 
 def _refuses_gaps(classifier: Any) -> bool:
