@@ -243,7 +243,7 @@ def test_a_small_or_unseen_subgroup_is_named_and_rejected():
     # It takes none of the others' budget.
     assert model.threshold_.tolist() == [*alone.threshold_, np.inf]
     assert model.certificate_.certified == [True, True, False]
-    with pytest.warns(UserWarning, match="subgroups 8, so"):
+    with pytest.warns(UserWarning, match="subgroups 8, None, so"):
         said = model.predict([[1, 1, group] for group in (0, 7, 8, np.nan)])
     assert said.tolist() == [1, -1, -1, -1]
 

@@ -69,7 +69,8 @@ def test_a_vetoed_row_never_reaches_the_classifier(wrapper, veto, train):
     assert_array_equal(model.predict(DIRTY)[vetoed], model.predict(DIRTY[vetoed]))
     assert_array_equal(model.predict(DIRTY)[~vetoed], model.predict(DIRTY[~vetoed]))
     proba = model.predict_proba(DIRTY)
-    assert_allclose(proba[~vetoed], model.estimator_.predict_proba(DIRTY[~vetoed]))
+    source = model if getattr(model, "calibration_", None) else model.estimator_
+    assert_allclose(proba[~vetoed], source.predict_proba(DIRTY[~vetoed]))
     assert_allclose(proba[vetoed, 1], y.mean(), atol=0.01)
     assert_array_equal(model.decision_function(DIRTY) == 0, vetoed)
 
