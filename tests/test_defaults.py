@@ -12,12 +12,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 from skreject import (
@@ -58,6 +60,21 @@ def test_a_few_sure_rows_that_err_are_not_answered():
     proba = np.column_stack([1 - stated, stated])
     model = RejectOptionClassifier(PrecomputedClassifier(), cost=0.05)
     assert model.fit(proba, labels.astype(int)).predict(proba[-1:]) == -1
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_there_is_a_decision_function_whichever_map_is_chosen(n_classes):
+    rows, labels = overlapping(600, n_classes)
+    methods = set()
+    for C in 1e-3, 1:
+        model = RejectOptionClassifier(LogisticRegression(C=C))
+        assert hasattr(model, "decision_function")
+        values = model.fit(rows, labels).decision_function(X_NEW)
+        if n_classes == 2:
+            values = np.column_stack([0 * values, values])
+        assert_allclose(softmax(values, axis=1), model.predict_proba(X_NEW), atol=1e-12)
+        methods.add(model.calibration_ is None)
+    assert methods == {True, False}
 
 
 def test_a_frozen_model_keeps_its_probabilities_if_labels_cannot_correct_them():
@@ -154,6 +171,51 @@ def test_a_gap_is_vetoed_only_in_a_column_that_had_none(wrapper, hold):
     assert decide(model, hold(new)).reason.tolist() == ["", "", "veto", "veto"]
     assert model.predict(hold(new)).tolist() == [1, 1, -1, -1]
     assert model.set_params(veto=None).fit(hold(known), y).predict(hold(new))[2] == 1
+
+
+@pytest.mark.parametrize(
+    "used",
+    [
+        ["a", "b"],
+        pd.Index(["a", "b"]),
+        [0, -3],
+        slice("a", "b"),
+        slice(2),
+        [True, True, False, False],
+        make_column_selector("a|b"),
+    ],
+)
+def test_a_gap_in_a_column_that_is_dropped_is_no_reason_to_reject(used):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    columns = make_column_transformer(
+        (SimpleImputer(), used), ("drop", ["c"]), (SimpleImputer(), [])
+    )
+    model = RejectOptionClassifier(make_pipeline(columns, GaussianNB())).fit(frame, y)
+    new = frame[:4].mask(np.eye(4, dtype=bool))
+    assert (decide(model, new).reason == "veto").tolist() == [True, True, False, False]
+    columns.set_params(remainder=SimpleImputer())
+    reasons = decide(model.fit(frame, y), new).reason
+    assert (reasons == "veto").tolist() == [True, True, False, True]
+
+
+def test_nor_is_one_beside_stored_outputs():
+    stored = PrecomputedClassifier("logits", columns=3)
+    model = CoverageThresholdWrapper(stored).fit(X - 1, y)
+    assert model.predict([[np.nan, 0, 0, 9]]) == 1
+
+
+def test_a_category_that_only_a_fold_lacks_is_explained():
+    kinds = np.append(y[1:], 7)[:, None]
+    encoding = make_pipeline(OneHotEncoder(), LogisticRegression())
+    with pytest.raises(ValueError, match=r"(?s)unknown categories.*handle_unknown"):
+        RejectOptionClassifier(encoding).fit(kinds, y)
+
+
+def test_the_only_row_of_a_class_calibrates_nothing():
+    lone = np.arange(len(y)) == 0
+    assert RejectOptionClassifier(GaussianNB()).fit(X, 1 * lone).calibration_ is None
+    with pytest.raises(ValueError, match="two rows of another class"):
+        RejectOptionClassifier(RidgeClassifier()).fit(X, 1 * lone)
 
 
 def test_a_classifier_that_raises_on_a_gap_still_raises():

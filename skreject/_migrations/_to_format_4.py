@@ -214,7 +214,7 @@ STEPS: Steps = [
     (HiddenClassClassifier, if_fitted(adds(_rejects=True))),
     (Rejector, if_fitted(adds(_predicts_truth=False))),
     (AdaptiveThresholdWrapper, if_fitted(adds(_steering=(0.0, 1.0)))),
-    (RejectOptionClassifier, if_fitted(adds(_cut_offs=None))),
+    (RejectOptionClassifier, if_fitted(adds(_cut_offs=None, _maps_margins=False))),
     (KernelMachine, if_fitted(_note_the_penalty)),
     (LabelPlan, adds(_open_columns=[], _vetoes={})),
     (LabelPlan, _number_the_limits),

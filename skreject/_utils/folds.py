@@ -1,6 +1,7 @@
 """The one loop that fits on some rows and asks about the others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -42,9 +43,23 @@ def each_out_of_fold(
     return rows, [answers[start : start + n] for start in range(0, len(tasks), n)]
 
 
+@contextmanager
+def _holding_out() -> Iterator[None]:
+    """Say why a classifier fails on rows of `fit`, which it takes when fitted alone."""
+    try:
+        yield
+    except ValueError as error:
+        error.add_note(
+            "skreject had held these rows out from the classifier, to see how it does "
+            "on new ones. If an encoder has met a rare category, give it "
+            "handle_unknown, which new rows will need too."
+        )
+        raise
+
+
 def _fit_and_ask(task: tuple[Any, ...]) -> Any:
     fit, ask, data, train, test = task
     with counted_as(train):
         model = fit(data.subset(train))
-    with counted_as(test):
+    with counted_as(test), _holding_out():
         return ask(model, data.inputs(test, train))

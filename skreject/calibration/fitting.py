@@ -24,7 +24,7 @@ from skreject._base.scores import (
 from skreject._base.stand_in import scores_answers
 from skreject._utils.folds import out_of_fold
 from skreject._utils.inputs import listing
-from skreject._utils.labels import encode, require_two_classes
+from skreject._utils.labels import encode
 from skreject._utils.params import is_integer
 from skreject._utils.sample import Sample
 from skreject._utils.splits import Split, make_folds, require_classes, shuffled_folds
@@ -184,8 +184,11 @@ def _fit_auto(
     codes = _codes(y, classes)
     if own is not None and _says_nothing(classifier, own, codes):
         return Calibration(classifier, None, own, rows)
-    if not scores_answers(classifier):
-        require_two_classes(np.unique(y), "The held-out part of y")
+    if not scores_answers(classifier) and np.ptp(codes) == 0:
+        raise ValueError(
+            f"Calibration needs held-out rows of two classes, but has only those of "
+            f"{listing(y[:1])}. Give at least two rows of another class."
+        )
     if own is not None and reads_probabilities(classifier):
         outputs = own
         floor = stand_in_for_zero(own)

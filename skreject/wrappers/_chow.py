@@ -79,7 +79,8 @@ class RejectOptionClassifier(Wrapper):
         keeps them. The others are the methods of
         ``CalibratedClassifierCV``, applied to log-odds or margins, and average the
         classifiers of the folds. A frozen model is calibrated on all rows, which
-        must not be those that it was fitted on.
+        must not be those that it was fitted on. Calibration undoes a classifier's
+        `class_weight`, so say with `cost_matrix` which errors are worse.
     confidence : "auto", callable or LearnedConfidence, default="auto"
         The probability that the answer is right. "auto" is one minus the expected
         loss, and the only choice with a `cost_matrix`. A callable takes
@@ -88,7 +89,8 @@ class RejectOptionClassifier(Wrapper):
         The folds for `calibration`. An integer is stratified, and keeps `groups`
         together. "auto" shuffles them, and from 50,000 rows may need only one.
     veto : "auto", outlier detector, callable or None, default="auto"
-        "auto" rejects a row with a gap in a column that had none in `fit`. Rows that
+        "auto" rejects a row with a gap in a column that had none in `fit`. The
+        classifier still gets that row, so one that raises on a gap raises. Rows that
         any other veto flags are rejected, and never reach the classifier. A detector,
         such as :class:`NoveltyDetector`, is cloned and fitted on the training rows
         unless it is frozen. A callable takes X, and gives True for each row to reject.
@@ -262,6 +264,9 @@ class RejectOptionClassifier(Wrapper):
             if scores_answers(self.estimator) and self.calibration_ is not None:
                 self.confidence_ = chance_of_right
             self._warn_if_none_passes(calibrations[0].held_out)
+        # Whether there is a `decision_function` must not depend on the map chosen.
+        is_mapped = self._method == "auto" and self.calibration_ is not None
+        self._maps_margins = is_mapped and hasattr(self.estimator_, "decision_function")
         self._cut_offs = self._find_cut_offs()
 
     def _find_cut_offs(self) -> CutOffs | None:
@@ -276,8 +281,14 @@ class RejectOptionClassifier(Wrapper):
         """Tell whether "auto" has too few labels to correct any probabilities."""
         if self._method != "auto":
             return False
-        is_few = len(data.y) < _LEAST_ROWS and hasattr(estimator, "predict_proba")
-        return not data.has_labels or (is_few and not scores_answers(estimator))
+        if not data.has_labels:
+            return True
+        if scores_answers(estimator) or not hasattr(estimator, "predict_proba"):
+            return False
+        # No fold can hold out the only row of a class.
+        counts = np.unique(data.y, return_counts=True)[1]
+        has_lone_rival = not self._frozen and int(np.sum(counts > 1)) < 2
+        return len(data.y) < _LEAST_ROWS or has_lone_rival
 
     def _fit_uncalibrated(self, estimator: Any, data: TrainingSet) -> Any:
         classifier = fit_clone(estimator, data)
@@ -335,9 +346,18 @@ class RejectOptionClassifier(Wrapper):
             )
 
     def _offers(self, method: str) -> bool:
-        if self._method is not None and not self.__sklearn_is_fitted__():
-            return method == "predict_proba"
-        return super()._offers(method)
+        if self.__sklearn_is_fitted__():
+            return self._maps_margins or super()._offers(method)
+        if self._method is not None and method == "predict_proba":
+            return True
+        return self._method in (None, "auto") and super()._offers(method)
+
+    def _margins(self, rater: Rater, X: Any) -> NDArray:
+        if not self._maps_margins:
+            return super()._margins(rater, X)
+        proba = rater.forward("predict_proba", X, np.ones(len(self.classes_)))
+        logits = np.log(proba.clip(min=np.finfo(float).tiny))
+        return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
 
     def _gate_parameters(self) -> dict[str, Any]:
         if self.theta is not None:

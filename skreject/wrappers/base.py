@@ -387,9 +387,13 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         Returns
         -------
         values : ndarray of shape (n_samples,) or (n_samples, n_classes)
-            As the classifier returns them. A vetoed row gets zeros.
+            As the classifier returns them, or the log-odds of `predict_proba` where
+            calibration has changed them. A vetoed row gets zeros.
         """
         rater, _ = self._open_request(X)
+        return self._margins(rater, X)
+
+    def _margins(self, rater: Rater, X: Any) -> NDArray:
         n_classes = len(self.classes_)
         zeros = np.zeros(n_classes if n_classes > 2 else ())
         return rater.forward("decision_function", X, zeros)
