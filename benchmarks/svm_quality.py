@@ -31,7 +31,7 @@ SETS = """australian haberman pima banknote banana phoneme spambase magic vehicl
 pendigits letter"""
 COSTS = 0.1, 0.2, 0.3
 GRID = list(product([1, 10, 100], [0.25, 1, 4]))
-METHODS = "KernelRejectionSVMCV", "C = 10", "tuned", "double hinge", "Chow on SVC"
+METHODS = "KernelRejectionSVMCV", "default", "tuned", "double hinge", "Chow on SVC"
 
 
 def calibrated_svcs(n_classes: int, **settings: float) -> Iterator[Any]:
@@ -81,7 +81,8 @@ def risks(name: str, folder: Path | None, seed: int) -> NDArray:
     best = table[..., 0].argmin(axis=0)
     tuned = np.take_along_axis(table[..., 1], best[None], axis=0)[0]
     own = [measure(KernelRejectionSVMCV(cost=cost))[1] for cost in COSTS]
-    return np.column_stack([own, table[GRID.index((10, 1)), :, 0, 1], tuned])
+    default = [measure(KernelRejectionSVM(cost=cost))[1] for cost in COSTS]
+    return np.column_stack([own, default, tuned])
 
 
 def main() -> None:
