@@ -31,6 +31,8 @@ OPENML_IDS = {
     "thyroid_ann": 40497,
     "vehicle": 54,
 }
+# These columns say when a row came, and are no features.
+DATES = {"bank_marketing": ["date", "day", "month"], "elec2": ["day"]}
 MFEAT_VIEWS = {"fou": 14, "fac": 12, "kar": 16, "pix": 20, "zer": 22, "mor": 18}
 
 
@@ -49,7 +51,8 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 def load_frame(name: str, folder: Path | None) -> pd.DataFrame:
     """Return a data set with its label in the column "target"."""
     if folder is not None:
-        return pd.read_csv(folder / f"{name}.csv.gz")
+        frame = pd.read_csv(folder / f"{name}.csv.gz")
+        return frame.drop(columns=DATES.get(name, []))
     if name == "mfeat":
         views = {view: fetch_openml(data_id=id_) for view, id_ in MFEAT_VIEWS.items()}
         parts = [

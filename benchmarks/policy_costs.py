@@ -1,5 +1,6 @@
 """Chow's rule on stored outputs, and with costs that differ by row."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def stored_outputs(folder: Path | None) -> None:
         )
         models = [
             RejectOptionClassifier(logits, cost=cost, calibration=None),
-            RejectOptionClassifier(logits, cost=cost, calibration="auto"),
+            RejectOptionClassifier(logits, cost=cost),
             RejectOptionClassifier(
                 make_pipeline(StandardScaler(), tuned), cost=cost, calibration=None
             ),
@@ -58,6 +59,7 @@ def loan_losses(X: Any) -> NDArray:
 
 def loans(folder: Path | None) -> None:
     """A review costs a fee, and is taken to be right."""
+    warnings.filterwarnings("ignore", "With calibration=")
     X = load_frame("german", folder)
     y = X.pop("target").isin([2, "bad"]).to_numpy().astype(int)
     columns = make_column_transformer(
@@ -74,11 +76,7 @@ def loans(folder: Path | None) -> None:
     )
     show("loss on 1,000 loans, fee", *titles, header=True)
     for fee in 50, 100, 200, 400:
-        models = [
-            RejectOptionClassifier(
-                linear, cost=fee, cost_matrix=loan_losses, calibration=None
-            )
-        ] + [
+        models = [RejectOptionClassifier(linear, cost=fee, cost_matrix=loan_losses)] + [
             RejectOptionClassifier(
                 linear, cost=fee, theta=f * fee, cost_matrix=mean_matrix
             )

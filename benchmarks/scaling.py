@@ -56,9 +56,7 @@ GROWTH: dict[str, tuple[Any, int]] = {
         100_000,
     ),
     "PrecomputedClassifier, calibrated": (
-        sk.RejectOptionClassifier(
-            sk.PrecomputedClassifier("logits", columns=0), calibration="auto"
-        ),
+        sk.RejectOptionClassifier(sk.PrecomputedClassifier("logits", columns=0)),
         100_000,
     ),
     "NoveltyDetector": (sk.NoveltyDetector(), 100_000),
@@ -68,12 +66,11 @@ GROWTH: dict[str, tuple[Any, int]] = {
         sk.CascadeClassifier([("a", GaussianNB()), ("b", LogisticRegression())]),
         20_000,
     ),
-    "CascadeClassifier, budget and blend": (
+    "CascadeClassifier, on a budget": (
         sk.CascadeClassifier(
             [("a", GaussianNB()), ("b", LogisticRegression())],
             prices={"b": 1},
             budget=0.35,
-            blend=True,
         ),
         20_000,
     ),

@@ -56,7 +56,6 @@ class Stream(NamedTuple):
 def real_stream(name: str, folder: Path | None) -> Stream:
     frame = load_frame(name, folder)
     y = np.unique(frame.pop("target"), return_inverse=True)[1]
-    frame = frame.drop(columns=["date", "day", "month"], errors="ignore")
     X = pd.get_dummies(frame).to_numpy(float)
     n_train = int(0.21 * len(y))
     model = LGBMClassifier(random_state=0, verbose=-1).fit(X[:n_train], y[:n_train])
@@ -141,7 +140,7 @@ def real(folder: Path | None) -> None:
             in_hindsight(stream, bound),
             on_audits(adapt, stream, batch, delay, max_risk=bound),
         )
-        cells = (f"{risk:.3f} / {coverage:.2f}" for risk, coverage in found)
+        cells = (f"{risk:.4f} / {coverage:.3f}" for risk, coverage in found)
         show(name, f"{bound:.0%}", delay, *cells, best)
 
 
