@@ -126,6 +126,19 @@ def test_predict_gives_the_answers_of_the_calibrated_probabilities(n_classes):
     assert len(methods) > 1
 
 
+@pytest.mark.parametrize(("per_class", "n_fits"), [(False, 1), (True, 6)])
+def test_with_rows_to_spare_one_hold_out_sets_a_coverage(per_class, n_fits):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=200_000)
+    rows, new = np.split(rng.normal(labels[:, None]), 2)
+    CountedBayes.sizes.clear()
+    model = CoverageThresholdWrapper(CountedBayes(), per_class=per_class)
+    model.fit(rows, labels[:100_000])
+    assert len(CountedBayes.sizes) == n_fits
+    assert max(CountedBayes.sizes) >= 90_000
+    assert decide(model, new).accepted.mean() == pytest.approx(0.8, abs=0.01)
+
+
 def test_a_coverage_trains_on_all_rows_unless_a_tree_would_then_miss():
     line = CoverageThresholdWrapper(LogisticRegression()).fit(X, y)
     assert_allclose(line.estimator_.coef_, LogisticRegression().fit(X, y).coef_)

@@ -47,6 +47,9 @@ _NOTABLE_MISS = 0.02
 _GROSS_MISS = 0.06
 _FOLDS = 5
 _SHARE = 0.25
+# From so many rows, a small share sets the threshold well, and is hardly missed.
+_ROWS_TO_SPARE = 100_000
+_SMALL_SHARE = 0.1
 _TIE_BREAKS = "hash", "random", "accept", "reject"
 
 
@@ -95,7 +98,8 @@ class CoverageThresholdWrapper(Wrapper):
         Folds give out-of-fold scores, and the classifier is fitted on all rows. If its
         scores would then miss the target, as a small tree's do, one hold-out is used
         after all. "auto" is five folds. It is a hold-out of a quarter for a frozen
-        model, a learner, a learned confidence, or ``shuffle=False``.
+        model, a learner, a learned confidence, or ``shuffle=False``. From 100,000
+        rows it is one of a tenth, unless there is `by`, `per_class` or `groups`.
     shuffle : bool, default=True
         With False, a float `cv` holds out the last rows, or the groups that end last,
         and the folds of an integer keep the rows of each class in their order.
@@ -238,6 +242,8 @@ class CoverageThresholdWrapper(Wrapper):
         find_subgroups(settle_by(self.by, data.X), data.X)  # To fail before a long fit.
         if self._learns_nothing:
             return None, np.arange(len(data.y))
+        if self._uses_folds and self._has_rows_to_spare(data):
+            return self._hold_out(data, _SMALL_SHARE)
         if self._uses_folds:
             # Without a seed, the folds are the same in every fit.
             seed = 0 if self.random_state is None else self._seed
@@ -245,6 +251,12 @@ class CoverageThresholdWrapper(Wrapper):
                 return None, deal_folds(data, _FOLDS, np.random.default_rng(seed))
             return None, make_folds(self.cv, data, seed if self.shuffle else None)
         return self._hold_out(data, self.cv if _is_share(self.cv) else _SHARE)
+
+    def _has_rows_to_spare(self, data: TrainingSet) -> bool:
+        """Subgroups and classes may be small, and groups few, in any number of rows."""
+        is_whole = self.by is None and not self.per_class and data.groups is None
+        is_large = np.count_nonzero(data.row_weights) >= _ROWS_TO_SPARE
+        return is_auto(self.cv) and is_whole and bool(is_large)
 
     def _hold_out(self, data: TrainingSet, share: float) -> Split:
         if not self.shuffle:
@@ -257,7 +269,7 @@ class CoverageThresholdWrapper(Wrapper):
         return train, held_out
 
     def _fit_gate(self, data: TrainingSet, held_out: Any) -> None:
-        if self._uses_folds:
+        if isinstance(held_out, list):
             if self._fit_gate_out_of_fold(data, folds=held_out):
                 return
             # The user's own splitter knows best which rows may be held out.
