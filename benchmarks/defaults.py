@@ -13,7 +13,7 @@ from typing import Any
 import hidden_class
 import numpy as np
 import priced_tests
-from _common import load, race, run_parts, show
+from _common import load, race, run_parts, show, synthetic
 from joblib import Parallel, delayed
 from lightgbm import LGBMClassifier
 from numpy.typing import NDArray
@@ -66,7 +66,7 @@ Rows = tuple[NDArray, NDArray]
 def split(name: str, folder: Path | None, seed: int, most: int) -> tuple[Rows, Rows]:
     """Return half of a set but at most so many rows, and up to 10,000 others."""
     warnings.simplefilter("ignore")
-    X, y = load(name, folder)
+    X, y = synthetic(200_000, 20) if name == "synthetic" else load(name, folder)
     n_train = min(len(y) // 2, most)
     rows = np.random.default_rng(seed).permutation(len(y))[: n_train + 10_000]
     train, test = np.split(rows, [n_train])
@@ -103,7 +103,7 @@ def chow(folder: Path | None) -> None:
     columns = "default", "uncalibrated", "scikit-learn", "default over rejecting all"
     show("Over five folds of auto", *columns, header=True)
     lines = [(kind, SETS, 2000, 10) for kind in MODELS]
-    lines += [(kind, ["cod_rna"], 100_000, 1) for kind in ("naive Bayes", "LightGBM")]
+    lines += [(kind, ["synthetic"], 100_000, 3) for kind in ("naive Bayes", "LightGBM")]
     for kind, sets, most, seeds in lines:
         cells = np.array(
             Parallel(-1)(delayed(chow_cell)(kind, n, folder, most, seeds) for n in sets)
