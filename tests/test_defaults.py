@@ -152,6 +152,17 @@ def test_a_coverage_trains_on_all_rows_unless_a_tree_would_then_miss():
     assert 1500 in sizes
 
 
+def test_nor_does_a_refit_miss_where_rare_flags_set_the_scale_of_its_scores():
+    misses = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        rows, labels = overlapping(8000, seed=seed)
+        rows = np.column_stack([rows, rng.random((8000, 10)) < 0.003])
+        model = CoverageThresholdWrapper(GaussianNB()).fit(rows[:3000], labels[:3000])
+        misses.append(abs(model.accept_proba(rows[3000:]).mean() - 0.8))
+    assert max(misses) < 0.04
+
+
 IMPUTING = make_pipeline(SimpleImputer(), LogisticRegression())
 WRAPPERS = [
     RejectOptionClassifier(IMPUTING),

@@ -43,7 +43,7 @@ from skreject.wrappers.rater import Rater
 
 # A miss of the target that is worth a warning: one standard error of 400 rows at 0.8.
 _NOTABLE_MISS = 0.02
-# The same where no scores are tied, since the estimate of the miss is then rough.
+# The same where untied scores flatter the training rows, and so blur its estimate.
 _GROSS_MISS = 0.06
 _FOLDS = 5
 _SHARE = 0.25
@@ -328,8 +328,9 @@ class CoverageThresholdWrapper(Wrapper):
         before = np.average(chance, weights=weights[training_rows])
         refit = self._decide(data.X)
         after = np.average(refit.chance, weights=weights)
-        n_levels = len(np.unique(refit.confidence))
-        allowed = _NOTABLE_MISS if n_levels < len(weights) / 2 else _GROSS_MISS
+        is_tied = len(np.unique(refit.confidence)) < len(weights) / 2
+        is_flattered = before > self.coverage + _NOTABLE_MISS
+        allowed = _GROSS_MISS if is_flattered and not is_tied else _NOTABLE_MISS
         return bool(abs(after - before) > allowed + 0.5 / np.sqrt(len(weights)))
 
     def _set_gate(self, X: Any, rating: Rating) -> None:
