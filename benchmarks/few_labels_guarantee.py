@@ -4,7 +4,8 @@ The populations are those of `hostile_outputs.py`, and a simulated one whose con
 are true. Each has three sets of labels. With its own, the forecast is as right as the
 model. With the errors shuffled among the rows it is useless, and with their order
 reversed it is backwards. The bound then lies just under the error rate of all rows,
-where it is hardest to keep. The promise allows 10% of the runs to break it.
+where it is hardest to keep. The promise allows 10% of the runs to break it. A run that
+is refused as backwards answers nothing.
 """
 
 import warnings
@@ -54,6 +55,17 @@ def move_errors(is_wrong: NDArray, confidence: NDArray, forecast: str) -> NDArra
     return moved
 
 
+def certify(model: Any, X: NDArray, y: NDArray, mode: str, seed: int) -> None:
+    """Fit on the labels of some rows of this pool."""
+    if mode == "plan":
+        plan = plan_labels(model, X, N_LABELS, random_state=seed)
+        model.fit(X[plan.rows], y[plan.rows], plan=plan)
+    elif mode == "score":
+        model.fit(X[:N_LABELS], y[:N_LABELS])
+    else:
+        model.fit(X[:N_LABELS], y[:N_LABELS], unlabelled=X[N_LABELS:][:400])
+
+
 def simulate(
     estimator: Any, X: NDArray, y: NDArray, mode: str, forecast: str, runs: int
 ) -> NDArray:
@@ -78,14 +90,13 @@ def simulate(
     for seed in range(runs):
         pool = np.random.default_rng(seed).integers(len(y), size=N_POOL)
         model = RiskThresholdWrapper(estimator, random_state=seed, **bounds)
-        rows, others = np.split(pool, [N_LABELS])
-        if mode == "plan":
-            plan = plan_labels(model, X[pool], N_LABELS, random_state=seed)
-            model.fit(X[pool[plan.rows]], y[pool[plan.rows]], plan=plan)
-        elif mode == "score":
-            model.fit(X[rows], y[rows])
-        else:
-            model.fit(X[rows], y[rows], unlabelled=X[others[:400]])
+        try:
+            certify(model, X[pool], y[pool], mode, seed)
+        except ValueError as error:
+            if "is backwards" not in str(error):
+                raise
+            results.append((False, 0.0))
+            continue
         accepted = model.accept_proba(X) == 1
         is_broken = False
         for part in parts:
