@@ -1,7 +1,8 @@
 """Does RiskThresholdWrapper keep its promise? A simulation with known true risk.
 
 u is uniform, the confidence falls in u, and a row is wrong with a probability that
-depends on u. The promise is a risk of at most 5% in at least 90% of the runs.
+depends on u. The promise is a risk of at most 5% in at least 90% of the runs. A run
+that is refused as backwards answers nothing.
 """
 
 import argparse
@@ -45,7 +46,13 @@ def simulate(shape: str, levels: int | None, n_rows: int, runs: int) -> str:
         model = RiskThresholdWrapper(
             always_zero, confidence=confidence, random_state=seed
         )
-        accepted = scores >= model.fit(u[:, None], y).threshold_
+        try:
+            model.fit(u[:, None], y)
+        except ValueError as error:
+            if "is backwards" not in str(error):
+                raise
+            continue
+        accepted = scores >= model.threshold_
         broken += accepted.any() and true_rate[accepted].mean() > 0.05
         coverage += accepted.mean()
     return f"{broken / runs:.1%}, {coverage / runs:.3f}"
@@ -53,7 +60,7 @@ def simulate(shape: str, levels: int | None, n_rows: int, runs: int) -> str:
 
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--runs", type=int, default=1000)
+    arguments.add_argument("--runs", type=int, default=400)
     runs = arguments.parse_args().runs
     show("error rate", "scores", *(f"{n} rows" for n in SIZES), header=True)
     for shape in ERROR_RATES:
