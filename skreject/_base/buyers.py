@@ -21,6 +21,10 @@ class Buyer:
         """Tell whether a call that lacks results fails, and is to be repeated later."""
         raise NotImplementedError
 
+    def _spending_limit(self) -> float:
+        """Return the most that its predictions can ever spend, once it is fitted."""
+        raise NotImplementedError
+
     def _oracle_with_store(self, path: Path) -> Any:
         """Return the oracle behind a new store, or as it is if it needs none."""
         raise NotImplementedError

@@ -24,6 +24,8 @@ class Outside(NamedTuple):
     params: list[dict[str, Any]]
     #: The Pipelines among them that are fitting their last step.
     pipelines: list[Pipeline]
+    #: The X of each Pipeline.
+    inputs: list[Any]
     #: The module of every caller. In a worker process, only that shows who sent a task.
     modules: set[str]
 
@@ -35,6 +37,7 @@ def look_outside(estimator: Any) -> Outside:
     """Return the callers of an estimator's `fit`, which must be under way."""
     modules = set()
     fitting = {}
+    X_of: dict[int, Any] = {}
     for frame in _frames():
         modules.add(frame.f_globals.get("__name__") or "")
         code = frame.f_code
@@ -42,6 +45,7 @@ def look_outside(estimator: Any) -> Outside:
             variables = frame.f_locals
             caller = variables.get("self")
             fitting[id(caller)] = caller, variables.get("params")
+            X_of.setdefault(id(caller), variables.get("X"))
 
     fitting.pop(id(estimator), None)
     outside_in = list(reversed(fitting.values()))
@@ -53,7 +57,8 @@ def look_outside(estimator: Any) -> Outside:
         for caller in estimators
         if isinstance(caller, Pipeline) and id(caller.steps[-1][1]) in under_way
     ]
-    return Outside(estimators, params, pipelines, modules)
+    inputs = [X_of[id(pipeline)] for pipeline in pipelines]
+    return Outside(estimators, params, pipelines, inputs, modules)
 
 
 def _frames() -> Iterator[FrameType]:

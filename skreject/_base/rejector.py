@@ -97,7 +97,7 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
 
     cost: Any
     reject_label: Any
-    #: From `read_schema`.
+    #: From `record_columns`.
     _schema: dict[str, Any]
     #: For each cost that a search has set, its value before and the one that is tried.
     _searched: Mapping[str, list[Any]] = {}
@@ -165,6 +165,11 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
         return False
 
     @property
+    def _calls_paid_model(self) -> bool:
+        """Whether deciding a row may itself run a model that has a price."""
+        return False
+
+    @property
     def _passes_over(self) -> bool:
         """Whether its verdicts may veto a row that its classifiers failed to rate."""
         return False
@@ -227,11 +232,12 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
             recorded.
 
             For a frame, "columns" has a dict for each name. Its "type" is "number",
-            "integer", "boolean", "text", "category", "date", "datetime", "duration" or
-            "other", or None if that was not recorded. Where they apply, it also has
-            "categories", "categories_dtype", "ordered", a time's "unit" and "zone",
-            "nullable" for pandas' integers and booleans, and "gaps_are_none" if missing
-            values were None and not NaN. "for_sale" lists the further columns that a
+            "integer", "boolean", "text", "category", "date", "datetime", "time",
+            "duration", "period", "interval", "decimal", "list", "json", "null", "mixed"
+            or "other", or None if that was not recorded. "dtype" is the library's own
+            name for it. Where they apply, it also has "categories", "ordered", the
+            "item" of a category or a list, a time's "unit" and "zone", and the "gaps"
+            that marked missing values. "for_sale" lists the further columns that a
             learner takes in place of an oracle's answers.
 
             For anything else, "columns" is None. "row_shape" is the shape of one row,
@@ -246,7 +252,7 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
             columns=columns,
             for_sale=[n for n in self._columns_for_sale() if n not in (columns or ())],
             row_shape=tuple(schema["row_shape"]),
-            cell_type=schema["cell_type"],
+            cell_type=schema["cell"]["type"],
         )
 
     def _optional_columns(self) -> dict[int, float]:

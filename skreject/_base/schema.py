@@ -1,97 +1,20 @@
 """The form that X had in `fit`, which requests are checked against and built in."""
 
 from itertools import zip_longest
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from sklearn import get_config
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from skreject._base.decision import final_estimator, transformers_of
+from skreject._base.outside import look_outside
+from skreject._base.rejector import Rejector
 from skreject._utils import tables
+from skreject._utils.form import read_form
 from skreject._utils.inputs import listing
-from skreject._utils.tables import (
-    column_names,
-)
-
-_ARRAY_CELLS = {
-    "b": "boolean",
-    "i": "integer",
-    "u": "integer",
-    "f": "number",
-    "U": "text",
-}
-# Whether a list's rows are equally long is judged from its first ones.
-_ROWS_COMPARED = 100
-
-
-def read_schema(X: Any) -> dict[str, Any]:
-    """Describe X in plain values, which any format stores.
-
-    X may be anything that a classifier takes, so it is neither converted nor indexed.
-    """
-    if tables.column_names(X):
-        schema = _unnamed(tables.library_of(X), X.shape[1:], "other")
-        return schema | {"columns": describe_columns(X)}
-    if tables.headers(X):
-        is_numeric = tables.has_only_numbers(X)
-        return _unnamed("array", X.shape[1:], "number" if is_numeric else "frame")
-    if sparse.issparse(X):
-        return _unnamed("sparse", X.shape[1:], "number")
-    if isinstance(X, list | tuple):
-        return _read_list(X)
-    if not len(shape := getattr(X, "shape", ())):
-        return _unnamed("list", (), "other")
-    cell_type = _ARRAY_CELLS.get(getattr(getattr(X, "dtype", 0), "kind", ""), "other")
-    if len(shape) == 1 and cell_type == "other" and hasattr(X, "__iter__"):
-        cell_type = _type_of(next(iter(X), None))
-    return _unnamed("series" if hasattr(X, "loc") else "array", shape[1:], cell_type)
-
-
-def _unnamed(container: str, row_shape: Any, cell_type: str) -> dict[str, Any]:
-    return {
-        "container": container,
-        "columns": None,
-        "row_shape": tuple(row_shape),
-        "cell_type": cell_type,
-    }
-
-
-def _type_of(value: Any) -> str:
-    if isinstance(value, str):
-        return "text"
-    return "number" if isinstance(value, Real) else "other"
-
-
-def _read_list(rows: Any) -> dict[str, Any]:
-    first: Any = rows[0] if rows else None
-    lengths = {_length(row) for row in rows[:_ROWS_COMPARED]}
-    is_table = len(lengths) == 1 and _length(first)
-    if not (is_table and all(isinstance(cell, Real) for cell in first)):
-        return _unnamed("list", (), _type_of(first))
-    is_whole = all(isinstance(cell, Integral) for cell in first)
-    return _unnamed("list", [len(first)], "integer" if is_whole else "number")
-
-
-def _length(row: Any) -> int | None:
-    is_vector = isinstance(row, np.ndarray) and row.ndim == 1
-    return len(row) if is_vector or isinstance(row, list | tuple) else None
-
-
-def describe_columns(X: Any) -> dict[str, dict[str, Any]]:
-    """Return the type of each column of a frame that has names, with its details."""
-    names = tables.column_names(X)
-    if len(set(names)) < len(names):
-        return {name: {"type": None} for name in names}
-    details = tables.column_details(X)
-    columns: dict[str, dict[str, Any]] = {}
-    for name, kind in zip(names, tables.column_types(X), strict=True):
-        column = {"type": kind}
-        if isinstance(kind, list):
-            column = {"type": "category", "categories": kind}
-        columns[name] = column | details.get(name, {})
-    return columns
+from skreject._utils.tables import column_names
 
 
 def other_headers(X: Any) -> list[str]:
@@ -101,12 +24,50 @@ def other_headers(X: Any) -> list[str]:
 
 def record_columns(estimator: Any, X: Any) -> None:
     """Note the schema of X, and its names if it has any."""
-    estimator._schema = read_schema(X) | {
+    estimator._schema = read_form(X) | {
         "headers": other_headers(X),
         "has_number_categories": tables.has_number_categories(X),
+        "transform_output": get_config()["transform_output"],
+        "before_steps": _forms_before_steps(estimator),
     }
     if names := column_names(X):
         estimator.feature_names_in_ = np.array(names, dtype=object)
+
+
+def _forms_before_steps(estimator: Any) -> dict[str, dict[str, Any]]:
+    """Return the form of X for each Pipeline that ends in a rejector, by its steps."""
+    if not isinstance(estimator, Rejector):
+        return {}
+    outside = look_outside(estimator)
+    forms = {}
+    for pipeline, X in zip(outside.pipelines, outside.inputs, strict=True):
+        if final_estimator(pipeline) is estimator and transformers_of(pipeline):
+            forms[_name_the_steps(pipeline)] = read_form(X)
+    return forms
+
+
+def _name_the_steps(model: Any) -> str:
+    return " ".join(type(step).__name__ for step in transformers_of(model))
+
+
+def form_of_input(model: Any) -> dict[str, Any] | None:
+    """Return the form of X that a fitted model takes, through any steps.
+
+    It is None if the rejector was not fitted behind those steps.
+    """
+    schema = final_estimator(model)._schema
+    steps = transformers_of(model)
+    if not steps:
+        return schema
+    form = schema.get("before_steps", {}).get(_name_the_steps(model))
+    names = getattr(steps[0], "feature_names_in_", None)
+    if form is None or form["columns"] is None or names is None:
+        return form
+    # A step may have added columns to the user's frame before we saw it.
+    columns = form["columns"]
+    if not columns.keys() >= set(names):
+        return None
+    return form | {"columns": {name: columns[name] for name in names}}
 
 
 def check_columns(estimator: Any, X: Any) -> bool:

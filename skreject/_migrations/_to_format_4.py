@@ -9,6 +9,7 @@ from skreject._base.gate import Gate
 from skreject._base.rejector import Rejector
 from skreject._migrations._steps import State, Steps, adds, if_fitted
 from skreject._migrations.retired import Calibrated
+from skreject._utils.cell_types import describe_dtype, describe_objects
 from skreject._utils.warn import warn
 from skreject.calibration.classifier import CalibratedClassifier
 from skreject.cascade import CascadeClassifier
@@ -44,14 +45,18 @@ def _write_the_schema(state: State) -> None:
         columns = _describe_columns(names, types, form.get("details", {}))
     # Before version 0.3, at most the width of a table of numbers was kept.
     is_table = width is not None and columns is None
+    row_shape = form.get("row_shape", () if width is None else (width,))
+    cell_type = form.get("cell_type", "number" if is_table else "other")
+    if cell_type == "other" and columns is None:
+        cell_type = "mixed" if row_shape else "json"
     state["_schema"] = {
         "container": form.get("container"),
         "columns": columns,
-        "row_shape": form.get("row_shape", () if width is None else (width,)),
-        "cell_type": form.get("cell_type", "number" if is_table else "other"),
+        "row_shape": row_shape,
+        "cell": {"type": cell_type},
         "headers": [],
         "has_number_categories": any(
-            "categories_dtype" in column for column in (columns or {}).values()
+            "categories_dtype" in each for each in form.get("details", {}).values()
         ),
     }
 
@@ -61,11 +66,20 @@ def _describe_columns(
 ) -> dict[str, Any]:
     columns = {}
     for name, kind in zip(names, types or [None] * len(names), strict=True):
-        column = {"type": kind}
+        column = {"type": kind} | details.get(name, {})
+        if column.pop("gaps_are_none", False):
+            column["gaps"] = ["None"]
         if isinstance(kind, list):
-            column = {"type": "category", "categories": kind}
-        columns[name] = column | details.get(name, {})
+            item = _describe_categories(kind, column.pop("categories_dtype", None))
+            column |= {"type": "category", "categories": kind, "item": item}
+        columns[name] = column
     return columns
+
+
+def _describe_categories(categories: list[Any], dtype: str | None) -> dict[str, Any]:
+    if dtype is not None:
+        return describe_dtype(np.dtype(dtype.lower()))
+    return {"type": describe_objects(categories or [""])["type"]}
 
 
 # Calibration.
@@ -154,6 +168,15 @@ def _gather_the_scope(state: State) -> None:
     )
 
 
+def _count_the_subgroups(state: State) -> None:
+    """A bound's rows are some of those of its subgroup."""
+    sizes = dict.fromkeys(state["subgroups_"] or [None], 0)
+    certificate = state["certificate_"] or {"subgroup": [], "rows": []}
+    for name, rows in zip(certificate["subgroup"], certificate["rows"], strict=True):
+        sizes[name] = max(sizes.get(name, 0), rows)
+    state["_subgroup_sizes"] = np.array(list(sizes.values()))
+
+
 def _number_the_limits(state: State) -> None:
     state["_output_limits"] = dict(enumerate(state["_output_limits"]))
 
@@ -207,6 +230,7 @@ STEPS: Steps = [
     (ExploratoryLearner, if_fitted(_gather_the_gates_of_a_learner)),
     (RiskThresholdWrapper, if_fitted(_gather_the_gate)),
     (RiskThresholdWrapper, if_fitted(_gather_the_scope)),
+    (RiskThresholdWrapper, if_fitted(_count_the_subgroups)),
     (RiskThresholdWrapper, if_fitted(_withdraw_a_false_certificate)),
     # Among results that are text, "failed" was one like any other.
     (Layout, adds(reserves_failed=False)),

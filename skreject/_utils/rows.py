@@ -23,6 +23,11 @@ def about_rows(kind: type[Error], before: str, rows: NDArray, after: str) -> Err
     return error
 
 
+def is_about_rows(error: BaseException) -> bool:
+    """Tell whether `about_rows` made this error, so that its text is all our own."""
+    return _PARTS in vars(error)
+
+
 def _write(error: Any, before: str, rows: NDArray, after: str) -> None:
     error.args = (before + listing(np.sort(rows)) + after,)
     vars(error)[_PARTS] = before, rows, after

@@ -1,7 +1,7 @@
 """Reading X, whatever holds it: an array, a list, a sparse matrix or a frame.
 
-Frames (pandas, polars, Arrow) are recognised and built through narwhals. No other
-module knows one library from another.
+Frames (pandas, polars, Arrow) are recognised and built through narwhals. Only the
+code that records and rebuilds their dtypes knows one library from another.
 """
 
 import re
@@ -20,8 +20,6 @@ from sklearn.utils import _safe_indexing
 _LOSSY_IN_ARROW = re.compile("^dictionary|^date|tz=")
 # How Arrow, pandas and polars name the dtype of categories.
 _CATEGORICAL = re.compile("dictionary|category|Categorical|Enum")
-# More are ids, which a model should not carry about.
-_MAX_CATEGORIES = 10_000
 
 Kind = Literal["number", "text", "category"]
 
@@ -215,26 +213,18 @@ def are_categories(X: Any) -> list[bool]:
     return [bool(_CATEGORICAL.match(_type_name(column))) for column in columns]
 
 
-def column_types(X: Any) -> list[Any]:
-    """Return what each column of a frame holds: a word, or a list of its categories."""
-    frame = nw.from_native(X)
-    types = []
-    for name, dtype in frame.schema.items():
-        kind: Any = "number" if dtype.is_numeric() else "other"
-        kind = "integer" if dtype.is_integer() else kind
-        if dtype in (nw.String, nw.Boolean):
-            kind = "text" if dtype == nw.String else "boolean"
-        elif dtype in (nw.Categorical, nw.Enum):
-            listed = _categories(frame[name])
-            is_plain = all(type(value) in (str, int, float, bool) for value in listed)
-            kind = listed if is_plain and len(listed) <= _MAX_CATEGORIES else "other"
-        types.append(kind)
-    return types
-
-
 def library_of(X: Any) -> str:
     """Name a frame's library, such as "pandas", "polars" or "pyarrow"."""
+    if nw.dependencies.is_pandas_dataframe(X):  # Its headers may repeat.
+        return "pandas"
     return str(nw.from_native(X).implementation.value)
+
+
+def library_of_series(X: Any) -> str | None:
+    """Name the library of a lone column, or return None for anything else."""
+    if not nw.dependencies.is_into_series(X):
+        return None
+    return str(nw.from_native(X, series_only=True).implementation.value)
 
 
 def has_only_numbers(X: Any) -> bool:
@@ -242,102 +232,6 @@ def has_only_numbers(X: Any) -> bool:
     if nw.dependencies.is_pandas_dataframe(X):  # Its headers may repeat.
         return all(dtype.kind in "biuf" for dtype in X.dtypes)
     return all(dtype.is_numeric() for dtype in nw.from_native(X).schema.values())
-
-
-def column_details(X: Any) -> dict[str, dict[str, Any]]:
-    """Return what `column_types` leaves out, for the columns that have any of it."""
-    frame = nw.from_native(X)
-    details = {name: _dtype_details(dtype) for name, dtype in frame.schema.items()}
-    if frame.implementation.is_pandas():
-        for name, dtype in X.dtypes.items():
-            if not isinstance(dtype, np.dtype) or dtype.kind == "O":
-                details[name] |= _pandas_details(X[name])
-    return {name: found for name, found in details.items() if found}
-
-
-def _dtype_details(dtype: Any) -> dict[str, Any]:
-    if isinstance(dtype, nw.Datetime):
-        return {"type": "datetime", "unit": dtype.time_unit, "zone": dtype.time_zone}
-    if isinstance(dtype, nw.Duration):
-        return {"type": "duration", "unit": dtype.time_unit}
-    if isinstance(dtype, nw.Date):
-        return {"type": "date"}
-    return {"ordered": True} if isinstance(dtype, nw.Enum) else {}
-
-
-def _pandas_details(column: Any) -> dict[str, Any]:
-    dtype = column.dtype
-    if dtype.kind in "biu":
-        return {"nullable": True}
-    if dtype.name == "category" and dtype.categories.dtype.kind in "iuf":
-        return {"categories_dtype": str(dtype.categories.dtype)}
-    if dtype.name != "object" or column.empty:
-        return {}
-    is_gap = column.isna().to_numpy()
-    first = column.iloc[is_gap.argmin()]
-    if isinstance(first, datetime):
-        zone = first.tzinfo and str(first.tzinfo)
-        return {"type": "datetime", "unit": "us", "zone": zone}
-    if isinstance(first, date):
-        return {"type": "date"}
-    # An encoder takes None and NaN for two categories.
-    return {"gaps_are_none": True} if column.iloc[is_gap.argmax()] is None else {}
-
-
-def new_frame(
-    library: Any, cells: dict[str, list[Any]], columns: dict[str, dict[str, Any]]
-) -> Any:
-    """Build a polars or Arrow frame, whose columns are as `describe_input` has them."""
-    series = {}
-    for name, column in columns.items():
-        if column["type"] == "category":
-            series[name] = _new_categorical(library, name, cells[name], column)
-        else:
-            dtype = _dtype_of(column)
-            series[name] = nw.new_series(name, cells[name], dtype, backend=library)
-    return nw.from_dict(series).to_native()
-
-
-def _new_categorical(
-    library: Any, name: str, cells: list[Any], column: dict[str, Any]
-) -> Any:
-    # The known categories come first, so that each gets the code that it had.
-    known = column["categories"]
-    values = [*known, *cells]
-    is_text = all(isinstance(value, str | None) for value in values)
-    dtype: Any = nw.String if is_text else None
-    series = nw.new_series(name, values, dtype, backend=library)
-    if is_text and column["ordered"] and library == "polars":
-        series = series.cast(nw.Enum(v for v in dict.fromkeys(values) if v is not None))
-    elif is_text:
-        series = series.cast(nw.Categorical)
-    return series[len(known) :]
-
-
-def _dtype_of(column: dict[str, Any]) -> Any:
-    if column["type"] == "datetime":
-        return nw.Datetime(column["unit"], column["zone"])
-    if column["type"] == "duration":
-        return nw.Duration(column["unit"])
-    plain_types = {
-        "number": nw.Float64,
-        "integer": nw.Int64,
-        "boolean": nw.Boolean,
-        "text": nw.String,
-        "date": nw.Date,
-    }
-    return plain_types.get(column["type"])
-
-
-def _categories(column: Any) -> list[Any]:
-    if column.dtype == nw.Enum:
-        return list(map(plain, column.dtype.categories))
-    if column.implementation.is_polars():  # It shares categories among all columns.
-        return []
-    native = column.to_native()
-    if _type_name(native).endswith("[pyarrow]"):  # pandas has no `cat` for these.
-        return native.dropna().unique().tolist()
-    return column.cat.get_categories().to_list()
 
 
 def without_duplicates(X: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -43,6 +44,7 @@ from skreject.cascade._stages import (
 )
 from skreject.cascade._trials import Trials, rows_to_try
 from skreject.cascade.costs import agreed_cost_matrix, check_error_cost
+from skreject.cascade.receipts import expect_only, receipts_for
 from skreject.cascade.route import Route
 
 
@@ -401,13 +403,21 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
     def _spends(self) -> bool:
         return self.budget is None and self._links[-1].spend > 0
 
+    @property
+    def _calls_paid_model(self) -> bool:
+        prices = np.diff([link.spend for link in self._links], prepend=0)
+        paid = compress(self._links, prices > 0)
+        return not all(reads_stored_outputs(link.classifier) for link in paid)
+
     def _optional_columns(self) -> dict[int, float]:
         return self._optional
 
     def _route(self, X: Any, links: list[Link]) -> Route:
         """Check X, and return its way down these links."""
         check_request(self, X)
-        stages = [LinkStage(link, self._judge, X, self._passes_over) for link in links]
+        receipts = receipts_for(self, X)
+        skips = self._passes_over
+        stages = [LinkStage(link, self._judge, X, skips, receipts) for link in links]
         return Route(stages, count_rows(X))
 
     def _decide(self, X: Any, *, quick: bool = False) -> Verdict:
@@ -464,6 +474,7 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
         while links and not reads_stored_outputs(links[-1].classifier):
             links.pop()
         needed = self._route(X, links).next_needed()
+        expect_only(self, needed < 0)
         return np.array([*self.selected_, None], dtype=object)[needed]
 
     @if_empty(lambda _: Bunch(stage=np.zeros(0, dtype=np.intp), spend=np.zeros(0)))

@@ -12,6 +12,7 @@ from skreject._utils.tables import count_rows, take_rows
 from skreject.cascade._blend import Blend, combine
 from skreject.cascade._judge import Judge
 from skreject.cascade._outputs import Outputs, ask, has_output, reads_stored_outputs
+from skreject.cascade.receipts import Receipts
 from skreject.cascade.route import Route, Visit
 
 
@@ -33,6 +34,7 @@ class LinkStage:
     judge: Judge
     X: Any
     skips: bool
+    receipts: Receipts | None
 
     def visit(self, rows: NDArray, earlier: Verdict | None) -> Visit:
         values, is_blank = self._ask(rows, skips=self.skips)
@@ -54,6 +56,16 @@ class LinkStage:
         return is_blank if self.skips else ~has_output(values)
 
     def _ask(self, rows: NDArray, *, skips: bool) -> Outputs:
+        model = self.link.classifier
+        if self.receipts is None or reads_stored_outputs(model):
+            return self._run(rows, skips=skips)
+        values = self.receipts.look_up(model, rows)
+        if values is None:
+            values = self._run(rows, skips=skips).values
+            self.receipts.add(model, rows, values)
+        return Outputs(values, np.zeros(len(rows), dtype=bool))
+
+    def _run(self, rows: NDArray, *, skips: bool) -> Outputs:
         is_whole = len(rows) == count_rows(self.X)
         part = self.X if is_whole else take_rows(self.X, rows)
         with counted_as(rows):

@@ -515,6 +515,14 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
     def _waits_for_answers(self) -> bool:
         return isinstance(self.oracle, CachedOracle) and self.oracle.oracle is None
 
+    def _spending_limit(self) -> float:
+        has_oracle = self.oracle is not None and self._layout.positions is None
+        if not has_oracle or not self._selected or self._waits_for_answers():
+            return 0.0
+        is_stored = isinstance(self.oracle, CachedOracle)
+        has_limit = is_stored and self.oracle.max_spend is not None
+        return self.oracle.max_spend if has_limit else np.inf
+
     def _oracle_with_store(self, path: Path) -> Any:
         if isinstance(self.oracle, CachedOracle) or not callable(self.oracle):
             return self.oracle

@@ -480,6 +480,8 @@ class RiskThresholdWrapper(Wrapper):
         self._layout = describe_layout(policy, by)
         self._planned = note_planned(plan)
         self.subgroups_ = found.subgroups
+        n_subgroups = len(found.subgroups or ())
+        self._subgroup_sizes = np.bincount(found.rating.subgroup, minlength=n_subgroups)
         self.certificate_ = found.certificate
         self.certified_ = any(found.certificate.certified)
         self.coverage_ = found.coverage

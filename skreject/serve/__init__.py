@@ -2,6 +2,7 @@
 
 try:
     from skreject.serve._app import make_app
+    from skreject.serve._files import load
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         f"The server needs {error.name}, which comes with the extra 'serve'. In a "
@@ -9,4 +10,4 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from None
 
-__all__ = ["make_app"]
+__all__ = ["load", "make_app"]

@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import threading
 import warnings
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,15 @@ from typing import Any
 import pandas as pd
 import uvicorn
 
-from skreject.serve._app import make_app
-from skreject.serve._files import load_model
+from skreject.serve._app import app_for
+from skreject.serve._faults import LOG
+from skreject.serve._files import load
+from skreject.serve._service import Service
+from skreject.serve._watch import stamp_of, watch
 
 _LAST_PORT = 65_535
+# Docker kills a process ten seconds after it has asked it to stop.
+_SECONDS_TO_FINISH = 5
 
 
 def _port(text: str) -> int:
@@ -51,8 +57,14 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--example",
         type=_example,
-        help='a valid row in JSON, such as \'{"ward": "icu"}\', or a .parquet file of '
-        "some. It declares the types of the columns that a Pipeline's steps read",
+        help="a .parquet file of some training rows, or one valid row in JSON. It is "
+        "needed only for a model that has no record of its columns",
+    )
+    parser.add_argument(
+        "--watch",
+        action="store_true",
+        help="take up the file whenever it is replaced. A broken one is logged, and "
+        "the old model stays",
     )
     parser.add_argument(
         "--trust",
@@ -67,13 +79,24 @@ def _parser() -> argparse.ArgumentParser:
 def _main() -> None:
     options = _parser().parse_args()
     logging.basicConfig(format="%(levelname)s:  %(message)s")
+    LOG.setLevel(logging.INFO)
+    stamp = stamp_of(options.model)
     try:
-        app = make_app(load_model(options.model, options.trust), options.example)
+        service = Service(load(options.model, options.trust), options.example)
     except ValueError as error:
         raise SystemExit(str(error)) from error
     # Otherwise Python would remember each warning that names a request's values.
     warnings.simplefilter("always", UserWarning)
-    uvicorn.run(app, host=options.host, port=options.port)
+    if options.watch:
+        arguments = service, options.model, options.trust, stamp
+        threading.Thread(target=watch, args=arguments, daemon=True).start()
+    uvicorn.run(
+        app_for(service),
+        host=options.host,
+        port=options.port,
+        workers=1,  # Whatever WEB_CONCURRENCY says.
+        timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+    )
 
 
 if __name__ == "__main__":

@@ -1,73 +1,59 @@
-"""From the checked rows of a request to the reply for each."""
+"""From checked rows to the reply for each."""
 
-from dataclasses import dataclass
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import config_context
 
-from skreject._base.decision import decide, unwrap
-from skreject._utils.rows import counted_as, on_rows
-from skreject._utils.tables import count_rows
-from skreject.serve._arrays import ArrayRows
-from skreject.serve._frames import FrameRows
+from skreject._base.decision import decide, transform
+from skreject._utils.rows import counted_as
+from skreject._utils.tables import count_rows, take_rows
+from skreject.cascade.receipts import keeping_receipts
+from skreject.serve._model import ServedModel
+from skreject.serve._replies import Answer, Refusal
 
-Rows = FrameRows | ArrayRows
-
-
-@dataclass
-class Answer:
-    """The best guess for one row. Act on it only if it is accepted."""
-
-    label: Any = None
-    accepted: bool = False
-    confidence: float | None = None
-    reason: str = "uncertain"
-    order_next: Any = None
+# Each kind of row takes a call of the model.
+_MOST_KINDS = 1000
 
 
-def through_steps(model: Any, form: Rows, rows: list[Any]) -> tuple[Any, Any]:
-    """Return the rejector, and the first reading of the rows that reaches it."""
-    errors = []
-    for build in form.readings(rows):
-        try:
-            return unwrap(model, build())
-        except Exception as error:
-            errors.append(error)
-    raise errors[0]
+def answer(served: ServedModel, rows: list[Any], *, proba: bool) -> list[Answer]:
+    """Decide the rows that can be decided, and say what the others need first.
 
+    A null turns a column of integers into floats, which a step may read otherwise. So
+    only rows that have the same dtypes go through the model together.
+    """
+    kinds = defaultdict(list)
+    for number, kind in enumerate(map(served.form.kind_of, rows)):
+        kinds[kind].append(number)
+    if len(kinds) > _MOST_KINDS:
+        message = (
+            f"The rows have over {_MOST_KINDS:,} patterns of new categories, and of "
+            "nulls among integers or booleans. Send fewer rows in a request."
+        )
+        raise Refusal.of(422, message, "rows")
 
-def answer(model: Any, form: Rows, rows: list[Any]) -> list[Answer]:
-    """Decide the rows that can be decided, and say what the others need first."""
-    is_apart = np.zeros(len(rows), dtype=bool)
-    if isinstance(form, FrameRows):
-        form.refuse_mixed_columns(rows)
-        # A null turns a column of integers into floats, which may be read otherwise.
-        is_apart[:] = form.inexact_rows(rows)
     answers: dict[int, Answer] = {}
-    for numbers in np.flatnonzero(~is_apart), np.flatnonzero(is_apart):
-        if numbers.size:
-            with counted_as(numbers):
-                found = _answer_together(model, form, [rows[k] for k in numbers])
-            answers.update(zip(numbers.tolist(), found, strict=True))
+    with config_context(transform_output=served.transform_output):
+        for numbers in kinds.values():
+            with counted_as(np.array(numbers)), keeping_receipts():
+                X = served.form.build([rows[number] for number in numbers])
+                found = _answer_together(served, transform(served.steps, X), proba)
+            answers.update(zip(numbers, found, strict=True))
     return [answers[number] for number in range(len(rows))]
 
 
-def _answer_together(model: Any, form: Rows, rows: list[Any]) -> list[Answer]:
-    rejector, X = through_steps(model, form, rows)
-    orders = _orders(rejector, X)
-    answers = [Answer(order_next=order) for order in orders]
-    is_ready = np.array([order is None for order in orders])
-    if is_ready.any():
-        decision = on_rows(lambda ready: decide(rejector, ready), X, is_ready)
-        decided = map(
-            Answer,
-            decision.label.tolist(),
-            decision.accepted.tolist(),
-            decision.confidence.tolist(),
-            decision.reason.tolist(),
-        )
-        for row, each in zip(np.flatnonzero(is_ready), decided, strict=True):
+def _answer_together(served: ServedModel, X: Any, proba: bool) -> list[Answer]:
+    orders = _orders(served.rejector, X)
+    ready = np.flatnonzero([order is None for order in orders])
+    if len(ready) == len(orders):
+        return _decide(served, X, proba)
+    answers = [_waiting(served, order) for order in orders]
+    if ready.size:
+        with counted_as(ready):
+            decided = _decide(served, take_rows(X, ready), proba)
+        for row, each in zip(ready, decided, strict=True):
             answers[row] = each
     return answers
 
@@ -78,3 +64,43 @@ def _orders(rejector: Any, X: Any) -> NDArray:
     if hasattr(rejector, "required_stage"):
         return np.asarray(rejector.required_stage(X))
     return np.full(count_rows(X), None)
+
+
+def _waiting(served: ServedModel, order: Any) -> Answer:
+    return Answer(
+        id=None,
+        label=None,
+        best_guess=None,
+        accepted=False,
+        confidence=None,
+        reason="waiting",
+        order_next=order,
+        model=served.fingerprint,
+        proba=None,
+    )
+
+
+def _decide(served: ServedModel, X: Any, proba: bool) -> list[Answer]:
+    decision = decide(served.rejector, X)
+    shares: list[Any] = [None] * len(decision.label)
+    if proba:
+        classes = served.rejector.classes_.tolist()
+        table = served.rejector.predict_proba(X).tolist()
+        shares = [dict(zip(classes, row, strict=True)) for row in table]
+    columns = decision.label, decision.accepted, decision.confidence, decision.reason
+    return [
+        Answer(
+            id=None,
+            label=label if accepted else None,
+            best_guess=label,
+            accepted=accepted,
+            confidence=confidence,
+            reason=reason,
+            order_next=None,
+            model=served.fingerprint,
+            proba=row,
+        )
+        for label, accepted, confidence, reason, row in zip(
+            *(column.tolist() for column in columns), shares, strict=True
+        )
+    ]

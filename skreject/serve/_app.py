@@ -1,57 +1,66 @@
-"""The routes of the server, and its limits."""
+"""The routes of the server."""
 
-import json
-from typing import Annotated, Any
+import asyncio
+from typing import Any
 
-from fastapi import Body, FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from pydantic import Field
-from pydantic_core import to_json
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from fastapi import FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.requests import ClientDisconnect
 
-from skreject._base.decision import final_estimator, require_rejector
-from skreject._utils.tables import plain
-from skreject.serve._answers import Answer, Rows, answer
-from skreject.serve._declared import declared_form
-from skreject.serve._frames import CellError, closed_object
-from skreject.serve._quirks import Quirks
-from skreject.serve._trials import LOG, try_out
+from skreject.serve._batches import Lane
+from skreject.serve._replies import Answer, Complaints, Refusal, reply_with
+from skreject.serve._requests import MOST_BYTES
+from skreject.serve._service import Service
+from skreject.serve._state import ModelState, describe
 
-# A request is held in memory, at some ten times its size.
-_MOST_ROWS = 10_000
-_MOST_BYTES = 32 * 2**20
-# These keep a refusal small, however large the request was.
-_MOST_ERRORS = 20
-_LONGEST_MESSAGE = 500
-_LONGEST_NAME = 100
+# A larger body gains nothing from sharing a call, and would hold the small ones up.
+_SMALL_BODY = 64 * 2**10
+_MOST_TOGETHER = 256
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    413: {"model": Complaints, "description": "The body is too large"},
+    422: {"model": Complaints, "description": "The request cannot be answered"},
+    500: {"model": Complaints, "description": "The model or the server failed"},
+    503: {
+        "model": Complaints,
+        "description": "The oracle failed, or has spent its limit",
+    },
+}
 
 
 def make_app(model: Any, example: Any = None) -> FastAPI:
     """Return an ASGI app that serves a fitted model.
 
-    It has the routes ``POST /predict``, ``GET /model`` and ``GET /health``, and no
-    authentication. The manual's page on serving describes the requests and replies.
+    It has the routes ``POST /predict``, ``GET /model``, ``GET /metrics`` and
+    ``GET /health``, and no authentication. The manual's page on serving describes the
+    requests and replies.
 
     Parameters
     ----------
     model : estimator
         A fitted rejector, inside any nesting of ``Pipeline``, search object and
-        ``FrozenEstimator``.
-    example : dict, list, str or data frame, default=None
-        One valid row as a request would give it, or some training rows as a frame. It
-        is tried at once. It also declares the types of the columns where a Pipeline's
-        steps come before the rejector, since those keep no record of them. A dict may
-        leave columns out.
+        ``FrozenEstimator``. If you `update` or `certify` it, the app follows.
+    example : data frame, dict, list or str, default=None
+        Some training rows as a frame, or one valid row as a request would give it. It
+        is needed only where `fit` left no record of X, as in a Pipeline whose steps
+        were fitted apart.
 
     Returns
     -------
     app : fastapi.FastAPI
-        Run it with any ASGI server, or mount it in an app of your own.
+        Run it with any ASGI server. To add its routes to an app of your own, call
+        ``include_router(app.router)``. ``mount`` would skip your dependencies.
 
     Raises
     ------
     ValueError
-        If the model is no fitted rejector, or fails on the example.
+        If the model is no fitted rejector, has a column that a request cannot give
+        exactly, has an oracle without `max_spend`, or fails on the example.
+
+    See Also
+    --------
+    load : Open a stored model.
 
     Examples
     --------
@@ -61,84 +70,90 @@ def make_app(model: Any, example: Any = None) -> FastAPI:
     >>> from skreject.serve import make_app
     >>> model = RejectOptionClassifier(GaussianNB()).fit(*load_iris(return_X_y=True))
     >>> sorted(make_app(model).openapi()["paths"])
-    ['/health', '/model', '/predict']
+    ['/health', '/metrics', '/model', '/predict']
     """
-    try:
-        require_rejector(model)
-        form = try_out(model, declared_form(model, example), example)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"This model cannot be served. {error}") from error
-    if not getattr(final_estimator(model), "certified_", True):
-        LOG.warning("No bound of this model was certified, so it may reject every row.")
-    description = _describe(final_estimator(model), form)
-    quirks = Quirks(model, form)
-    size = Field(min_length=1, max_length=_MOST_ROWS, fail_fast=True)
-    rows: Any = Annotated[list[form.row_type()], size]  # type: ignore[misc]
-    batch: Any = Annotated[closed_object("Batch", {"rows": rows}), Body()]
+    return app_for(Service(model, example))
 
+
+def app_for(service: Service) -> FastAPI:
+    """Return the app. All is done in its routes, so that another app can take them."""
     app = FastAPI(title="skreject model")
-    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=_MOST_BYTES)
-    app.exception_handler(RequestValidationError)(_name_the_fields)
+    small = Lane(service.reply_to_all, _MOST_TOGETHER)
+    # A body takes up to twenty times its size, so large ones are read one at a time.
+    large = Lane(service.reply_to_all, 1)
+    body_spec = _describe_body(service)
 
-    @app.post("/predict", response_model=list[Answer])
-    def predict(request: batch) -> Response:
+    async def reply_to(body: bytes) -> Response:
+        if len(body) > _SMALL_BODY:
+            return await large.reply_to(body)
+        if service.latest.can_spend:  # It mostly waits for others, so many may at once.
+            return (await run_in_threadpool(service.reply_to_all, [body]))[0]
+        return await small.reply_to(body)
+
+    @app.post(
+        "/predict",
+        response_model=list[Answer],
+        responses=_REFUSALS,
+        openapi_extra=body_spec,
+    )
+    async def predict(request: Request) -> Response:
         """Decide each row, or say what it needs first."""
         try:
-            given = request["rows"]
-            return _reply(answer(model, quirks.form_for(given), given))
-        # The model's own code may refuse a value with any kind of error.
-        except Exception as error:
-            place = error.place if isinstance(error, CellError) else []
-            problem = {"loc": ["body", "rows", *place], "msg": str(error)}
-            raise RequestValidationError([problem]) from error
+            reply = await reply_to(await _receive(request))
+        except Refusal as refusal:
+            reply = refusal.reply()
+        service.metrics.requests.labels(reply.status_code).inc()
+        return reply
 
-    # These two do no work, so they answer even while all threads are predicting.
-    @app.get("/model")
-    async def describe() -> Response:
-        """Give the model's classes, its columns and any certificate."""
-        return _reply(description)
+    # The others are async, so they answer even while all threads are predicting.
+    @app.get("/model", response_model=ModelState)
+    async def model() -> Response:
+        """Give the model's fingerprint, columns, thresholds and any certificate."""
+        return reply_with(describe(await asyncio.to_thread(service.current)))
 
-    @app.get("/health")
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def metrics() -> Response:
+        """Give counts of rows and requests, for Prometheus."""
+        text = service.metrics.write(await asyncio.to_thread(service.current))
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/health", response_model=dict[str, str])
     async def health() -> Response:
-        """Show that the model is loaded and the server is up."""
-        return _reply({"status": "ok"})
+        """Show that a model is loaded and the server is up."""
+        return reply_with({"status": "ok"})
 
+    def openapi() -> dict[str, Any]:
+        """A model that was taken up since may have other columns."""
+        body_spec.update(_describe_body(service))
+        app.openapi_schema = None
+        return FastAPI.openapi(app)
+
+    app.openapi = openapi  # type: ignore[method-assign]
     return app
 
 
-def _describe(rejector: Any, form: Rows) -> dict[str, Any]:
-    bounds = None
-    if (certificate := getattr(rejector, "certificate_", None)) is not None:
-        lines = zip(*certificate.values(), strict=True)
-        bounds = [dict(zip(certificate, line, strict=True)) for line in lines]
-    return {
-        "estimator": type(rejector).__name__,
-        "classes": rejector.classes_.tolist(),
-        **form.describe(),
-        "certificate": bounds,
-    }
+async def _receive(request: Request) -> bytes:
+    media_type = request.headers.get("content-type", "").partition(";")[0]
+    if not media_type.strip().lower().endswith(("/json", "+json")):
+        message = "Send JSON, with the header Content-Type: application/json."
+        raise Refusal.of(422, message)
+    too_large = f"The body has over {MOST_BYTES >> 20} MB. Send fewer rows."
+    if int(request.headers.get("content-length", 0)) > MOST_BYTES:
+        raise Refusal.of(413, too_large)
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MOST_BYTES:
+                raise Refusal.of(413, too_large)
+    except ClientDisconnect:
+        raise Refusal.of(422, "The body was cut off.") from None
+    return bytes(body)
 
 
-def _reply(content: Any) -> Response:
-    """Write JSON, which has no infinity or NaN. Those become null."""
-    body = to_json(content, inf_nan_mode="null", fallback=_writable)
-    return Response(body, media_type="application/json")
-
-
-def _writable(value: Any) -> Any:
-    return str(value) if plain(value) is value else plain(value)
-
-
-async def _name_the_fields(_: Request, error: RequestValidationError) -> Response:
-    """Refuse a request. FastAPI's own reply repeats the bad values, however large."""
-    detail = []
-    for problem in error.errors()[:_MOST_ERRORS]:
-        # After the body, the rows, the row and the cell come the members of a union.
-        place = problem["loc"][:4]
-        place = [p[:_LONGEST_NAME] if isinstance(p, str) else p for p in place]
-        detail.append({"loc": place, "msg": problem["msg"][:_LONGEST_MESSAGE]})
-    if isinstance(error.body, bytes) and error.body:  # It was not read as JSON.
-        detail[0]["msg"] = "Send JSON, with the header Content-Type: application/json."
-    # Unlike pydantic, this can write the lone surrogates that a request may hold.
-    body = json.dumps({"detail": detail})
-    return Response(body, 422, media_type="application/json")
+def _describe_body(service: Service) -> dict[str, Any]:
+    schema = service.latest.checker.json_schema()
+    if definitions := schema.pop("$defs", None):
+        schema["properties"]["rows"]["items"] = definitions["Row"]
+    content = {"application/json": {"schema": schema}}
+    return {"requestBody": {"required": True, "content": content}}

@@ -1,124 +1,145 @@
 """What one cell of a request may hold, by the type of its column."""
 
 import re
-from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import pandas as pd
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, TypeAdapter
 
-ISO_DATES = "write a date in ISO 8601, as in 2024-01-31 or 2024-01-31T09:30:00"
+from skreject._base.marker import FAILED
+from skreject.serve import _times
+from skreject.serve._columns import RequestColumn
 
+# Only with a limit does pydantic check that a text can be encoded.
+Text = Annotated[str, Field(min_length=0)]
 _Number = Annotated[float, Field(allow_inf_nan=False)]
-_Whole = Annotated[int, Field(ge=-(2**63), lt=2**63)]
-_Scalar = str | bool | _Whole | _Number
-_PLAIN_CELLS: dict[str, Any] = {
-    "number": _Number,
-    "integer": _Whole | _Number,
-    "boolean": bool | _Number,
-    "text": str,
-    "other": _Scalar | Annotated[list[_Number], Field(fail_fast=True)],
-    "undeclared": _Scalar,
-}
-# Python also reads dates without hyphens, and would take some epoch times for those.
-_STARTS_WITH_A_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-# Months and years have no fixed length. pandas writes an hour less as P-1DT23H.
-_DURATION = re.compile(r"-?P(-?\d+[WD])?(T(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?")
+_Scalar = Text | bool | Annotated[int, Field(ge=-(2**63), lt=2**64)] | _Number
+_INTERVAL = re.compile(r"([\[(])([^,]+),([^,]+)([\])])")
+_CLOSED = {"(]": "right", "[)": "left", "[]": "both", "()": "neither"}
 
 
-@dataclass(frozen=True)
-class RequestColumn:
-    """A column as `describe_input` has it, or one of the type "undeclared".
+def annotation_of(column: RequestColumn, failure: Any = None) -> Any:
+    """Return the type against which pydantic checks a cell, and converts it.
 
-    Such a column goes to a Pipeline's steps, which keep no record of types.
+    Null is always allowed. With a `failure`, that stands in for "failed" among numbers.
     """
-
-    type: str
-    categories: list[Any] | None = None
-    categories_dtype: str | None = None
-    ordered: bool = False
-    unit: str | None = None
-    zone: str | None = None
-    nullable: bool = False
-    gaps_are_none: bool = False
-    #: Whether a numeric column may have held True and False, which no trial shows.
-    takes_flags: bool = False
-    #: Of an undeclared column, the one of the same name that the steps hand on.
-    after_steps: "RequestColumn | None" = None
-
-    @property
-    def is_numeric(self) -> bool:
-        if self.type == "category":
-            return not any(isinstance(each, str) for each in self.categories or [""])
-        return self.type in ("number", "integer", "boolean")
-
-
-def annotation_of(column: RequestColumn, *, may_fail: bool) -> Any:
-    """Return the type against which pydantic checks a cell. Null is always allowed."""
-    readers: dict[str, Any] = {
-        "datetime": partial(_read_datetime, column.zone),
-        "date": _read_date,
-        "duration": _read_duration,
-    }
-    if column.type in readers:
-        return Annotated[str, AfterValidator(readers[column.type])] | None
-    if column.type == "category":
-        cell = _category_like(column.categories or [""])
-    else:
-        cell = _PLAIN_CELLS[column.type]
-    if column.takes_flags:
-        cell |= bool
-    if may_fail and column.is_numeric:
-        cell |= Literal["failed"]
+    cell = _present(column, may_widen=True)
+    if failure is not None and column.is_numeric:
+        mark = FAILED if column.type == "category" else failure
+        cell |= Annotated[Literal["failed"], AfterValidator(lambda _: mark)]
     return cell | None
 
 
-def _category_like(categories: list[Any]) -> Any:
-    are_text = [isinstance(category, str) for category in categories]
-    if all(are_text):
-        return str
-    return _Scalar if any(are_text) else bool | _Whole | _Number
+def with_codes(column: RequestColumn) -> RequestColumn:
+    """Return the column with its recorded categories read as a request's are."""
+    if column.type != "category":
+        return column
+    listed: Any = list[_present(column.item)]  # type: ignore[misc]
+    if column.item.type == "number":  # No request can hold an infinite one.
+        listed = list[float]
+    categories = TypeAdapter(listed).validate_python(column.categories)
+    return replace(column, categories={c: code for code, c in enumerate(categories)})
 
 
-def read_time(text: str) -> datetime:
-    """Parse a date in ISO 8601, with or without a time and an offset."""
-    if not _STARTS_WITH_A_DATE.match(text):
-        raise ValueError(ISO_DATES)
-    return datetime.fromisoformat(text)
+def _present(column: RequestColumn, *, may_widen: bool = False) -> Any:
+    readers: dict[str, Any] = {
+        "date": _times.read_date,
+        "datetime": partial(_times.read_datetime, column),
+        "time": partial(_times.read_time, column),
+        "duration": partial(_times.read_duration, column),
+        "period": partial(_read_period, column),
+        "interval": partial(_read_interval, column),
+    }
+    if column.type in readers:
+        return Annotated[Text, AfterValidator(readers[column.type])]
+    if column.type == "number":
+        return _number(column)
+    if column.type == "integer":
+        return _integer(column, may_widen)
+    if column.type == "boolean":
+        return bool | Annotated[Literal[0, 1], AfterValidator(bool)]
+    if column.type == "decimal":
+        precision, scale = column.digits or (None, None)
+        limits = Field(strict=False, max_digits=precision, decimal_places=scale)
+        return Annotated[Decimal, limits]
+    if column.type == "category":
+        return _category(column.item)
+    if column.type == "list":
+        return _list(column)
+    return {"text": Text, "mixed": _Scalar, "json": Any, "null": Literal[None]}[
+        column.type
+    ]
 
 
-def _read_datetime(zone: str | None, text: str) -> datetime:
-    moment = read_time(text)
-    if zone is None and moment.tzinfo is not None:
-        raise ValueError(
-            "this column had no time zone in fit, so send the time on the clock that "
-            "the training rows used, without an offset or Z"
-        )
-    if zone is not None and moment.tzinfo is None:
-        raise ValueError(
-            f"this column had the time zone {zone} in fit, so add an offset, as in "
-            "2024-01-31T09:30:00+01:00 or 2024-01-31T08:30:00Z"
-        )
+def _number(column: RequestColumn) -> Any:
+    if column.dtype == "object" and column.scalar is None:
+        return Annotated[int, Field(ge=-(2**63), lt=2**63)] | _Number
+    if column.bits in (None, 64):
+        return _Number
+    largest = float(np.finfo(f"float{column.bits}").max)
+    return Annotated[_Number, Field(ge=-largest, le=largest)]
+
+
+def _integer(column: RequestColumn, may_widen: bool) -> Any:
+    bits = column.bits or 128
+    least = 0 if column.is_unsigned else -(2 ** (bits - 1))
+    most = least + 2**bits - 1
+
+    def as_whole(number: float) -> float:
+        # pandas writes the integers of a column that has gaps as 3.0.
+        if number.is_integer() and least <= number <= most and abs(number) < 2**53:
+            return int(number)
+        if not may_widen:
+            raise ValueError(f"it must be a whole number from {least} to {most}")
+        return number
+
+    whole = Annotated[int, Field(ge=least, le=most)]
+    return whole | Annotated[_Number, AfterValidator(as_whole)]
+
+
+def _category(item: RequestColumn) -> Any:
+    if item.type != "number" or item.bits in (None, 64):
+        return _present(item)
+    scalar = np.dtype(f"float{item.bits}").type
+    return Annotated[_present(item), AfterValidator(lambda cell: float(scalar(cell)))]
+
+
+def _list(column: RequestColumn) -> Any:
+    item = _present(column.item)
+    if column.item.nullable or column.item.type == "number":
+        item |= None
+    size = Field(min_length=column.length, max_length=column.length, fail_fast=True)
+    return Annotated[list[item], size]  # type: ignore[valid-type]
+
+
+def _read_period(column: RequestColumn, text: str) -> Any:
+    frequency = pd.api.types.pandas_dtype(column.dtype).freq
     try:
-        return moment if zone is None else moment.astimezone(UTC)
-    except OverflowError as error:
-        raise ValueError(str(error)) from error
+        period = pd.Period(text, frequency)
+    except (ValueError, OverflowError):
+        period = None
+    # pandas would guess at any other spelling.
+    if period is pd.NaT or str(period) != text:
+        example = pd.Period("2024-01-31", frequency)
+        raise ValueError(f"write a period as pandas prints it, as in {example}")
+    return period
 
 
-def _read_date(text: str) -> date:
-    moment = read_time(text)
-    # pandas writes a date as its midnight.
-    if moment.time() != time() or moment.tzinfo is not None:
-        raise ValueError("this column holds days, so send no time, as in 2024-01-31")
-    return moment.date()
-
-
-def _read_duration(text: str) -> timedelta:
-    if not _DURATION.fullmatch(text):
-        raise ValueError("write a duration in ISO 8601, in days or less, as in P1DT2H")
-    try:
-        return pd.Timedelta(text)
-    except OverflowError as error:
-        raise ValueError(str(error)) from error
+def _read_interval(column: RequestColumn, text: str) -> Any:
+    closed = pd.api.types.pandas_dtype(column.dtype).closed
+    parts = _INTERVAL.fullmatch(text)
+    if not parts or _CLOSED[parts[1] + parts[4]] != closed:
+        example = pd.Interval(18, 30, closed)
+        raise ValueError(f"write an interval as pandas prints it, as in {example}")
+    # pandas prints whole ends as 18.0 if the column has a gap.
+    ends = np.array([float(parts[2]), float(parts[3])])
+    with np.errstate(all="ignore"):
+        cast = ends.astype(column.item.dtype)
+    is_exact = (cast == ends) & (abs(ends) < 2**53)
+    if column.item.type == "integer" and not is_exact.all():
+        raise ValueError(f"the ends must be whole numbers that {cast.dtype} holds")
+    return pd.Interval(*cast.tolist(), closed)

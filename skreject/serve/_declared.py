@@ -1,121 +1,185 @@
-"""The form of a request, as far as the model and the user's example declare it."""
+"""The form of a request: what `fit` recorded, and where it could not, an example."""
 
-from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Bunch
+from sklearn import decomposition, impute, preprocessing
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
-from skreject._base.decision import final_estimator, transformers_of
-from skreject._base.marker import FAILED
-from skreject._base.schema import describe_columns
+from skreject._base.decision import transformers_of
+from skreject._base.parts import parts_of
+from skreject._base.schema import form_of_input
 from skreject._utils import tables
-from skreject.serve._answers import Rows
-from skreject.serve._arrays import ArrayRows
-from skreject.serve._cells import RequestColumn
-from skreject.serve._frames import FrameRows, type_of
+from skreject._utils.cell_types import Description, describe_objects
+from skreject._utils.column_types import describe_columns
+from skreject._utils.form import read_form
+from skreject._utils.inputs import listing
+from skreject.serve._times import is_date
 
-_LIBRARIES = "pandas", "polars", "pyarrow"
+Form = dict[str, Any]
 
-
-def declared_form(model: Any, example: Any) -> Rows:
-    """Return what is known of the rows that a fitted model takes."""
-    rejector = final_estimator(model)
-    seen = rejector.describe_input()
-    failure = _mark_of_failure(rejector)
-    if not transformers_of(model):
-        form = _as_recorded(seen, failure)
-    elif hasattr(model, "feature_names_in_"):
-        form = _frames_before_steps(list(model.feature_names_in_), seen, failure)
-    elif names := tables.column_names(example):
-        form = _frames_before_steps(names, seen, failure)
-    elif hasattr(model, "n_features_in_"):
-        form = ArrayRows((model.n_features_in_,), "number", ["array"], failure)
-    else:
-        form = ArrayRows((), "other", ["list", "series"], failure)
-
-    if example is None:
-        return form
-    if isinstance(form, FrameRows):
-        return _with_types_of(example, form)
-    is_recorded = seen.container is not None and not transformers_of(model)
-    return form if is_recorded else _with_shape_of(example, form)
+GIVE_A_FRAME = (
+    "give some training rows as the example: a frame in make_app, or the file of "
+    "X.head().to_parquet(...) after --example"
+)
+_AVERAGES = "mean", "median"
+_TAKE_ONLY_NUMBERS = (
+    preprocessing.MaxAbsScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.Normalizer,
+    preprocessing.PolynomialFeatures,
+    preprocessing.PowerTransformer,
+    preprocessing.RobustScaler,
+    preprocessing.SplineTransformer,
+    preprocessing.StandardScaler,
+    decomposition.PCA,
+    decomposition.TruncatedSVD,
+    impute.KNNImputer,
+)
 
 
-def _mark_of_failure(rejector: Any) -> Any:
-    if hasattr(rejector, "awaited_features"):
-        return np.inf  # It keeps a column numeric, for any step before the learner.
-    if hasattr(rejector, "required_stage"):
-        return FAILED  # Infinity would be a valid logit.
+def declared_form(model: Any, example: Any) -> Form:
+    """Return the form of X that a fitted model takes, as `read_form` has it."""
+    form = form_of_input(model) or _as_the_first_step_shows(model)
+    if form is None:
+        form = _as_the_example_shows(model, example)
+    elif form["columns"] is not None:
+        form = _frames_like(example, form)
+    elif "dtype" not in form["cell"] and "numbered" not in form:
+        form = _arrays_like(example, form, model)
+    _require_float_widths(model, form)
+    return form
+
+
+def _frames_like(example: Any, form: Form) -> Form:
+    library = form["container"]
+    if library is None and tables.column_names(example):
+        library = tables.library_of(example)
+    columns = _filled_in(form["columns"], example)
+    return form | {"columns": columns, "container": library or "pandas"}
+
+
+def _arrays_like(example: Any, form: Form, model: Any) -> Form:
+    if tables.headers(example) and form["row_shape"]:
+        return form | {"cell": read_form(tables.as_array(example))["cell"]}
+    if isinstance(example, np.ndarray):
+        return read_form(example[None]) | {"container": form["container"]}
+    if example is not None and form["container"] is None:
+        return _as_the_example_shows(model, example)
+    return form
+
+
+def _require_float_widths(model: Any, form: Form) -> None:
+    """Refuse to send 0.1 to a step that compares it with the float32 of 0.1."""
+    columns = form["columns"] or {"X": form["cell"]}
+    numbers = [name for name, column in columns.items() if column["type"] == "number"]
+    unknown = [name for name in numbers if "dtype" not in columns[name]]
+    if unknown and "numbered" not in form and any(map(_cuts_float32, parts_of(model))):
+        raise ValueError(
+            "One of its steps was fitted on float32, and it has no record of which of "
+            f"{listing(unknown)} that was. Fit it again, as a whole, or {GIVE_A_FRAME}."
+        )
+
+
+def _cuts_float32(step: Any) -> bool:
+    """Tell whether an encoder or a binner holds a number that only float32 gives."""
+    for name in "categories_", "bin_edges_", "quantiles_":
+        learned = [np.ravel(each) for each in vars(step).get(name, ())]
+        for values in (each for each in learned if each.dtype.kind == "f"):
+            with np.errstate(over="ignore"):
+                single = values.astype(np.float32)
+            if (
+                (single == values) & (single.astype(str).astype(float) != single)
+            ).any():
+                return True
+    return False
+
+
+def _unnamed(row_shape: tuple[int, ...], cell: Description) -> Form:
+    return {"container": None, "columns": None, "row_shape": row_shape, "cell": cell}
+
+
+def _as_the_first_step_shows(model: Any) -> Form | None:
+    step = transformers_of(model)[0]
+    while isinstance(step, FrozenEstimator | Pipeline):
+        step = step[0] if isinstance(step, Pipeline) else step.estimator
+    if isinstance(step, CountVectorizer | HashingVectorizer):
+        return _unnamed((), {"type": "text"})
+    averages = isinstance(step, impute.SimpleImputer) and step.strategy in _AVERAGES
+    takes_numbers = averages or isinstance(step, _TAKE_ONLY_NUMBERS)
+    if hasattr(step, "feature_names_in_"):
+        column = {"type": "number" if takes_numbers else None}
+        columns = dict.fromkeys(step.feature_names_in_, column)
+        return {"container": None, "columns": columns}
+    if takes_numbers:
+        return _unnamed((step.n_features_in_,), {"type": "number"})
     return None
 
 
-def _read_columns(described: dict[str, dict[str, Any]]) -> dict[str, RequestColumn]:
-    return {
-        name: RequestColumn(**column) if column["type"] else RequestColumn("undeclared")
-        for name, column in described.items()
-    }
-
-
-def _as_recorded(seen: Bunch, failure: Any) -> Rows:
-    if seen.columns is not None:
-        library = seen.container if seen.container in _LIBRARIES else "pandas"
-        return FrameRows(_read_columns(seen.columns), [library], failure, seen.for_sale)
-    if seen.cell_type == "frame":
+def _as_the_example_shows(model: Any, example: Any) -> Form:
+    if example is None:
         raise ValueError(
-            "It was fitted on a frame that has categories or text, but whose columns "
-            "have no text names. Fit it on X.rename(columns=str)."
+            "It has no record of what its first step takes, since its rejector was not "
+            "fitted behind that step by this version. Fit it again, as a whole, or "
+            f"{GIVE_A_FRAME}. Where a row is a text or a list, the example can be one "
+            "row in JSON."
         )
-    container = seen.container or ("array" if seen.row_shape else "list")
-    return ArrayRows(seen.row_shape, seen.cell_type, [container], failure)
-
-
-def _frames_before_steps(names: list[str], seen: Bunch, failure: Any) -> FrameRows:
-    later = _read_columns(seen.columns or {})
-    columns = {n: RequestColumn("undeclared", after_steps=later.get(n)) for n in names}
-    libraries = ["pandas"]
-    # Steps that hand on an array do not show what they took.
-    libraries += [name for name in _LIBRARIES[1:] if find_spec(name)]
-    return FrameRows(columns, libraries, failure)
-
-
-def _with_types_of(example: Any, form: FrameRows) -> FrameRows:
-    """Declare the open columns as the example has them."""
-    columns = dict(form.columns)
     if tables.column_names(example):
-        shown = _read_columns(describe_columns(example))
+        columns = dict.fromkeys(tables.column_names(example), {"type": None})  # noqa: RUF024
+        library = tables.library_of(example)
+        return {"container": library, "columns": _filled_in(columns, example)}
+    if isinstance(example, np.ndarray):
+        return read_form(example[None])
+    cells = np.array(example, dtype=object)
+    if cells.ndim and all(isinstance(cell, int | float | None) for cell in cells.flat):
+        return _unnamed(cells.shape, {"type": "number"})
+    steps = transformers_of(model)
+    if cells.ndim and hasattr(steps[0] if steps else model, "n_features_in_"):
+        return _unnamed(cells.shape, {"type": "mixed"})
+    kind = describe_objects([example])["type"]
+    types = {"text": "text", "integer": "number", "number": "number"}
+    return _unnamed((), {"type": types.get(kind, "json")})
+
+
+def _filled_in(columns: dict[str, Description], example: Any) -> dict[str, Description]:
+    """Take from the example whatever `fit` did not record of each column."""
+    columns = dict(columns)
+    if names := tables.column_names(example):
+        shown = dict(zip(names, describe_columns(example, np.inf), strict=True))
         for name in columns.keys() & shown.keys():
-            if columns[name].type in ("undeclared", "other"):
+            if _is_open(columns[name]):
                 columns[name] = shown[name]
-        return replace(form, columns=columns, libraries=[tables.library_of(example)])
-    if not isinstance(example, dict):
+    elif isinstance(example, dict):
+        for name in columns.keys() & example.keys():
+            if columns[name]["type"] is None and example[name] is not None:
+                columns[name] = _like(name, tables.plain(example[name]))
+    elif example is not None:
         raise ValueError(
             "It was fitted on a frame, so the example must be a frame, or a dict from "
             f"a column to its value, got {type(example).__name__}."
         )
-    for name in columns.keys() & example.keys():
-        if columns[name].type == "undeclared" and example[name] is not None:
-            columns[name] = column_like(example[name], columns[name])
-    return replace(form, columns=columns)
+    if unknown := [name for name, column in columns.items() if column["type"] is None]:
+        raise ValueError(
+            f"It has no record of what the columns {listing(unknown)} hold. Fit it "
+            f"again, as a whole, or {GIVE_A_FRAME}. If they held only plain numbers, "
+            "booleans and text, the example can be one row in JSON, without nulls."
+        )
+    return columns
 
 
-def column_like(value: Any, undeclared: RequestColumn) -> RequestColumn:
-    """Return the type of a column in which this value is valid."""
-    if undeclared.after_steps and undeclared.after_steps.type == "category":
-        return undeclared  # Only a request can show whether the steps take categories.
-    return type_of(tables.plain(value))
+def _is_open(column: Description) -> bool:
+    if column["type"] == "category":
+        return "categories" not in column
+    return "dtype" not in column or len(column.get("gaps", ())) > 1
 
 
-def _with_shape_of(example: Any, form: ArrayRows) -> ArrayRows:
-    if isinstance(example, dict):
-        return form
-    row = np.array(example, dtype=object)
-    has_text = any(isinstance(cell, str) for cell in row.flat)
-    if not row.shape:
-        cell_type = "text" if has_text else "number"
-        return replace(form, row_shape=(), cell_type=cell_type)
-    if has_text and not form.row_shape:
-        return form  # A list of tokens, which has no fixed length.
-    cell_type = "other" if has_text else "number"
-    return replace(form, row_shape=row.shape, cell_type=cell_type, containers=["array"])
+def _like(name: str, value: Any) -> Description:
+    if isinstance(value, str) and is_date(value):
+        raise ValueError(
+            f"A row in JSON does not show whether the column {name!r} held text or "
+            f"times, nor their unit and zone. Fit it again, or {GIVE_A_FRAME}."
+        )
+    kind = describe_objects([value])["type"]
+    return {"type": kind if kind in ("text", "boolean", "integer", "number") else None}

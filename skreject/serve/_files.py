@@ -1,5 +1,7 @@
 """Loading the model that is to be served."""
 
+import os
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,10 +11,42 @@ import joblib
 from skreject._migrations.names import NEW_NAMES
 
 _TRUSTED_PACKAGES = "skreject.", "sklearn.", "scipy.sparse."
+# Imputers and searches hold these.
+_TRUSTED_TYPES = "numpy.dtype", "numpy.ma.MaskedArray", "numpy.ma.core.MaskedArray"
+# The functions of these only compute. Others of scikit-learn's fetch or delete files.
+_TRUSTED_FUNCTIONS = "skreject.", "sklearn.feature_selection.", "sklearn.metrics."
 
 
-def load_model(path: Path, also_trusted: list[str]) -> Any:
-    """Read a skops file, which its suffix declares, or else a pickle or joblib file."""
+def load(path: str | os.PathLike[str], trust: Iterable[str] = ()) -> Any:
+    """Open a stored model, as the server does.
+
+    **Loading a pickle or a joblib file runs code.** A skops file builds only the types
+    of skreject and scikit-learn, and those that you name.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A skops file if its suffix is ``.skops``, and else a pickle or joblib file.
+    trust : list of str, default=()
+        The full names of further types and functions that a skops file may hold. If
+        it holds others, the error lists them.
+
+    Returns
+    -------
+    model : estimator
+        What was stored.
+
+    Raises
+    ------
+    ValueError
+        If the file cannot be loaded, or holds a type that is not trusted.
+
+    See Also
+    --------
+    make_app : Serve a fitted model.
+    """
+    path = Path(path)
+    also_trusted = [trust] if isinstance(trust, str) else list(trust)
     if path.suffix == ".skops":
         return _load_skops(path, also_trusted)
     if also_trusted:
@@ -52,12 +86,15 @@ def _load_skops(path: Path, also_trusted: list[str]) -> Any:
     flags = " ".join(f"--trust {name!r}" for name in unknown)
     raise ValueError(
         f"{path} holds types or functions from outside skreject and scikit-learn. If "
-        f"you expect all of these, allow them with: {flags}"
+        f"you expect all of these, pass them to load as trust, or to the server as: "
+        f"{flags}"
     )
 
 
 def _is_trusted(name: str) -> bool:
-    """Tell whether this is a class of a trusted package, or a function of ours."""
+    """Tell whether this is a class of a trusted package, or a harmless function."""
+    if name in _TRUSTED_TYPES:
+        return True
     name = NEW_NAMES.get(name, name)
     if not name.startswith(_TRUSTED_PACKAGES) or name.startswith(__package__):
         return False
@@ -65,5 +102,5 @@ def _is_trusted(name: str) -> bool:
     found = getattr(import_module(module), attribute, None)
     # A module also holds whatever it has imported, such as `pathlib.Path`.
     is_defined_there = getattr(found, "__module__", None) == module
-    is_ours = name.startswith("skreject.")
-    return is_defined_there and (is_ours or isinstance(found, type))
+    is_harmless = isinstance(found, type) or name.startswith(_TRUSTED_FUNCTIONS)
+    return is_defined_there and is_harmless

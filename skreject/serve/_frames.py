@@ -1,30 +1,21 @@
-"""Requests for a model that was fitted on a frame, in which a row is an object."""
+"""Requests for a model that was fitted on a table with a type for each column."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import islice, product
+from functools import cached_property
 from typing import Annotated, Any, NotRequired
 
-from pydantic import BeforeValidator, ConfigDict, with_config
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Strict, with_config
 from typing_extensions import TypedDict
 
-from skreject._base.marker import FAILED
-from skreject.serve._cells import RequestColumn, annotation_of
-from skreject.serve._columns import EXACT_TYPES, Cells, build_frame
+from skreject.serve._casts import new_table
+from skreject.serve._cells import annotation_of
+from skreject.serve._columns import RequestColumn
 
-# It allows for five columns that are wholly null, each a number or a text.
-_MOST_MIXTURES = 30
 # An object with this many fields too many is refused without naming each.
 _MOST_UNKNOWN_FIELDS = 20
-
-
-class CellError(ValueError):
-    """A fault in one cell, which its column's declared type could not show."""
-
-    def __init__(self, message: str, row: int, name: str) -> None:
-        super().__init__(message)
-        self.place = [row, name]
+_TYPES_THAT_WIDEN = "integer", "boolean", "category"
+_RESULTS = {str: "text", bool: "boolean"}
 
 
 def closed_object(title: str, fields: dict[str, Any]) -> Any:
@@ -43,122 +34,71 @@ def closed_object(title: str, fields: dict[str, Any]) -> Any:
 
 @dataclass(frozen=True)
 class FrameRows:
-    """Checks rows that name their columns, and builds the model's X from them."""
+    """Checks the rows of a frame, and builds the model's X from them."""
 
-    columns: dict[str, RequestColumn]
-    #: The libraries whose frames the model may take, the likeliest first.
-    libraries: list[str]
+    #: By name. If the headers were numbers, a row is a list and not an object.
+    columns: dict[Any, RequestColumn]
+    library: str
     #: What X holds for a result that failed, or None if the model awaits none.
     failure: Any = None
     #: The columns that a row may bring in place of an oracle's answers.
     for_sale: list[str] = field(default_factory=list)
 
-    def row_type(self) -> Any:
-        """Return the type against which pydantic checks a row."""
-        may_fail = self.failure is not None
-        fields = {
-            name: annotation_of(column, may_fail=may_fail)
+    @cached_property
+    def has_names(self) -> bool:
+        return all(isinstance(name, str) for name in self.columns)
+
+    @cached_property
+    def _may_change(self) -> list[tuple[Any, RequestColumn]]:
+        """The columns in which some cell may not fit the dtype."""
+        return [
+            (name, column)
             for name, column in self.columns.items()
-        }
-        result: Any = annotation_of(RequestColumn("undeclared"), may_fail=False)
-        optional = dict.fromkeys(self.for_sale, NotRequired[result])
-        return closed_object("Row", fields | optional)
+            if column.type in _TYPES_THAT_WIDEN or isinstance(self.failure, str)
+        ]
+
+    def row_type(self, *, is_whole: bool = True) -> Any:
+        """Return the type against which pydantic checks a row."""
+        cells = {n: annotation_of(c, self.failure) for n, c in self.columns.items()}
+        if not self.has_names:
+            listed: Any = Annotated[tuple[*cells.values()], Strict(False)]  # type: ignore[misc]
+            return Annotated[listed, AfterValidator(self._by_header)]
+        results = dict.fromkeys(self.for_sale, annotation_of(RequestColumn("mixed")))
+        optional = results if is_whole else cells | results
+        wrap: Any = NotRequired
+        return closed_object("Row", cells | {n: wrap[c] for n, c in optional.items()})
+
+    def _by_header(self, row: tuple[Any, ...]) -> dict[Any, Any]:
+        return dict(zip(self.columns, row, strict=True))
 
     def describe(self) -> dict[str, Any]:
         """Say what a row holds, for `GET /model`."""
         return {
-            "columns": list(self.columns),
-            "types": {name: column.type for name, column in self.columns.items()},
+            "columns": list(self.columns) if self.has_names else None,
+            "types": {str(name): column.type for name, column in self.columns.items()},
             "optional_columns": self.for_sale,
-            "row_shape": None,
+            "row_shape": None if self.has_names else [len(self.columns)],
         }
 
-    @property
-    def undeclared(self) -> list[str]:
-        return [n for n, column in self.columns.items() if column.type == "undeclared"]
+    def kind_of(self, row: dict[Any, Any]) -> Hashable:
+        """Return what a row shares with those that have its dtypes."""
+        misfits = tuple(column.misfit(row[name]) for name, column in self._may_change)
+        if not self.for_sale:
+            return misfits
+        return misfits, tuple(self._results_in(row).items())
 
-    @property
-    def _blanks(self) -> tuple[Any, ...]:
-        return (None,) if self.failure is None else (None, FAILED)
+    def _results_in(self, row: dict[Any, Any]) -> dict[str, str]:
+        given = [name for name in self.for_sale if name in row]
+        return {name: _RESULTS.get(type(row[name]), "number") for name in given}
 
-    def refuse_mixed_columns(self, rows: list[dict[str, Any]]) -> None:
-        """Raise if an undeclared column has both text and numbers."""
-        for name in self.undeclared:
-            are_text = set()
-            for number, row in enumerate(rows):
-                if row[name] not in self._blanks:
-                    are_text.add(isinstance(row[name], str))
-                if len(are_text) > 1:
-                    message = "this row and an earlier one mix text and numbers"
-                    raise CellError(message, number, name)
-
-    def inexact_rows(self, rows: list[dict[str, Any]]) -> list[bool]:
-        """Mark the rows that would turn the others' integers or flags into floats."""
-        is_inexact = [False] * len(rows)
-        exact_types = tuple(EXACT_TYPES.values())
-        for name, column in self.columns.items():
-            if column.type == "undeclared" or column.type in EXACT_TYPES:
-                are_exact = [isinstance(row[name], exact_types) for row in rows]
-                if any(are_exact):
-                    pairs = zip(is_inexact, are_exact, strict=True)
-                    is_inexact = [before or not is_exact for before, is_exact in pairs]
-        return is_inexact
-
-    def readings(self, rows: list[dict[str, Any]]) -> Iterator[Callable[[], Any]]:
-        """Yield the ways to build X. With undeclared columns there may be several."""
+    def build(self, rows: list[dict[Any, Any]]) -> Any:
+        """Return X for some rows that are all of one kind."""
         columns = dict(self.columns)
-        for name in self.for_sale:
-            if any(name in row for row in rows):
-                columns[name] = RequestColumn("other")
-        cells = {name: [row.get(name) for row in rows] for name in columns}
-
-        choices = [self._possible_types(columns[n], cells[n]) for n in columns]
-        for library in self.libraries:
-            for chosen in _combinations(choices):
-                types = dict(zip(columns, chosen, strict=True))
-                yield partial(build_frame, library, types, cells, self.failure)
-
-    def _possible_types(
-        self, column: RequestColumn, cells: Cells
-    ) -> list[RequestColumn]:
-        """Return the types in which the steps may take a column, the likelier first."""
-        given = [cell for cell in cells if cell not in self._blanks]
-        later = column.after_steps or RequestColumn("number")
-        are_flags = bool(given) and isinstance(given[0], bool)
-        if column.gaps_are_none and None in cells and column.type == "undeclared":
-            types = [RequestColumn("other", gaps_are_none=True)]
-        elif column.type != "undeclared":
-            types = [
-                RequestColumn("boolean") if column.takes_flags and are_flags else column
-            ]
-        elif given:
-            types = [type_of(given[0])]
-        elif later.type == "text":
-            types = [RequestColumn("text"), RequestColumn("number")]
-        else:
-            types = [RequestColumn("number"), RequestColumn("text")]
-
-        if types[0].type == "boolean" and None in cells:
-            types.append(
-                RequestColumn("other")
-            )  # pandas holds flags with gaps as objects.
-        return [later, *types] if later.type == "category" else types
-
-
-def type_of(value: Any) -> RequestColumn:
-    """Return the type of a column that holds this value."""
-    types = {str: "text", bool: "boolean", int: "integer"}
-    return RequestColumn(types.get(type(value), "number"))
-
-
-def _combinations(
-    choices: list[list[RequestColumn]],
-) -> Iterator[Sequence[RequestColumn]]:
-    """Yield all the first choices, then all the last, and then mixtures of them."""
-    firsts = tuple(types[0] for types in choices)
-    lasts = tuple(types[-1] for types in choices)
-    yield firsts
-    if lasts != firsts:
-        yield lasts
-        mixtures = (each for each in product(*choices) if each not in (firsts, lasts))
-        yield from islice(mixtures, _MOST_MIXTURES)
+        for name, column in self._may_change:
+            columns[name] = column.widened_for(column.misfit(rows[0][name]))
+        for name, kind in self._results_in(rows[0]).items():
+            columns[name] = RequestColumn(kind)
+        filled = {
+            n: (column, [row[n] for row in rows]) for n, column in columns.items()
+        }
+        return new_table(self.library, filled)

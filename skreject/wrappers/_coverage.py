@@ -341,6 +341,7 @@ class CoverageThresholdWrapper(Wrapper):
         self._by = settle_by(self.by, X)
         subgroups = find_subgroups(self._by, X)
         self.subgroups_ = None if self._by is None else subgroups.names
+        self._subgroup_sizes = np.bincount(subgroups.codes)
 
         rows = rating.take(used)
         rows.subgroup = rows.code if self.per_class else np.zeros_like(rows.code)

@@ -71,6 +71,8 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
     #: What names a row's subgroup, in a wrapper whose gate has one for each.
     _by: Any = None
     subgroups_: list[Any] | None
+    #: How many of the rows that set the gate lay in each, at the least.
+    _subgroup_sizes: NDArray | None = None
     _rater: Rater
     _gate: Gate
     estimator_: Any = FieldOf("_rater", "classifier")

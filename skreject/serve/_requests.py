@@ -1,0 +1,89 @@
+"""Reading the body of a request, and the limits that keep it small."""
+
+import json
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from skreject.serve._forms import Rows
+from skreject.serve._frames import closed_object
+from skreject.serve._replies import Complaint, Refusal
+
+MOST_ROWS = 10_000
+MOST_BYTES = 32 * 2**20
+# An empty list takes three bytes of a body, and twenty times that of memory.
+_MOST_BRACKETS = 1_000_000
+_LONGEST_ID = 200
+
+
+class Query(NamedTuple):
+    """A request whose cells have been checked."""
+
+    rows: list[Any]
+    ids: list[Any] | None = None
+    proba: bool = False
+
+
+def request_type(form: Rows, *, has_proba: bool) -> TypeAdapter:
+    """Return what checks the JSON of a request."""
+    size = Field(min_length=1, max_length=MOST_ROWS, fail_fast=True)
+    name: Any = Annotated[str, Field(max_length=_LONGEST_ID)] | int
+    fields: dict[str, Any] = {
+        "rows": Annotated[list[form.row_type()], size],  # type: ignore[misc]
+        "ids": NotRequired[Annotated[list[name], size] | None],
+        "proba": NotRequired[bool if has_proba else Literal[False]],
+    }
+    return TypeAdapter(closed_object("Request", fields))
+
+
+def read_query(body: bytes, checker: TypeAdapter) -> Query:
+    """Return what a request asks for, or raise a `Refusal`."""
+    try:
+        query = Query(**checker.validate_python(_parse(body)))
+    except ValidationError as error:
+        raise Refusal(422, _problems_in(error)) from None
+    if query.ids is not None and len(query.ids) != len(query.rows):
+        message = f"There are {len(query.ids)} ids for {len(query.rows)} rows."
+        raise Refusal.of(422, message, "ids")
+    return query
+
+
+def _parse(body: bytes) -> Any:
+    if body.count(b"[") + body.count(b"{") > _MOST_BRACKETS:
+        message = f"The body has over {_MOST_BRACKETS:,} brackets. Send fewer rows."
+        raise Refusal.of(413, message)
+    try:
+        return json.loads(body, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        where = ""
+        if isinstance(error, json.JSONDecodeError):
+            where = f", at line {error.lineno} and column {error.colno}"
+        raise Refusal.of(422, f"The body is not valid JSON in UTF-8{where}.") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        seen: set[str] = set()
+        for name, _ in pairs:
+            if name in seen:
+                raise Refusal.of(422, f"An object has the field {name[:100]!r} twice.")
+            seen.add(name)
+    return fields
+
+
+def _problems_in(error: ValidationError) -> list[Complaint]:
+    """Name each bad field once, without its value, which may be large."""
+    problems: dict[tuple[Any, ...], Complaint] = {}
+    for found in error.errors(include_input=False, include_url=False):
+        place = tuple(part for part in found["loc"][:3] if not _names_a_type(part))
+        message = found["msg"]
+        if place == ("proba",) and found["type"] == "literal_error":
+            message = "This model gives no probabilities, so leave proba out."
+        problems.setdefault(place, Complaint(["body", *place], message))
+    return list(problems.values())
+
+
+def _names_a_type(part: str | int) -> bool:
+    """pydantic names the members of a union as if they were fields."""
+    return isinstance(part, str) and part.startswith(("constrained-", "function-"))
