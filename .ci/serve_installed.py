@@ -88,7 +88,7 @@ if __name__ == "__main__":
         Path(file).write_bytes(dumps(model))
         replies = pd.DataFrame(ask_server(file, as_rows(X)))
         expected = sk.decide(model, X)
-        np.testing.assert_array_equal(replies.label, expected.label)
+        np.testing.assert_array_equal(replies.best_guess, expected.label)
         np.testing.assert_array_equal(replies.accepted, expected.accepted)
         np.testing.assert_allclose(replies.confidence, expected.confidence, atol=1e-12)
         print(f"{file}: the same answers, {replies.accepted.mean():.0%} accepted")

@@ -28,7 +28,7 @@ from skreject import (
     RiskThresholdWrapper,
 )
 from skreject.metrics import make_rejection_scorer
-from skreject.serve._files import load_model
+from skreject.serve import load
 from tests.explore.helpers import learner
 from tests.helpers import (
     ROOT,
@@ -39,7 +39,7 @@ from tests.helpers import (
     overlapping,
     run_python,
 )
-from tests.serve.helpers import served
+from tests.serve.helpers import in_process
 from tests.stored.make import NEW_RECORDS, X_NEW, answers, fit_models, make_plan
 from tests.stored.make_more import NEW_DATED, scores
 
@@ -141,11 +141,12 @@ def test_what_earlier_versions_stored_still_opens(path, tmp_path, monkeypatch):
 @pytest.mark.usefixtures("_old_pickles")
 def test_what_earlier_versions_stored_can_be_served(path):
     X, stored, _ = pickle.loads(path.read_bytes())
-    for key in "per class", "svm in a search", "learner":
-        model, expected = stored[key]
-        with served(model) as post:
-            reply = post(X.tolist())[1]
+    for key, (model, expected) in stored.items():
+        post = in_process(model)
+        status, reply = post(X.tolist())
+        assert status == post.get("/model")[0] == 200, key
         assert [each["accepted"] for each in reply] == expected["accepted"].tolist()
+        assert [each["best_guess"] for each in reply] == expected["label"].tolist()
 
 
 @pytest.mark.usefixtures("_old_pickles")
@@ -259,9 +260,7 @@ def test_a_decision_of_version_0_1_gets_its_reasons():
 @pytest.mark.usefixtures("_old_pickles")
 def test_the_server_trusts_the_old_names_in_a_skops_file():
     ours = ["tests.helpers.is_noisy", "tests.helpers.noise_costs"]
-    # The file was written with NumPy 2, whose name for this class NumPy 1 lacks.
-    theirs = ["sklearn.metrics._classification.f1_score", "numpy.ma.MaskedArray"]
-    stored = load_model(STORED / "0.3/models.skops", ours + theirs)
+    stored = load(STORED / "0.3/models.skops", ours)
     for model, expected in stored.values():
         assert_same_answers(answers(model, X_NEW), expected)
 

@@ -13,7 +13,6 @@ from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -32,6 +31,7 @@ from tests.serve.helpers import (
     X,
     assert_replies_as_the_model,
     assert_same_replies,
+    both_ways,
     records,
     served,
     y,
@@ -53,12 +53,6 @@ def test_every_estimator_on_an_array_and_on_a_frame(model):
         assert_same_replies(named(FRAME.to_dict("records")), expected)
         status, reply = post([[1, 2, 3, 4], [1, 2, 3]])
     assert (status, reply["detail"][0]["loc"]) == (422, ["body", "rows", 1])
-
-
-def both_ways(step):
-    """Return a rejector with the step inside it, and one with the step before it."""
-    inside = clone(CHOW).set_params(estimator=make_pipeline(step, LogisticRegression()))
-    return inside, make_pipeline(step, clone(CHOW))
 
 
 @pytest.mark.parametrize("container", [list, np.array, pd.Series])
@@ -90,8 +84,7 @@ def test_texts(container):
     ids=["dicts", "lists", "sparse", "series"],
 )
 def test_other_containers(step, table, rows):
-    # A Pipeline that only takes sparse rows cannot say so.
-    for model in both_ways(step)[: 1 if rows is None else 2]:
+    for model in both_ways(step):
         with served(model.fit(table, y)) as post:
             assert_same_replies(post(rows or X.tolist()), decide(model, table))
 
@@ -99,8 +92,8 @@ def test_other_containers(step, table, rows):
 def test_pictures():
     pictures = X.reshape(-1, 2, 2)
     inside, before = both_ways(FunctionTransformer(lambda X: X.reshape(len(X), 4)))
-    for model, example in (inside, None), (before, pictures[0]):
-        with served(model.fit(pictures, y), example=example) as post:
+    for model in inside, before:
+        with served(model.fit(pictures, y)) as post:
             assert_same_replies(post(pictures.tolist()), decide(model, pictures))
 
 
@@ -127,10 +120,6 @@ def hour_and_ticks(X):
     return np.column_stack([X.seen.dt.hour, X.seen.astype("int64") % 7, X.age])
 
 
-def hour(X):
-    return np.column_stack([X.seen.dt.hour, X.age])
-
-
 @pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
 @pytest.mark.parametrize("unit", ["s", "ns"])
 def test_times_keep_their_unit_and_zone(unit, zone):
@@ -139,8 +128,8 @@ def test_times_keep_their_unit_and_zone(unit, zone):
     frame = pd.DataFrame({"seen": seen, "age": X[:, 0]})
     inside, before = both_ways(FunctionTransformer(hour_and_ticks))
     clock = "2024-01-31T09:30:00"
-    for model, example in (inside, None), (before, frame[:3]):
-        with served(model.fit(frame, y), example=example) as post:
+    for model in inside, before:
+        with served(model.fit(frame, y)) as post:
             assert_replies_as_the_model(post, model, frame)
             ambiguous = clock if zone else clock + "Z"
             for bad in (
@@ -152,21 +141,8 @@ def test_times_keep_their_unit_and_zone(unit, zone):
             ):
                 status, reply = post([{"seen": bad, "age": 1}])
                 assert (status, reply["detail"][0]["loc"][-1]) == (422, "seen")
-            assert post([{"seen": "0001-01-01T00:00:00+05:00", "age": 1}])[0] == 422
-
-
-def test_an_example_in_json_declares_a_date_unless_its_unit_matters():
-    frame = pd.DataFrame({"seen": TIMES, "age": X[:, 0]})
-    example = {"seen": "2024-01-31T09:30:00"}
-    model = make_pipeline(FunctionTransformer(hour), clone(CHOW)).fit(frame, y)
-    with served(model, example=example) as post:
-        assert_replies_as_the_model(post, model, frame)
-        assert post([{"seen": 1_706_693_400, "age": 1}])[0] == 422
-    model = make_pipeline(FunctionTransformer(hour_and_ticks), clone(CHOW)).fit(
-        frame, y
-    )
-    with pytest.raises(ValueError, match="depends on the unit of the times in 'seen'"):
-        make_app(model, example)
+            early = post([{"seen": "0001-01-01T00:00:00+05:00", "age": 1}])
+            assert early[0] == (200 if zone and unit == "s" else 422)
 
 
 @pytest.mark.parametrize("ward", ["drop", OneHotEncoder()], ids=["alone", "encoder"])
@@ -245,19 +221,8 @@ def test_steps_that_take_only_polars():
     model = make_pipeline(
         FunctionTransformer(lambda X: X.select("age", "model_config")), CHOW
     ).fit(table, y)
-    # scikit-learn 1.8 does not see the names in a frame of polars 2.
-    example = None if hasattr(model, "feature_names_in_") else table.head()
-    with served(model, example=example) as post:
+    with served(model) as post:
         assert_same_replies(post(records(FRAME)), decide(model, table))
-
-
-def test_an_example_names_the_columns_that_the_first_step_did_not_record():
-    model = make_pipeline(FunctionTransformer(lambda X: X[["age"]]), CHOW).fit(FRAME, y)
-    del model[0].feature_names_in_
-    with served(model, example=FRAME.head()) as post:
-        reply = post(records(FRAME[FRAME.columns[::-1]]))
-    model.fit(FRAME, y)
-    assert_same_replies(reply, decide(model, FRAME))
 
 
 @pytest.mark.parametrize(
@@ -316,8 +281,8 @@ def encoded(read=lambda X: X):
 def test_details_of_a_pandas_dtype_are_kept(column, read):
     frame = pd.DataFrame({"age": X[:, 0], "code": column})
     inside, before = both_ways(encoded(read))
-    for model, example in (inside, None), (before, frame):
-        with served(model.fit(frame, y), example=example) as post:
+    for model in inside, before:
+        with served(model.fit(frame, y)) as post:
             assert_replies_as_the_model(post, model, frame)
 
 
@@ -373,7 +338,6 @@ def test_epoch_seconds_are_taken_only_by_a_step_that_expects_them():
     lenient = make_pipeline(hours(errors="coerce"), clone(CHOW))
     with served(lenient.fit(pd.DataFrame({"seen": TIMES}), y)) as post:
         assert post(records(frame))[0] == 422
-        assert_replies_as_the_model(post, lenient, frame * 10**9)
 
 
 def test_categories_without_column_names_are_not_served_as_numbers():

@@ -60,7 +60,7 @@ def test_it_answers_as_the_model_does(post, model):
         ([{}] * 9999, [0, "age"]),
         ([ROW | {"x" * 10**5: 1}], [0, "x" * 100]),
         ([dict.fromkeys(map(str, range(999)))], [0]),
-        ([ROW | {"age": None}], []),
+        ([ROW | {"age": None}], [0]),
     ],
     ids=lambda value: str(value)[:12],
 )
@@ -101,8 +101,6 @@ def test_text_categories_and_nulls(is_outermost):
         model = RejectOptionClassifier(make_pipeline(encoders(), LogisticRegression()))
     with served(model.fit(MIXED, y)) as post:
         assert_replies_as_the_model(post, model, MIXED)
-    # A Pipeline's encoders keep no record of types that the server may read.
-    with served(model, example=None if is_outermost else {"ward": "icu"}) as post:
         status, reply = post([records(MIXED)[0] | {"ward": 3}])
         assert (status, reply["detail"][0]["loc"][-1]) == (422, "ward")
 
@@ -155,7 +153,7 @@ def test_the_limit_on_rows(post):
     assert post([ROW] * 10_001)[0] == 422
 
 
-def test_an_undeclared_column_may_not_mix_text_and_numbers():
+def test_a_category_of_numbers_takes_no_text():
     row = records(MIXED)[0] | {"ward": "icu"}
     with served(make_pipeline(encoders(), CHOW).fit(MIXED, y)) as post:
         status, reply = post([row, row | {"floor": "7"}])
@@ -184,8 +182,7 @@ def test_health_and_the_description_of_a_model():
     assert (status, found["classes"]) == (200, ["home", "icu"])
     assert found["columns"] == list(frame)
     assert list(found["types"].values()) == ["number"] * 4 + ["boolean"]
-    # JSON has no infinity, which is the threshold of a bound that accepts all.
-    expected = pd.DataFrame(model.certificate_).replace({-np.inf: None})
+    expected = pd.DataFrame(model.certificate_)
     assert found["certificate"] == expected.to_dict("records")
 
 

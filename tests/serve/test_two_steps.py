@@ -5,51 +5,43 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from skreject import (
     CachedOracle,
+    CascadeClassifier,
     ExploratoryLearner,
     NoveltyDetector,
+    PrecomputedClassifier,
     RiskThresholdWrapper,
     decide,
 )
 from tests.cascade.helpers import cascade, logits
 from tests.serve.helpers import (
     CHOW,
+    DOUBTFUL,
     FRAME,
+    SURE,
+    WITH_IDS,
     X,
     assert_replies_as_the_model,
     assert_same_replies,
+    buyer,
+    in_process,
     records,
+    replace_oracle,
     served,
     y,
 )
-
-SURE = {"age": 9.0, "pulse (bpm)": -9.0, "_noise": 0.0}
-DOUBTFUL = {"age": 0.75, "pulse (bpm)": -0.5, "_noise": 0.0}
-WITH_IDS = FRAME.iloc[:, :3].assign(id=range(len(y)))
 
 
 def orders(response):
     status, reply = response
     assert status == 200, reply
     return [each["order_next"] for each in reply]
-
-
-def buyer(oracle, is_wrapped):
-    model = ExploratoryLearner(
-        CHOW, candidates=["lab"], id_column="id", budget_ratio=1, oracle=oracle
-    )
-    if is_wrapped:
-        model = RiskThresholdWrapper(model, max_risk=0.3, random_state=0)
-    return model.fit(WITH_IDS, y)
-
-
-def replace_oracle(model, oracle):
-    return model.set_params(
-        **{"estimator__oracle" if hasattr(model, "certify") else "oracle": oracle}
-    )
 
 
 def test_a_learner_says_what_to_order():
@@ -76,7 +68,7 @@ def test_a_learner_under_a_guarantee_and_a_veto():
     with served(model.fit(FRAME, y)) as post:
         reply = pd.DataFrame(post([*rows, rows[0] | {"age": 1e4}])[1])
     assert reply.order_next.notna().tolist() == [True, False, False, False]
-    assert reply.reason.tolist() == ["uncertain", "", "veto", "veto"]
+    assert reply.reason.tolist() == ["waiting", "", "veto", "veto"]
 
 
 def test_a_lab_that_answers_later(tmp_path):
@@ -97,7 +89,7 @@ def test_a_sure_row_keeps_its_answer_beside_a_doubtful_one_with_its_id(
     tmp_path, is_wrapped
 ):
     store = CachedOracle(None, tmp_path / "lab.db")
-    model = replace_oracle(buyer(lambda _, ids: X[ids, 3], is_wrapped), store)
+    model = replace_oracle(buyer(is_wrapped=is_wrapped), store)
     rows = [SURE | {"id": 900}, DOUBTFUL | {"id": 900}, DOUBTFUL | {"id": 901}]
     with served(model) as post:
         (alone,) = post(rows[:1])[1]
@@ -112,7 +104,7 @@ def test_a_sure_row_keeps_its_answer_beside_a_doubtful_one_with_its_id(
 
 @pytest.mark.parametrize("is_wrapped", [False, True])
 def test_results_come_in_the_request_once_the_oracle_is_gone(is_wrapped):
-    model = buyer(lambda _, ids: X[ids, 3], is_wrapped)
+    model = buyer(is_wrapped=is_wrapped)
     expected = decide(model, WITH_IDS)
     rows = records(WITH_IDS)
     with served(replace_oracle(model, None)) as post:
@@ -126,7 +118,7 @@ def test_results_come_in_the_request_once_the_oracle_is_gone(is_wrapped):
     assert [each["confidence"] for each in reply] == pytest.approx(expected.confidence)
 
 
-def test_a_live_oracle_is_asked_for_requests_alone():
+def test_a_live_oracle_is_asked_for_requests_alone(tmp_path):
     bought = []
 
     def lab(_, ids):
@@ -134,6 +126,7 @@ def test_a_live_oracle_is_asked_for_requests_alone():
         return X[ids, 3]
 
     model = buyer(lab, is_wrapped=True)
+    replace_oracle(model, CachedOracle(lab, tmp_path / "lab.db", max_spend=9))
     bought.clear()
     with served(model, example=DOUBTFUL | {"id": 1}) as post:
         assert bought == []
@@ -190,7 +183,7 @@ def test_a_learner_on_an_array():
     with served(model.fit(X, y)) as post:
         status, reply = post([[0.75, -0.5, 0, cell] for cell in (None, 4, "failed")])
     assert orders((status, reply)) == [3, None, None]
-    assert [each["reason"] for each in reply] == ["uncertain", "", "veto"]
+    assert [each["reason"] for each in reply] == ["waiting", "", "veto"]
 
 
 def test_a_test_with_a_yes_or_no_result_can_fail():
@@ -203,3 +196,40 @@ def test_a_test_with_a_yes_or_no_result_can_fail():
             1
         ]
     assert [each["reason"] == "veto" for each in reply] == [False, True]
+
+
+class PaidModel(LogisticRegression):
+    """It reads the first column, and notes each row that it is asked about."""
+
+    asked = []  # noqa: RUF012
+
+    def decision_function(self, X):
+        self.asked.extend(X.cheap)
+        return super().decision_function(X[["cheap"]])
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_paid_model_before_a_stored_output_is_called_once_a_row(is_wrapped):
+    frame, truth = logits(1500)
+    paid = PaidModel().fit(frame[["cheap"]], truth)
+    paid = make_pipeline(FunctionTransformer(), paid)
+    stages = [
+        ("paid", FrozenEstimator(paid)),
+        ("api", PrecomputedClassifier("logits", columns="api")),
+    ]
+    model = CascadeClassifier(stages, prices={"paid": 0.001, "api": 0.02})
+    if is_wrapped:
+        model = RiskThresholdWrapper(model, max_risk=0.03, cv=0.6)
+    expected = decide(model.fit(frame, truth), frame)
+    proba = model.predict_proba(frame)[:, 1]
+    rows = frame.assign(api=frame.api.mask(frame.index % 2 == 0))
+    post = in_process(model)
+    paid[-1].asked.clear()
+    reply = pd.DataFrame(post(records(rows), proba=True)[1])
+    assert len(paid[-1].asked) == len(frame)
+    is_ready = reply.reason != "waiting"
+    assert 0.5 < is_ready.mean() < 1
+    assert reply.confidence[is_ready].tolist() == pytest.approx(
+        expected.confidence[is_ready]
+    )
+    assert [p["1"] for p in reply.proba[is_ready]] == pytest.approx(proba[is_ready])
