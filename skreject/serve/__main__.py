@@ -1,6 +1,7 @@
 """The command line of the server."""
 
 import argparse
+import gc
 import json
 import logging
 import threading
@@ -87,6 +88,8 @@ def _main() -> None:
         raise SystemExit(str(error)) from error
     # Otherwise Python would remember each warning that names a request's values.
     warnings.simplefilter("always", UserWarning)
+    # Or else each full collection would stall the requests to scan the libraries.
+    gc.freeze()
     if options.watch:
         arguments = service, options.model, options.trust, stamp
         threading.Thread(target=watch, args=arguments, daemon=True).start()

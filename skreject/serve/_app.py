@@ -78,9 +78,9 @@ def make_app(model: Any, example: Any = None) -> FastAPI:
 def app_for(service: Service) -> FastAPI:
     """Return the app. All is done in its routes, so that another app can take them."""
     app = FastAPI(title="skreject model")
-    small = Lane(service.reply_to_all, _MOST_TOGETHER)
+    small = Lane(service, _MOST_TOGETHER)
     # A body takes up to twenty times its size, so large ones are read one at a time.
-    large = Lane(service.reply_to_all, 1)
+    large = Lane(service, 1)
     body_spec = _describe_body(service)
 
     async def reply_to(body: bytes) -> Response:

@@ -11,8 +11,8 @@ from skreject._base.buyers import Buyer
 from skreject._base.decision import final_estimator, require_rejector, transformers_of
 from skreject._base.parts import parts_of
 from skreject._base.rejector import Rejector
+from skreject.serve._contents import read_contents
 from skreject.serve._declared import declared_form
-from skreject.serve._fingerprint import fingerprint
 from skreject.serve._forms import Rows, rows_of
 from skreject.serve._requests import request_type
 
@@ -25,6 +25,7 @@ class ServedModel:
     #: A shallow copy.
     rejector: Any
     fingerprint: str
+    only_computes: bool
     form: Rows
     checker: TypeAdapter
     transform_output: str
@@ -39,10 +40,12 @@ class ServedModel:
         rejector._check_fitted()
         form = rows_of(declared_form(model, example), rejector, is_first=not steps)
         parts = [part for part in parts_of(rejector) if isinstance(part, Rejector)]
+        contents = read_contents((steps, rejector))
         served = cls(
             steps=steps,
             rejector=rejector,
-            fingerprint=fingerprint((steps, rejector)),
+            fingerprint=contents.fingerprint,
+            only_computes=contents.only_computes,
             form=form,
             checker=request_type(form, has_proba=hasattr(rejector, "predict_proba")),
             transform_output=rejector._schema.get("transform_output", "default"),

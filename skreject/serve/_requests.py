@@ -3,6 +3,7 @@
 import json
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired
 
+import jiter
 from pydantic import Field, TypeAdapter, ValidationError
 
 from skreject.serve._forms import Rows
@@ -49,27 +50,15 @@ def read_query(body: bytes, checker: TypeAdapter) -> Query:
 
 
 def _parse(body: bytes) -> Any:
-    if body.count(b"[") + body.count(b"{") > _MOST_BRACKETS:
+    is_long = len(body) > _MOST_BRACKETS
+    if is_long and body.count(b"[") + body.count(b"{") > _MOST_BRACKETS:
         message = f"The body has over {_MOST_BRACKETS:,} brackets. Send fewer rows."
         raise Refusal.of(413, message)
     try:
-        return json.loads(body, object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError) as error:
-        where = ""
-        if isinstance(error, json.JSONDecodeError):
-            where = f", at line {error.lineno} and column {error.colno}"
-        raise Refusal.of(422, f"The body is not valid JSON in UTF-8{where}.") from None
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields = dict(pairs)
-    if len(fields) < len(pairs):
-        seen: set[str] = set()
-        for name, _ in pairs:
-            if name in seen:
-                raise Refusal.of(422, f"An object has the field {name[:100]!r} twice.")
-            seen.add(name)
-    return fields
+        text = body.decode(json.detect_encoding(body))
+        return jiter.from_json(text.encode(), catch_duplicate_keys=True)
+    except ValueError as error:
+        raise Refusal.of(422, f"The body is not valid JSON: {error}") from None
 
 
 def _problems_in(error: ValidationError) -> list[Complaint]:
