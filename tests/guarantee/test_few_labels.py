@@ -363,3 +363,14 @@ def test_a_frozen_model_rates_each_row_once():
     clone(model).fit(X[:300], y[:300], unlabelled=X[300:])
     plan_labels(model, X, 300)
     assert seen == [2700, 300, 3000]
+
+
+def test_a_plan_draws_the_same_rows_if_one_score_lies_above_all_the_tuning_rows():
+    rng = np.random.default_rng(0)
+    scores = np.r_[1 - rng.uniform(1e-6, 1e-4, 2000), np.full(1000, 0.1)]
+    model = RiskThresholdWrapper(PrecomputedClassifier("score"), max_risk=0.02)
+    plan = plan_labels(model, scores, 200, random_state=0)
+    scores[plan.rows[0]] = 3.0
+    assert plan_labels(model, scores, 200, random_state=0).rows.tolist() == (
+        plan.rows.tolist()
+    )
