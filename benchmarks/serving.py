@@ -1,23 +1,18 @@
 """The server's speed beside a bare FastAPI route, and its memory under load.
 
-Each server is one process on loopback, and eight clients share another. Linux only.
+Each server is one process on loopback, and all clients share another. Linux only.
 """
 
 import json
-import multiprocessing
-import socket
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from http.client import HTTPConnection
-from pathlib import Path
+from itertools import cycle, islice, repeat, takewhile
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-import uvicorn
 from _common import show, synthetic
+from _http import as_request, megabytes, send, started
 from fastapi import Body, FastAPI, Response
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -26,12 +21,13 @@ from sklearn.preprocessing import StandardScaler
 from skreject import RiskThresholdWrapper, decide
 from skreject.serve import make_app
 
-CLIENTS = 8
 ROUNDS = 5
+#: Rows in a request, clients, and requests in a round.
+LOADS = (1, 1, 1000), (1, 32, 3000), (100, 1, 100), (100, 32, 128)
 
 
 def bare_app(model: Any) -> FastAPI:
-    """Return the quickest route that gives the same fields. It checks nothing."""
+    """Return the quickest route that gives the main fields. It checks nothing."""
     app = FastAPI()
     columns = getattr(model, "feature_names_in_", None)
 
@@ -49,44 +45,6 @@ def bare_app(model: Any) -> FastAPI:
     return app
 
 
-def run(build: Any, model: Any, listener: socket.socket) -> None:
-    config = uvicorn.Config(build(model), log_level="error", timeout_keep_alive=60)
-    uvicorn.Server(config).run([listener])
-
-
-@contextmanager
-def started(build: Any, model: Any) -> Iterator[tuple[int, int]]:
-    """Run a server in a new process, and yield its port and its process id."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        spawn = multiprocessing.get_context("spawn")
-        process = spawn.Process(target=run, args=(build, model, listener))
-        process.start()
-        try:
-            yield listener.getsockname()[1], process.pid
-        finally:
-            process.terminate()
-            process.join()
-
-
-def send(port: int, bodies: list[bytes]) -> list[tuple[int, bytes]]:
-    """Return the status and content of each reply, from all clients at once."""
-
-    def client(number: int) -> list[tuple[int, bytes]]:
-        replies = []
-        with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as http:
-            for body in bodies[number::CLIENTS]:
-                headers = {"Content-Type": "application/json"}
-                http.request("POST", "/predict", body, headers)
-                reply = http.getresponse()
-                replies.append((reply.status, reply.read()))
-        return replies
-
-    with ThreadPoolExecutor(CLIENTS) as pool:
-        parts = list(pool.map(client, range(CLIENTS)))
-    return [parts[k % CLIENTS][k // CLIENTS] for k in range(len(bodies))]
-
-
 def task(n_columns: int, is_frame: bool) -> tuple[Any, Any, list[Any]]:
     """Return a fitted model, 10,000 new rows, and those as a request has them."""
     X, y = synthetic(15_000, n_columns)
@@ -99,59 +57,84 @@ def task(n_columns: int, is_frame: bool) -> tuple[Any, Any, list[Any]]:
     return model.fit(X[:5000], y[:5000]), new, rows
 
 
-def as_bodies(rows: list[Any], size: int, count: int) -> list[bytes]:
-    batches = (rows[k * size : (k + 1) * size] for k in range(count))
-    return [json.dumps({"rows": batch}).encode() for batch in batches]
+def as_requests(rows: list[Any], size: int, count: int) -> list[bytes]:
+    starts = islice(cycle(range(0, len(rows), size)), count)
+    return [as_request("/predict", {"rows": rows[k : k + size]}) for k in starts]
 
 
-def rate(port: int, bodies: list[bytes]) -> float:
+def measure(port: int, requests: list[bytes], n_clients: int) -> list[float]:
+    """Return the requests a second, and the median and 99th-percentile milliseconds."""
     start = time.perf_counter()
-    replies = send(port, bodies)
+    replies = send(port, requests, n_clients)
     elapsed = time.perf_counter() - start
-    if any(status != 200 for status, _ in replies):
+    if any(reply.status != 200 for reply in replies):
         raise RuntimeError("A request failed.")
-    return len(bodies) / elapsed
+    latencies = np.percentile([1000 * reply.seconds for reply in replies], [50, 99])
+    return [len(requests) / elapsed, *latencies]
 
 
 def speed() -> None:
-    show("X", "rows a request", "skreject", "bare FastAPI", "ratio", header=True)
+    titles = "skreject", "bare FastAPI", "ratio", "our ms", "its ms"
+    show("X", "rows", "clients", *titles, header=True)
     for name, n_columns, is_frame in ("frame", 20, True), ("array", 384, False):
         model, _, rows = task(n_columns, is_frame)
         with started(make_app, model) as ours, started(bare_app, model) as bare:
-            for size, count in (1, 800), (100, 96):
-                bodies = as_bodies(rows, size, count)
+            for size, n_clients, count in LOADS:
+                requests = as_requests(rows, size, count)
                 turns = [
-                    [rate(port, bodies) for port, _ in (ours, bare)]
+                    [measure(port, requests, n_clients) for port, _ in (ours, bare)]
                     for _ in range(1 + ROUNDS)
                 ]
                 own, peer = np.median(turns[1:], axis=0)  # The first warms up.
-                cells = f"{own:.0f}", f"{peer:.0f}", f"{own / peer:.2f}"
-                show(f"{name}, {n_columns} columns", size, *cells)
-
-
-def resident_megabytes(pid: int) -> float:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.split("VmRSS:")[1].split()[0]) / 1024
+                rates = f"{own[0]:.0f}", f"{peer[0]:.0f}", f"{own[0] / peer[0]:.2f}"
+                times = (f"{each[1]:.1f} / {each[2]:.1f}" for each in (own, peer))
+                show(f"{name}, {n_columns} columns", size, n_clients, *rates, *times)
 
 
 def load() -> None:
     model, X, rows = task(20, is_frame=True)
     expected = decide(model, X).confidence
-    bodies = as_bodies(rows, 1, len(rows))
+    requests = as_requests(rows, 1, len(rows))
     show("requests so far", "right replies to the last", "server's MB", header=True)
     with started(make_app, model) as (port, pid):
         sent = 0
         for count in 1000, 10_000, 10_000:
-            replies = send(port, bodies[:count])
-            found = [
-                json.loads(content)[0]["confidence"] if status == 200 else np.nan
-                for status, content in replies
-            ]
+            replies = send(port, requests[:count], 32)
+            found = [json.loads(reply.body)[0]["confidence"] for reply in replies]
             n_right = np.isclose(found, expected[:count], rtol=1e-12).sum()
             sent += count
-            show(sent, f"{n_right} of {count}", f"{resident_megabytes(pid):.1f}")
+            show(sent, f"{n_right} of {count}", f"{megabytes(pid):.1f}")
+
+
+def largest_bodies() -> None:
+    model, _, rows = task(384, is_frame=False)
+    n_fields = 2_400_000
+    bodies = {
+        "4,000 valid rows": {"rows": rows[:4000]},
+        "10,000 valid rows, rounded": {"rows": np.round(rows, 3).tolist()},
+        "one row of zeros": b'{"rows": [[' + b"0," * 16_000_000 + b"0]]}",
+        "one row of texts": b'{"rows": [[' + b'"ab",' * 6_600_000 + b"0]]}",
+        "one object": {"rows": [dict.fromkeys(map(str, range(n_fields)), 0)]},
+        "empty lists": b'{"rows": [' + b"[]," * 11_000_000 + b"[]]}",
+    }
+    titles = "MB", "status", "seconds", "slowest /health", "added MB"
+    show("body", *titles, header=True)
+    health = as_request("/health")
+    for name, content in bodies.items():
+        request = as_request("/predict", content)
+        with started(make_app, model) as (port, pid), ThreadPoolExecutor() as pool:
+            send(port, [health])
+            before = megabytes(pid)
+            large = pool.submit(send, port, [request])
+            meanwhile = takewhile(lambda _, it=large: not it.done(), repeat(health))
+            slowest = max(reply.seconds for reply in send(port, meanwhile))
+            (reply,) = large.result()
+            added = megabytes(pid, "VmHWM") - before
+        times = f"{reply.seconds:.1f}", f"{slowest:.1f}"
+        show(name, len(request) >> 20, reply.status, *times, f"{added:.0f}")
 
 
 if __name__ == "__main__":
     speed()
     load()
+    largest_bodies()
