@@ -1,10 +1,10 @@
 """Reading the body of a request, and the limits that keep it small."""
 
 import json
-from typing import Annotated, Any, Literal, NamedTuple, NotRequired
+from typing import Annotated, Any, NamedTuple, NotRequired
 
 import jiter
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
 from skreject.serve._forms import Rows
 from skreject.serve._frames import closed_object
@@ -25,6 +25,17 @@ class Query(NamedTuple):
     proba: bool = False
 
 
+def _refuse_proba(is_asked: bool) -> bool:
+    if is_asked:
+        raise ValueError("this model gives no probabilities, so leave proba out")
+    return is_asked
+
+
+_OnlyFalse = Annotated[
+    bool, AfterValidator(_refuse_proba), Field(json_schema_extra={"const": False})
+]
+
+
 def request_type(form: Rows, *, has_proba: bool) -> TypeAdapter:
     """Return what checks the JSON of a request."""
     size = Field(min_length=1, max_length=MOST_ROWS, fail_fast=True)
@@ -32,7 +43,7 @@ def request_type(form: Rows, *, has_proba: bool) -> TypeAdapter:
     fields: dict[str, Any] = {
         "rows": Annotated[list[form.row_type()], size],  # type: ignore[misc]
         "ids": NotRequired[Annotated[list[name], size] | None],
-        "proba": NotRequired[bool if has_proba else Literal[False]],
+        "proba": NotRequired[bool if has_proba else _OnlyFalse],
     }
     return TypeAdapter(closed_object("Request", fields))
 
@@ -66,10 +77,7 @@ def _problems_in(error: ValidationError) -> list[Complaint]:
     problems: dict[tuple[Any, ...], Complaint] = {}
     for found in error.errors(include_input=False, include_url=False):
         place = tuple(part for part in found["loc"][:3] if not _names_a_type(part))
-        message = found["msg"]
-        if place == ("proba",) and found["type"] == "literal_error":
-            message = "This model gives no probabilities, so leave proba out."
-        problems.setdefault(place, Complaint(["body", *place], message))
+        problems.setdefault(place, Complaint(["body", *place], found["msg"]))
     return list(problems.values())
 
 
