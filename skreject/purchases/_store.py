@@ -180,9 +180,11 @@ class CachedOracle(Stored):
         if not orders:
             return []
         with connect(self.path) as db:
+            # Read first, or a cell that another buyer adds meanwhile would count twice.
+            spent = self._spent_of_limit(db)
             found = [db.look_up(order.name, order.ids) for order in orders]
             open_orders = [o for o in map(_without, orders, found) if len(o.ids)]
-            self._check_limit(db, open_orders)
+            self._check_limit(db, open_orders, spent)
             if open_orders and self.oracle is None:
                 raise self._order_sheet(db, open_orders)
             for order, rows in zip(orders, found, strict=True):
@@ -223,10 +225,13 @@ class CachedOracle(Stored):
             finally:
                 _buying.remove(buyer)
 
-    def _check_limit(self, db: Database, orders: list[Order]) -> None:
+    def _spent_of_limit(self, db: Database) -> Fraction:
+        """Return the total, which only a store with a limit needs to read."""
+        return Fraction(0) if self.max_spend is None else db.total()
+
+    def _check_limit(self, db: Database, orders: list[Order], spent: Fraction) -> None:
         if self.max_spend is None or not orders:
             return
-        spent = db.total()
         bill = self._bill(db, orders)
         if spent + bill > as_money(self.max_spend):
             names = listing([order.name for order in orders])
@@ -267,7 +272,7 @@ class CachedOracle(Stored):
         return sheet
 
     def _buy(self, db: Database, oracle: Callable[..., Any], order: Order) -> Rows:
-        self._check_limit(db, [order])
+        self._check_limit(db, [order], self._spent_of_limit(db))
         # Only a write shows that the file and its folder take one, so try that first.
         db.write_version()
         db.keep_tally()
