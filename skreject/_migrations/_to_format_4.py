@@ -78,7 +78,9 @@ def _describe_columns(
 
 def _describe_categories(categories: list[Any], dtype: str | None) -> dict[str, Any]:
     if dtype is not None:
-        return describe_dtype(np.dtype(dtype.lower()))
+        in_numpy = dtype.lower().removesuffix("[pyarrow]")
+        widths = {"float": "float32", "halffloat": "float16"}
+        return describe_dtype(np.dtype(widths.get(in_numpy, in_numpy)))
     return {"type": describe_objects(categories or [""])["type"]}
 
 

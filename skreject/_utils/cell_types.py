@@ -4,7 +4,7 @@ A description is a dict, whose keys `Rejector.describe_input` lists. It holds no
 of another library, so a stored model opens under any version of that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from itertools import chain
@@ -34,6 +34,14 @@ _CLASSES: dict[Any, str] = {
     list | tuple | np.ndarray: "list",
     dict: "json",
 }
+
+
+def or_other(describe: Callable[..., Description], *arguments: Any) -> Description:
+    """Describe something, or call it "other". No odd column may fail a `fit`."""
+    try:
+        return describe(*arguments)
+    except Exception:
+        return OTHER
 
 
 def describe_dtype(dtype: np.dtype) -> Description:
@@ -68,6 +76,10 @@ def describe_zone(zone: tzinfo | None) -> Description:
 
 def describe_objects(cells: Sequence[Any]) -> Description:
     """Describe Python objects by their classes, and say which of them mark a gap."""
+    return or_other(_describe_with_gaps, cells)
+
+
+def _describe_with_gaps(cells: Sequence[Any]) -> Description:
     classes = set(map(type, cells))
     gaps = {_GAPS[each.__name__] for each in classes if each.__name__ in _GAPS}
     if gaps:

@@ -14,6 +14,7 @@ from skreject._utils.cell_types import (
     describe_array,
     describe_dtype,
     describe_zone,
+    or_other,
 )
 
 #: More are ids, which a model should not carry about.
@@ -37,23 +38,24 @@ def describe_columns(X: Any, most: float = MOST_CATEGORIES) -> list[Description]
         return [
             describe_dtype(dtype)
             if isinstance(dtype, np.dtype) and dtype.kind != "O"
-            else _of_pandas(X.iloc[:, position], most)
+            else describe_series(library, X.iloc[:, position], most)
             for position, dtype in enumerate(X.dtypes)
         ]
-    if library == "polars":
-        return [_of_polars(column) for column in X.get_columns()]
-    if library == "pyarrow":
-        return [_of_arrow(column, most) for column in X.columns]
+    if library in ("polars", "pyarrow"):
+        columns = X.get_columns() if library == "polars" else X.columns
+        return [describe_series(library, column, most) for column in columns]
     return [OTHER] * len(tables.headers(X))
 
 
-def describe_series(library: str, column: Any) -> Description:
+def describe_series(
+    library: str, column: Any, most: float = MOST_CATEGORIES
+) -> Description:
     """Describe a lone column."""
     if library == "pandas":
-        return _of_pandas(column, MOST_CATEGORIES)
+        return or_other(_of_pandas, column, most)
     if library == "polars":
-        return _of_polars(column)
-    return _of_arrow(column, MOST_CATEGORIES) if library == "pyarrow" else OTHER
+        return or_other(_of_polars, column)
+    return or_other(_of_arrow, column, most) if library == "pyarrow" else OTHER
 
 
 def _categories(values: Any, item: Description, most: float) -> Description:
@@ -146,6 +148,8 @@ def _of_arrow(column: Any, most: float) -> Description:
     if pa.types.is_dictionary(kind):
         if isinstance(column, pa.ChunkedArray):
             column = column.combine_chunks()
+        if column.dictionary.null_count:
+            return OTHER
         item = _of_arrow_type(kind.value_type)
         codes = {"dtype": str(kind.index_type), "ordered": kind.ordered}
         return _categories(column.dictionary, item, most) | codes

@@ -39,7 +39,7 @@ def read_form(X: Any) -> dict[str, Any]:
         return _unnamed("series", (), describe_series(library, X)) | kind
     if isinstance(X, np.ndarray):
         form = _unnamed("array", X.shape[1:], describe_array(X))
-        return _with_columns(form, X) if X.ndim == 2 else form
+        return _with_columns(form, np.asarray(X)) if X.ndim == 2 else form
     shape = getattr(X, "shape", ())
     if len(shape) > 1 or not hasattr(X, "__iter__"):
         return _unnamed("array", shape[1:], OTHER)

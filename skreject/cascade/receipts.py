@@ -20,9 +20,11 @@ from skreject._utils.prints import row_prints
 class Receipts:
     """What the models of one cascade have said of the rows of one X."""
 
-    prints: NDArray
+    n_rows: int
     #: For each model, by its `id`, the outputs of each row that it was asked about.
     outputs: dict[int, dict[int, NDArray]] = field(default_factory=dict)
+    #: None until those rows come. A step before the cascade may round them otherwise.
+    prints: NDArray | None = None
 
     def look_up(self, model: Any, rows: NDArray) -> NDArray | None:
         """Return the outputs, unless the model has yet to see some of these rows."""
@@ -42,7 +44,12 @@ class Receipts:
             model: {place[row]: known[row] for row in known.keys() & place.keys()}
             for model, known in self.outputs.items()
         }
-        return Receipts(self.prints[rows], outputs)
+        return Receipts(len(rows), outputs)
+
+    def are_for(self, prints: NDArray) -> bool:
+        if self.prints is None:
+            return len(prints) == self.n_rows
+        return np.array_equal(self.prints, prints)
 
 
 _KEPT: ContextVar[dict[int, Receipts] | None] = ContextVar("receipts", default=None)
@@ -64,8 +71,9 @@ def receipts_for(cascade: Any, X: Any) -> Receipts | None:
     if kept is None:
         return None
     prints = row_prints(X)
-    if id(cascade) not in kept or not np.array_equal(kept[id(cascade)].prints, prints):
-        kept[id(cascade)] = Receipts(prints)
+    if id(cascade) not in kept or not kept[id(cascade)].are_for(prints):
+        kept[id(cascade)] = Receipts(len(prints))
+    kept[id(cascade)].prints = prints
     return kept[id(cascade)]
 
 

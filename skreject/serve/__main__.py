@@ -18,6 +18,7 @@ from skreject.serve._files import load
 from skreject.serve._service import Service
 from skreject.serve._watch import stamp_of, watch
 
+_READERS = {".pkl": pd.read_pickle, ".parquet": pd.read_parquet}
 _LAST_PORT = 65_535
 # Docker kills a process ten seconds after it has asked it to stop.
 _SECONDS_TO_FINISH = 5
@@ -31,10 +32,10 @@ def _port(text: str) -> int:
 
 def _example(text: str) -> Any:
     try:
-        return pd.read_parquet(text) if text.endswith(".parquet") else json.loads(text)
-    except (ImportError, OSError, ValueError) as error:
+        return _READERS.get(Path(text).suffix, json.loads)(text)
+    except Exception as error:
         raise argparse.ArgumentTypeError(
-            f"it must be one row in JSON, or the path of a .parquet file: {error}"
+            f"it must be one row in JSON, or a .pkl or .parquet file: {error}"
         ) from error
 
 
@@ -58,8 +59,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--example",
         type=_example,
-        help="a .parquet file of some training rows, or one valid row in JSON. It is "
-        "needed only for a model that has no record of its columns",
+        help="some training rows in a .pkl or .parquet file, or one valid row in JSON. "
+        "It is needed only for a model that has no record of its columns",
     )
     parser.add_argument(
         "--watch",

@@ -1,6 +1,7 @@
 """From checked rows to the reply for each."""
 
 from collections import defaultdict
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -59,10 +60,11 @@ def _answer_together(served: ServedModel, X: Any, proba: bool) -> list[Answer]:
 
 
 def _orders(rejector: Any, X: Any) -> NDArray:
+    """Say what each row needs. X is used again, and a step may change it in place."""
     if hasattr(rejector, "awaited_features"):
-        return np.asarray(rejector.awaited_features(X))
+        return np.asarray(rejector.awaited_features(deepcopy(X)))
     if hasattr(rejector, "required_stage"):
-        return np.asarray(rejector.required_stage(X))
+        return np.asarray(rejector.required_stage(deepcopy(X)))
     return np.full(count_rows(X), None)
 
 
@@ -81,7 +83,7 @@ def _waiting(served: ServedModel, order: Any) -> Answer:
 
 
 def _decide(served: ServedModel, X: Any, proba: bool) -> list[Answer]:
-    decision = decide(served.rejector, X)
+    decision = decide(served.rejector, deepcopy(X) if proba else X)
     shares: list[Any] = [None] * len(decision.label)
     if proba:
         classes = served.rejector.classes_.tolist()

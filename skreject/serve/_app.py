@@ -1,15 +1,17 @@
 """The routes of the server."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import ClientDisconnect
 
 from skreject.serve._batches import Lane
+from skreject.serve._faults import server_fault
+from skreject.serve._model import ServedModel
 from skreject.serve._replies import Answer, Complaints, Refusal, reply_with
 from skreject.serve._requests import MOST_BYTES
 from skreject.serve._service import Service
@@ -105,17 +107,22 @@ def app_for(service: Service) -> FastAPI:
         service.metrics.requests.labels(reply.status_code).inc()
         return reply
 
+    async def about_the_model(write: Callable[[ServedModel], Response]) -> Response:
+        try:
+            return write(await asyncio.to_thread(service.current))
+        except Exception as error:  # Its owner has changed it into one that is refused.
+            return server_fault(error).reply()
+
     # The others are async, so they answer even while all threads are predicting.
     @app.get("/model", response_model=ModelState)
     async def model() -> Response:
         """Give the model's fingerprint, columns, thresholds and any certificate."""
-        return reply_with(describe(await asyncio.to_thread(service.current)))
+        return await about_the_model(lambda served: reply_with(describe(served)))
 
     @app.get("/metrics", response_class=PlainTextResponse)
     async def metrics() -> Response:
         """Give counts of rows and requests, for Prometheus."""
-        text = service.metrics.write(await asyncio.to_thread(service.current))
-        return Response(text, media_type=CONTENT_TYPE_LATEST)
+        return await about_the_model(service.metrics.write)
 
     @app.get("/health", response_model=dict[str, str])
     async def health() -> Response:

@@ -23,6 +23,7 @@ class ArrayRows:
     form: dict[str, Any]
     #: What X holds for a result that failed, or None if the model awaits none.
     failure: Any = None
+    has_names = False
 
     @property
     def row_shape(self) -> tuple[int, ...]:

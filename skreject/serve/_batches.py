@@ -13,6 +13,8 @@ Waiting = list[tuple[bytes, asyncio.Future[Response]]]
 
 # The longest that the event loop may be expected to go without answering /health.
 _QUICK_SECONDS = 0.05
+# In a frame, each row may take a call of its own, if its dtypes are its own.
+_MOST_QUICK_ROWS = 10
 
 
 class Lane:
@@ -51,6 +53,8 @@ class Lane:
         work.add_done_callback(lambda _: self._deliver(loop, batch, work.result()))
 
     def _is_quick(self, bodies: list[bytes]) -> bool:
+        if any(body.count(b"{") > _MOST_QUICK_ROWS for body in bodies):
+            return False
         seconds, n_bytes = self._last
         expected = seconds * max(sum(map(len, bodies)) / n_bytes, 1)
         return self._service.latest.only_computes and expected < _QUICK_SECONDS

@@ -4,6 +4,7 @@ A time arrives as a whole number of its column's unit, in UTC if it has a zone.
 """
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from functools import lru_cache
 from typing import Any
 
@@ -100,6 +101,8 @@ def _present_objects(column: RequestColumn, cells: Cells) -> Cells:
     if column.type == "list":
         holders: Any = {"array": np.asarray, "list": list, "tuple": tuple}
         return [holders[column.holder](new_vector(column.item, c)) for c in cells]
+    if column.type == "json":  # A step may change them, and a batch may be tried again.
+        return deepcopy(cells)
     if column.scalar not in (None, "float"):
         return list(np.array(cells, dtype=column.scalar))
     return list(map(float, cells)) if column.scalar else cells
@@ -135,7 +138,7 @@ def _for_pandas(column: RequestColumn, cells: Cells) -> Any:
         gap = {"na_value": np.nan} if column.dtype == "str" else {}
         return pd.array(cells, dtype=pd.StringDtype(column.storage, **gap))
     if column.type == "interval":
-        return pd.arrays.IntervalArray(cells, dtype=_interval_dtype(column, cells))
+        return pd.arrays.IntervalArray(cells, dtype=pd.IntervalDtype(column.dtype))
     if column.type == "period":
         return pd.array(cells, dtype=column.dtype)
     if column.nullable and column.dtype != "object":
@@ -153,13 +156,6 @@ def _for_pandas(column: RequestColumn, cells: Cells) -> Any:
 def _categorical_dtype(column: RequestColumn) -> Any:
     values = _for_pandas(column.item, list(column.categories))
     return pd.CategoricalDtype(pd.Index(values, dtype=values.dtype), column.ordered)
-
-
-def _interval_dtype(column: RequestColumn, cells: Cells) -> Any:
-    dtype = pd.api.types.pandas_dtype(column.dtype)
-    if column.item.type == "integer" and any(cell is None for cell in cells):
-        return pd.IntervalDtype(float, dtype.closed)
-    return dtype
 
 
 def _pandas_times(column: RequestColumn, cells: Cells) -> Any:

@@ -1,5 +1,6 @@
 """What one cell of a request may hold, by the type of its column."""
 
+import math
 import re
 from dataclasses import replace
 from decimal import Decimal
@@ -8,7 +9,8 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import AfterValidator, Field, TypeAdapter
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
+from pydantic.json_schema import SkipJsonSchema
 
 from skreject._base.marker import FAILED
 from skreject.serve import _times
@@ -20,6 +22,24 @@ _Number = Annotated[float, Field(allow_inf_nan=False)]
 _Scalar = Text | bool | Annotated[int, Field(ge=-(2**63), lt=2**64)] | _Number
 _INTERVAL = re.compile(r"([\[(])([^,]+),([^,]+)([\])])")
 _CLOSED = {"(]": "right", "[)": "left", "[]": "both", "()": "neither"}
+
+
+def _require_infinite(number: float) -> float:
+    if not math.isinf(number):
+        raise ValueError("it is no number that this column holds")
+    return number
+
+
+_Infinite = Annotated[float, AfterValidator(_require_infinite)]
+
+
+def _require_text(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        raise ValueError(
+            "it must be text, since a number has no unit. Write times in ISO 8601, as "
+            'pandas does with to_json(date_format="iso")'
+        )
+    return cell
 
 
 def annotation_of(column: RequestColumn, failure: Any = None) -> Any:
@@ -39,8 +59,6 @@ def with_codes(column: RequestColumn) -> RequestColumn:
     if column.type != "category":
         return column
     listed: Any = list[_present(column.item)]  # type: ignore[misc]
-    if column.item.type == "number":  # No request can hold an infinite one.
-        listed = list[float]
     categories = TypeAdapter(listed).validate_python(column.categories)
     return replace(column, categories={c: code for code, c in enumerate(categories)})
 
@@ -55,9 +73,12 @@ def _present(column: RequestColumn, *, may_widen: bool = False) -> Any:
         "interval": partial(_read_interval, column),
     }
     if column.type in readers:
-        return Annotated[Text, AfterValidator(readers[column.type])]
+        return Annotated[
+            Text, BeforeValidator(_require_text), AfterValidator(readers[column.type])
+        ]
     if column.type == "number":
-        return _number(column)
+        either = _number(column) | SkipJsonSchema[_Infinite]
+        return Annotated[either, Field(union_mode="left_to_right")]
     if column.type == "integer":
         return _integer(column, may_widen)
     if column.type == "boolean":

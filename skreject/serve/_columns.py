@@ -74,6 +74,8 @@ class RequestColumn:
     def misfit(self, cell: Any) -> Hashable:
         """Say how a cell would change the column's dtype, or return None if it fits."""
         is_exact = self.type in ("integer", "boolean")
+        if cell is None and self.type == "interval" and self.item.type == "integer":
+            return _NEEDS_FLOATS
         if cell is None:
             return _NEEDS_FLOATS if is_exact and not self.nullable else None
         if self.type == "category" and (not self.categories or cell in self.categories):
@@ -93,6 +95,8 @@ class RequestColumn:
             return replace(self, categories=codes)
         if misfit == FAILED:
             return RequestColumn("mixed")
+        if self.type == "interval":
+            return replace(self, dtype=re.sub(r"u?int\d+", "float64", str(self.dtype)))
         if self.dtype == "object":
             return replace(self, type="number", scalar="float")
         return RequestColumn("number")

@@ -9,21 +9,17 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from skreject._base.decision import transformers_of
-from skreject._base.parts import parts_of
 from skreject._base.schema import form_of_input
 from skreject._utils import tables
 from skreject._utils.cell_types import Description, describe_objects
 from skreject._utils.column_types import describe_columns
 from skreject._utils.form import read_form
 from skreject._utils.inputs import listing
+from skreject.serve._learned import GIVE_A_FRAME, require_float_widths, with_known_gaps
 from skreject.serve._times import is_date
 
 Form = dict[str, Any]
 
-GIVE_A_FRAME = (
-    "give some training rows as the example: a frame in make_app, or the file of "
-    "X.head().to_parquet(...) after --example"
-)
 _AVERAGES = "mean", "median"
 _TAKE_ONLY_NUMBERS = (
     preprocessing.MaxAbsScaler,
@@ -42,14 +38,19 @@ _TAKE_ONLY_NUMBERS = (
 
 def declared_form(model: Any, example: Any) -> Form:
     """Return the form of X that a fitted model takes, as `read_form` has it."""
-    form = form_of_input(model) or _as_the_first_step_shows(model)
+    recorded = form_of_input(model)
+    form = recorded or _as_the_first_step_shows(model)
     if form is None:
         form = _as_the_example_shows(model, example)
     elif form["columns"] is not None:
         form = _frames_like(example, form)
     elif "dtype" not in form["cell"] and "numbered" not in form:
         form = _arrays_like(example, form, model)
-    _require_float_widths(model, form)
+    if form["columns"] is not None:
+        known = {} if recorded is None else recorded["columns"] or {}
+        shown = {n: c for n, c in form["columns"].items() if c is not known.get(n)}
+        form = form | {"columns": form["columns"] | with_known_gaps(model, shown)}
+    require_float_widths(model, form)
     return form
 
 
@@ -69,32 +70,6 @@ def _arrays_like(example: Any, form: Form, model: Any) -> Form:
     if example is not None and form["container"] is None:
         return _as_the_example_shows(model, example)
     return form
-
-
-def _require_float_widths(model: Any, form: Form) -> None:
-    """Refuse to send 0.1 to a step that compares it with the float32 of 0.1."""
-    columns = form["columns"] or {"X": form["cell"]}
-    numbers = [name for name, column in columns.items() if column["type"] == "number"]
-    unknown = [name for name in numbers if "dtype" not in columns[name]]
-    if unknown and "numbered" not in form and any(map(_cuts_float32, parts_of(model))):
-        raise ValueError(
-            "One of its steps was fitted on float32, and it has no record of which of "
-            f"{listing(unknown)} that was. Fit it again, as a whole, or {GIVE_A_FRAME}."
-        )
-
-
-def _cuts_float32(step: Any) -> bool:
-    """Tell whether an encoder or a binner holds a number that only float32 gives."""
-    for name in "categories_", "bin_edges_", "quantiles_":
-        learned = [np.ravel(each) for each in vars(step).get(name, ())]
-        for values in (each for each in learned if each.dtype.kind == "f"):
-            with np.errstate(over="ignore"):
-                single = values.astype(np.float32)
-            if (
-                (single == values) & (single.astype(str).astype(float) != single)
-            ).any():
-                return True
-    return False
 
 
 def _unnamed(row_shape: tuple[int, ...], cell: Description) -> Form:

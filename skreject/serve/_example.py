@@ -22,7 +22,10 @@ def try_example(served: ServedModel, example: Any) -> None:
             if X is not None:
                 _run(served, transform(served.steps, X))
     except Exception as error:
-        raise ValueError(f"It failed on the example: {error}") from error
+        raise ValueError(
+            f"It failed on the example: {error} JSON and parquet lose some dtypes, "
+            "which the file of X.head().to_pickle(...) keeps."
+        ) from error
 
 
 def _as_input(served: ServedModel, example: Any) -> Any:

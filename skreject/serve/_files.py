@@ -47,6 +47,8 @@ def load(path: str | os.PathLike[str], trust: Iterable[str] = ()) -> Any:
     """
     path = Path(path)
     also_trusted = [trust] if isinstance(trust, str) else list(trust)
+    if not path.is_file():
+        raise ValueError(f"No such file: {path}")
     if path.suffix == ".skops":
         return _load_skops(path, also_trusted)
     if also_trusted:

@@ -12,8 +12,9 @@ from skreject.serve._arrays import ArrayRows
 from skreject.serve._casts import new_series
 from skreject.serve._cells import with_codes
 from skreject.serve._columns import RequestColumn
-from skreject.serve._declared import GIVE_A_FRAME, Form
+from skreject.serve._declared import Form
 from skreject.serve._frames import FrameRows
+from skreject.serve._learned import GIVE_A_FRAME
 
 Rows = FrameRows | ArrayRows
 

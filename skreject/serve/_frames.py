@@ -14,7 +14,7 @@ from skreject.serve._columns import RequestColumn
 
 # An object with this many fields too many is refused without naming each.
 _MOST_UNKNOWN_FIELDS = 20
-_TYPES_THAT_WIDEN = "integer", "boolean", "category"
+_TYPES_THAT_WIDEN = "integer", "boolean", "category", "interval"
 _RESULTS = {str: "text", bool: "boolean"}
 
 

@@ -2,7 +2,15 @@
 
 from collections import Counter as Tally
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Info, generate_latest
+from fastapi import Response
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Info,
+    generate_latest,
+)
 
 from skreject.serve._model import ServedModel
 from skreject.serve._replies import Answer
@@ -31,7 +39,7 @@ class Metrics:
         for reason, count in Tally(each.reason for each in answers).items():
             self._rows[reason].inc(count)
 
-    def write(self, served: ServedModel) -> bytes:
+    def write(self, served: ServedModel) -> Response:
         """Return the counters and the model's state, in Prometheus' text format."""
         state = CollectorRegistry()
         name = Info("skreject_model", "The model in service.", registry=state)
@@ -41,4 +49,5 @@ class Metrics:
         if hasattr(served.rejector, "debt_"):
             debt = Gauge("skreject_debt", "The error budget's debt.", registry=state)
             debt.set(served.rejector.debt_)
-        return generate_latest(self._counters) + generate_latest(state)
+        text = generate_latest(self._counters) + generate_latest(state)
+        return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -29,8 +29,10 @@ class ServedModel:
     form: Rows
     checker: TypeAdapter
     transform_output: str
-    #: The fitted rejectors in it, at any depth.
-    parts: list[Rejector]
+    #: Each fitted learner in it, at any depth, with the oracle that it had.
+    oracles: list[tuple[Buyer, Any]]
+    #: Whether a call may cost money, and so must never be repeated.
+    can_spend: bool
 
     @classmethod
     def of(cls, model: Any, example: Any) -> Self:
@@ -39,9 +41,20 @@ class ServedModel:
         rejector = copy.copy(final_estimator(model))
         rejector._check_fitted()
         form = rows_of(declared_form(model, example), rejector, is_first=not steps)
+
         parts = [part for part in parts_of(rejector) if isinstance(part, Rejector)]
+        fitted = [part for part in parts if part.__sklearn_is_fitted__()]
+        buyers = [part for part in fitted if isinstance(part, Buyer)]
+        limits = [buyer._spending_limit() for buyer in buyers]
+        if np.inf in limits:
+            raise ValueError(
+                "Its oracle has no limit, so one request could spend any amount. Give "
+                "the learner a CachedOracle(oracle, path, max_spend=...), with "
+                "set_params. Or set its oracle to None, and send the results yourself."
+            )
+
         contents = read_contents((steps, rejector))
-        served = cls(
+        return cls(
             steps=steps,
             rejector=rejector,
             fingerprint=contents.fingerprint,
@@ -49,27 +62,16 @@ class ServedModel:
             form=form,
             checker=request_type(form, has_proba=hasattr(rejector, "predict_proba")),
             transform_output=rejector._schema.get("transform_output", "default"),
-            parts=[part for part in parts if part.__sklearn_is_fitted__()],
+            oracles=[(buyer, buyer.oracle) for buyer in buyers],
+            can_spend=any(limits) or any(part._calls_paid_model for part in fitted),
         )
-        if np.inf in served._spending_limits:
-            raise ValueError(
-                "Its oracle has no limit, so one request could spend any amount. Give "
-                "the learner a CachedOracle(oracle, path, max_spend=...), with "
-                "set_params. Or set its oracle to None, and send the results yourself."
-            )
-        return served
 
     def is_state_of(self, model: Any) -> bool:
-        """Tell whether the model's rejector is still as it was."""
-        now, then = vars(final_estimator(model)).copy(), vars(self.rejector)
-        return all(name in then and value is then[name] for name, value in now.items())
-
-    @property
-    def _spending_limits(self) -> list[float]:
-        return [p._spending_limit() for p in self.parts if isinstance(p, Buyer)]
-
-    @property
-    def can_spend(self) -> bool:
-        """Whether a call may cost money, and so must never be repeated."""
-        is_paid = any(part._calls_paid_model for part in self.parts)
-        return is_paid or any(self._spending_limits)
+        """Tell whether the model still has these steps, attributes and oracles."""
+        now = vars(final_estimator(model)).copy()  # Another thread may be changing it.
+        then = vars(self.rejector)
+        return (
+            all(name in then and value is then[name] for name, value in now.items())
+            and list(map(id, transformers_of(model))) == list(map(id, self.steps))
+            and all(buyer.oracle is oracle for buyer, oracle in self.oracles)
+        )

@@ -1,6 +1,7 @@
 """Reading the body of a request, and the limits that keep it small."""
 
 import json
+import math
 from typing import Annotated, Any, NamedTuple, NotRequired
 
 import jiter
@@ -48,12 +49,12 @@ def request_type(form: Rows, *, has_proba: bool) -> TypeAdapter:
     return TypeAdapter(closed_object("Request", fields))
 
 
-def read_query(body: bytes, checker: TypeAdapter) -> Query:
+def read_query(body: bytes, checker: TypeAdapter, form: Rows) -> Query:
     """Return what a request asks for, or raise a `Refusal`."""
     try:
         query = Query(**checker.validate_python(_parse(body)))
     except ValidationError as error:
-        raise Refusal(422, _problems_in(error)) from None
+        raise Refusal(422, _problems_in(error, form)) from None
     if query.ids is not None and len(query.ids) != len(query.rows):
         message = f"There are {len(query.ids)} ids for {len(query.rows)} rows."
         raise Refusal.of(422, message, "ids")
@@ -72,15 +73,17 @@ def _parse(body: bytes) -> Any:
         raise Refusal.of(422, f"The body is not valid JSON: {error}") from None
 
 
-def _problems_in(error: ValidationError) -> list[Complaint]:
+def _problems_in(error: ValidationError, form: Rows) -> list[Complaint]:
     """Name each bad field once, without its value, which may be large."""
     problems: dict[tuple[Any, ...], Complaint] = {}
-    for found in error.errors(include_input=False, include_url=False):
-        place = tuple(part for part in found["loc"][:3] if not _names_a_type(part))
-        problems.setdefault(place, Complaint(["body", *place], found["msg"]))
+    for found in error.errors(include_url=False):
+        place = found["loc"][:3]
+        # pydantic names the members of a union as if they were fields.
+        has_fields = form.has_names and place[:1] == ("rows",)
+        if len(place) == 3 and isinstance(place[2], str) and not has_fields:
+            place = place[:2]
+        message = found["msg"]
+        if isinstance(found["input"], float) and math.isnan(found["input"]):
+            message = "JSON has no NaN. Send null for a missing value."
+        problems.setdefault(place, Complaint(["body", *place], message))
     return list(problems.values())
-
-
-def _names_a_type(part: str | int) -> bool:
-    """pydantic names the members of a union as if they were fields."""
-    return isinstance(part, str) and part.startswith(("constrained-", "function-"))

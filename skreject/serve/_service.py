@@ -62,7 +62,7 @@ class Service:
         queries = {}
         for number, body in enumerate(bodies):
             try:
-                queries[number] = read_query(body, served.checker)
+                queries[number] = read_query(body, served.checker, served.form)
             except Refusal as refusal:
                 replies[number] = refusal.reply()
             except Exception as error:

@@ -7,6 +7,8 @@ import threading
 import pytest
 from fastapi import Depends, FastAPI, Header, HTTPException
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from skreject import CachedOracle, PrecomputedClassifier, RejectOptionClassifier
@@ -113,6 +115,31 @@ def test_an_oracle_without_a_limit_is_not_served(tmp_path, is_wrapped):
     ):
         with pytest.raises(ValueError, match="Its oracle has no limit"):
             make_app(replace_oracle(model, oracle))
+
+
+def test_nor_is_one_that_is_set_while_the_model_is_served():
+    bought = []
+    model = replace_oracle(buyer(is_wrapped=True), None)
+    post = in_process(model)
+    replace_oracle(model, lambda _, ids: bought.extend(ids))
+    assert post([DOUBTFUL | {"id": 1}])[0] == post.get("/metrics")[0] == 500
+    assert bought == []
+
+
+def test_a_batch_that_is_tried_again_has_its_rows_as_they_were_sent():
+    def in_hundreds(rows):
+        for row in rows:
+            row["amount"] /= 100
+        return [[row["amount"]] for row in rows]
+
+    model = make_pipeline(FunctionTransformer(in_hundreds), clone(CHOW))
+    post = in_process(model.fit([{"amount": 100 * x} for x in X[:, 3]], y))
+
+    async def together():
+        bodies = (json.dumps({"rows": [{"amount": cell}]}) for cell in (500, None))
+        return await asyncio.gather(*(post.send("POST", "/predict", b) for b in bodies))
+
+    assert asyncio.run(together())[0] == post([{"amount": 500}])
 
 
 async def while_one_is_held(post, hold, bodies, n_held=1):
@@ -226,7 +253,9 @@ def test_what_would_be_misread_or_fill_the_memory_is_refused(post):
     assert post(body=" " * (2**25 + 1))[0] == 413
     for ids in [1, 2], [1.5], [None], [True], ["x" * 201]:
         status, reply = post([ROW], ids=ids)
-        assert (status, reply["detail"][0]["loc"][1]) == (422, "ids")
+        (problem,) = reply["detail"]
+        assert status == 422
+        assert problem["loc"] in (["body", "ids"], ["body", "ids", 0])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

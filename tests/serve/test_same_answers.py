@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import skops.io
 from scipy import sparse
@@ -245,3 +246,66 @@ def test_without_a_record_any_other_step_needs_an_example():
     for example in pictures[0], pictures[0].tolist():
         post = in_process(model, example=example)
         assert_same_replies(post(pictures.tolist()), decide(model, pictures))
+
+
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_without_a_record_a_null_is_the_gap_that_an_encoder_knows(gap, tmp_path):
+    flags = pd.Series(
+        [gap if d > 1 else bool(a > 0) for a, *_, d in WHOLE], dtype=object
+    )
+    frame = pd.DataFrame({"vip": flags, "ward": flags.map({True: "icu", False: "day"})})
+    frame["ward"] = frame.ward.astype(object).where(flags.notna(), gap)
+    model = fitted_apart(OneHotEncoder(handle_unknown="ignore"), frame)
+    frame[["vip"]].to_parquet(tmp_path / "rows.parquet")
+    example = pd.read_parquet(tmp_path / "rows.parquet").assign(ward=frame.ward)
+    reply = pd.DataFrame(in_process(model, example=example)(records(frame))[1])
+    assert reply.confidence.tolist() == pytest.approx(decide(model, frame).confidence)
+
+
+def test_a_null_beside_an_interval_of_integers():
+    bands = pd.DataFrame(
+        {"band": pd.arrays.IntervalArray.from_breaks(range(-9, 9))[WHOLE[:, 3] + 9]}
+    )
+    step = make_pipeline(
+        FunctionTransformer(lambda X: X.map(str)),
+        OneHotEncoder(handle_unknown="ignore"),
+    )
+    model = make_pipeline(step, clone(CHOW)).fit(bands, y)
+    rows = [{"band": str(band)} for band in bands.band] + [{"band": None}]
+    status, reply = in_process(model)(rows)
+    assert_same_replies((status, reply[:-1]), decide(model, bands))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_infinity_is_not_a_gap(dtype):
+    ratios = np.select([X[:, 3] > 2, X[:, 3] < 0], [np.inf, np.nan], X[:, 0])
+    frame = pd.DataFrame({"ratio": ratios.astype(dtype)})
+    model = make_pipeline(FunctionTransformer(np.isinf), clone(CHOW)).fit(frame, y)
+    rows = [{"ratio": None if np.isnan(ratio) else ratio} for ratio in ratios]
+    post = in_process(model)
+    assert_same_replies(post(rows), decide(model, frame))
+    assert "Send null" in post([{"ratio": np.nan}])[1]["detail"][0]["msg"]
+    assert post([{"ratio": 1e39}])[0] == (422 if dtype is np.float32 else 200)
+
+
+def test_a_step_that_works_in_place_sees_each_row_once():
+    scaled = make_pipeline(StandardScaler(copy=False), LogisticRegression())
+    model = clone(CHOW).set_params(estimator=FrozenEstimator(scaled.fit(X + 50, y)))
+    model.set_params(calibration=None).fit(X + 50, y)
+    reply = assert_same_replies(
+        in_process(model)((X + 50).tolist(), proba=True), decide(model, X + 50)
+    )
+    found = [each["proba"]["1"] for each in reply]
+    assert found == pytest.approx(model.predict_proba(X + 50)[:, 1])
+
+
+def test_a_column_that_cannot_be_described_fails_no_fit():
+    chunks = [
+        pa.array(map(str, range(k, k + 100)), pa.dictionary(pa.int8(), pa.string()))
+        for k in (0, 100, 200)
+    ]
+    table = pa.table({"age": X[:, 0], "odd": pa.chunked_array(chunks)})
+    age = FunctionTransformer(lambda X: np.asarray(X["age"])[:, None])
+    model = make_pipeline(age, clone(CHOW)).fit(table, y)
+    with pytest.raises(ValueError, match="cannot rebuild the column 'odd'"):
+        make_app(model)
