@@ -19,6 +19,7 @@ from skreject.serve._columns import RequestColumn
 # Only with a limit does pydantic check that a text can be encoded.
 Text = Annotated[str, Field(min_length=0)]
 _Number = Annotated[float, Field(allow_inf_nan=False)]
+_NumberOrInfinity = Annotated[float, Field(ge=-math.inf)]  # NaN fails any comparison.
 _Scalar = Text | bool | Annotated[int, Field(ge=-(2**63), lt=2**64)] | _Number
 _INTERVAL = re.compile(r"([\[(])([^,]+),([^,]+)([\])])")
 _CLOSED = {"(]": "right", "[)": "left", "[]": "both", "()": "neither"}
@@ -28,9 +29,6 @@ def _require_infinite(number: float) -> float:
     if not math.isinf(number):
         raise ValueError("it is no number that this column holds")
     return number
-
-
-_Infinite = Annotated[float, AfterValidator(_require_infinite)]
 
 
 def _require_text(cell: Any) -> Any:
@@ -77,8 +75,7 @@ def _present(column: RequestColumn, *, may_widen: bool = False) -> Any:
             Text, BeforeValidator(_require_text), AfterValidator(readers[column.type])
         ]
     if column.type == "number":
-        either = _number(column) | SkipJsonSchema[_Infinite]
-        return Annotated[either, Field(union_mode="left_to_right")]
+        return _number(column)
     if column.type == "integer":
         return _integer(column, may_widen)
     if column.type == "boolean":
@@ -91,18 +88,19 @@ def _present(column: RequestColumn, *, may_widen: bool = False) -> Any:
         return _category(column.item)
     if column.type == "list":
         return _list(column)
-    return {"text": Text, "mixed": _Scalar, "json": Any, "null": Literal[None]}[
-        column.type
-    ]
+    plain = {"text": Text, "mixed": _Scalar, "json": Any, "null": Literal[None]}
+    return plain[column.type]
 
 
 def _number(column: RequestColumn) -> Any:
     if column.dtype == "object" and column.scalar is None:
-        return Annotated[int, Field(ge=-(2**63), lt=2**63)] | _Number
+        return Annotated[int, Field(ge=-(2**63), lt=2**63)] | _NumberOrInfinity
     if column.bits in (None, 64):
-        return _Number
+        return _NumberOrInfinity
     largest = float(np.finfo(f"float{column.bits}").max)
-    return Annotated[_Number, Field(ge=-largest, le=largest)]
+    finite = Annotated[_Number, Field(ge=-largest, le=largest)]
+    infinite = SkipJsonSchema[Annotated[float, AfterValidator(_require_infinite)]]
+    return Annotated[finite | infinite, Field(union_mode="left_to_right")]
 
 
 def _integer(column: RequestColumn, may_widen: bool) -> Any:

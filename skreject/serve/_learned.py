@@ -57,8 +57,7 @@ def _cuts_float32(step: Any) -> bool:
         for values in (each for each in learned if each.dtype.kind == "f"):
             with np.errstate(over="ignore"):
                 single = values.astype(np.float32)
-            if (
-                (single == values) & (single.astype(str).astype(float) != single)
-            ).any():
+            as_sent = single.astype(str).astype(float)
+            if ((single == values) & (as_sent != values)).any():
                 return True
     return False
