@@ -27,7 +27,7 @@ class Lane:
     def __init__(self, service: Service, most: int) -> None:
         self._service = service
         self._most = most
-        self._thread = ThreadPoolExecutor(1, "skreject")
+        self._thread = ThreadPoolExecutor(1, "predict")
         #: A loop has an entry until all its requests are answered.
         self._waiting: dict[asyncio.AbstractEventLoop, Waiting] = {}
         #: The seconds that the last batch took, and its bytes.
