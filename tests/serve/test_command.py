@@ -122,7 +122,8 @@ def test_the_loop_of_the_manual_and_a_broken_file(tmp_path, monkeypatch):
 
         whole = path.read_bytes()
         for n, broken in enumerate([whole[:-99], pickle.dumps(CHOW), b""], start=1):
-            path.write_bytes(broken)
+            (tmp_path / "broken").write_bytes(broken)
+            os.replace(tmp_path / "broken", path)
             wait_for(lambda n=n: log.read_text().count("was not taken up") >= n)
             assert manual["ask"](cases).equals(second)
         assert "skreject_bad_files_total 3.0" in post.get("/metrics")[1]
