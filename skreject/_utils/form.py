@@ -27,26 +27,29 @@ def read_form(X: Any) -> dict[str, Any]:
         if len(set(names)) < len(names):
             columns = [OTHER] * len(names)
         named = {"columns": dict(zip(names, columns, strict=True))}
-        return _unnamed(tables.library_of(X), X.shape[1:], OTHER) | named
+        return unnamed_form(tables.library_of(X), X.shape[1:], OTHER) | named
     if tables.headers(X):
         return _read_numbered_frame(X)
     if sparse.issparse(X):
         kind = {"format": X.format, "is_matrix": sparse.isspmatrix(X)}
-        return _unnamed("sparse", X.shape[1:], describe_dtype(X.dtype)) | kind
+        return unnamed_form("sparse", X.shape[1:], describe_dtype(X.dtype)) | kind
     if library := tables.library_of_series(X):
         name = getattr(X, "name", None)
         kind = {"library": library, "name": name if isinstance(name, str) else None}
-        return _unnamed("series", (), describe_series(library, X)) | kind
+        return unnamed_form("series", (), describe_series(library, X)) | kind
     if isinstance(X, np.ndarray):
-        form = _unnamed("array", X.shape[1:], describe_array(X))
+        form = unnamed_form("array", X.shape[1:], describe_array(X))
         return _with_columns(form, np.asarray(X)) if X.ndim == 2 else form
     shape = getattr(X, "shape", ())
     if len(shape) > 1 or not hasattr(X, "__iter__"):
-        return _unnamed("array", shape[1:], OTHER)
+        return unnamed_form("array", shape[1:], OTHER)
     return _read_list(list(X))
 
 
-def _unnamed(container: str, row_shape: Any, cell: Description) -> dict[str, Any]:
+def unnamed_form(
+    container: str | None, row_shape: Any, cell: Description
+) -> dict[str, Any]:
+    """Return the form of an X whose columns have no names."""
     return {
         "container": container,
         "columns": None,
@@ -59,9 +62,9 @@ def _read_numbered_frame(X: Any) -> dict[str, Any]:
     labels = tables.headers(X)
     are_numbers = all(type(label) is int for label in labels)
     if not (are_numbers and tables.has_only_numbers(X)):
-        return _unnamed("array", X.shape[1:], {"type": "frame"})
+        return unnamed_form("array", X.shape[1:], {"type": "frame"})
     numbered = {"numbered": ["pandas", labels, describe_columns(X)]}
-    return _unnamed("array", X.shape[1:], {"type": "number"}) | numbered
+    return unnamed_form("array", X.shape[1:], {"type": "number"}) | numbered
 
 
 def _with_columns(form: dict[str, Any], rows: Any) -> dict[str, Any]:
@@ -78,10 +81,10 @@ def _read_list(rows: list[Any]) -> dict[str, Any]:
     classes = set(map(type, rows))
     if classes == {np.ndarray} and rows[0].dtype.kind != "O":
         if len({(row.shape, row.dtype) for row in rows}) == 1:
-            form = _unnamed("list", rows[0].shape, describe_dtype(rows[0].dtype))
+            form = unnamed_form("list", rows[0].shape, describe_dtype(rows[0].dtype))
             return form | {"holds_arrays": True}
     elif classes and classes <= {list, tuple} and len(set(map(len, rows))) == 1:
         cells = list(chain.from_iterable(rows))
-        form = _unnamed("list", [len(rows[0])], describe_objects(cells))
+        form = unnamed_form("list", [len(rows[0])], describe_objects(cells))
         return _with_columns(form, rows)
-    return _unnamed("list", (), describe_objects(rows))
+    return unnamed_form("list", (), describe_objects(rows))

@@ -515,9 +515,12 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
     def _waits_for_answers(self) -> bool:
         return isinstance(self.oracle, CachedOracle) and self.oracle.oracle is None
 
+    def _buys_at_once(self) -> bool:
+        can_order = self.oracle is not None and self._layout.positions is None
+        return can_order and not self._waits_for_answers()
+
     def _spending_limit(self) -> float:
-        has_oracle = self.oracle is not None and self._layout.positions is None
-        if not has_oracle or not self._selected or self._waits_for_answers():
+        if not (self._selected and self._buys_at_once()):
             return 0.0
         is_stored = isinstance(self.oracle, CachedOracle)
         has_limit = is_stored and self.oracle.max_spend is not None
@@ -589,8 +592,7 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
             A candidate's name, or None for a row that `predict` can decide now.
         """
         source = self._open_request(X, self.oracle)
-        can_order = self.oracle is not None and self._layout.positions is None
-        if can_order and not self._waits_for_answers():
+        if self._buys_at_once():
             return np.full(source.n_rows, None)
         return self._next_purchases(source)
 

@@ -1,6 +1,7 @@
 """From checked rows to the reply for each."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
@@ -9,8 +10,8 @@ from numpy.typing import NDArray
 from sklearn import config_context
 
 from skreject._base.decision import decide, transform
-from skreject._utils.rows import counted_as
-from skreject._utils.tables import count_rows, take_rows
+from skreject._utils.rows import counted_as, on_rows
+from skreject._utils.tables import count_rows
 from skreject.cascade.receipts import keeping_receipts
 from skreject.serve._model import ServedModel
 from skreject.serve._replies import Answer, Refusal
@@ -47,16 +48,15 @@ def answer(served: ServedModel, rows: list[Any], *, proba: bool) -> list[Answer]
 
 def _answer_together(served: ServedModel, X: Any, proba: bool) -> list[Answer]:
     orders = _orders(served.rejector, X)
-    ready = np.flatnonzero([order is None for order in orders])
-    if len(ready) == len(orders):
-        return _decide(served, X, proba)
-    answers = [_waiting(served, order) for order in orders]
-    if ready.size:
-        with counted_as(ready):
-            decided = _decide(served, take_rows(X, ready), proba)
-        for row, each in zip(ready, decided, strict=True):
-            answers[row] = each
-    return answers
+    is_ready = np.array([order is None for order in orders])
+    decided: Iterator[Answer] = iter([])
+    if is_ready.any():
+        decided = iter(
+            on_rows(lambda ready: _decide(served, ready, proba), X, is_ready)
+        )
+    return [
+        next(decided) if order is None else _waiting(served, order) for order in orders
+    ]
 
 
 def _orders(rejector: Any, X: Any) -> NDArray:

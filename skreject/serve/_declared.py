@@ -13,7 +13,7 @@ from skreject._base.schema import form_of_input
 from skreject._utils import tables
 from skreject._utils.cell_types import Description, describe_objects
 from skreject._utils.column_types import describe_columns
-from skreject._utils.form import read_form
+from skreject._utils.form import read_form, unnamed_form
 from skreject._utils.inputs import listing
 from skreject.serve._learned import GIVE_A_FRAME, require_float_widths, with_known_gaps
 from skreject.serve._times import is_date
@@ -72,16 +72,12 @@ def _arrays_like(example: Any, form: Form, model: Any) -> Form:
     return form
 
 
-def _unnamed(row_shape: tuple[int, ...], cell: Description) -> Form:
-    return {"container": None, "columns": None, "row_shape": row_shape, "cell": cell}
-
-
 def _as_the_first_step_shows(model: Any) -> Form | None:
     step = transformers_of(model)[0]
     while isinstance(step, FrozenEstimator | Pipeline):
         step = step[0] if isinstance(step, Pipeline) else step.estimator
     if isinstance(step, CountVectorizer | HashingVectorizer):
-        return _unnamed((), {"type": "text"})
+        return unnamed_form(None, (), {"type": "text"})
     averages = isinstance(step, impute.SimpleImputer) and step.strategy in _AVERAGES
     takes_numbers = averages or isinstance(step, _TAKE_ONLY_NUMBERS)
     if hasattr(step, "feature_names_in_"):
@@ -89,7 +85,7 @@ def _as_the_first_step_shows(model: Any) -> Form | None:
         columns = dict.fromkeys(step.feature_names_in_, column)
         return {"container": None, "columns": columns}
     if takes_numbers:
-        return _unnamed((step.n_features_in_,), {"type": "number"})
+        return unnamed_form(None, (step.n_features_in_,), {"type": "number"})
     return None
 
 
@@ -109,13 +105,13 @@ def _as_the_example_shows(model: Any, example: Any) -> Form:
         return read_form(example[None])
     cells = np.array(example, dtype=object)
     if cells.ndim and all(isinstance(cell, int | float | None) for cell in cells.flat):
-        return _unnamed(cells.shape, {"type": "number"})
+        return unnamed_form(None, cells.shape, {"type": "number"})
     steps = transformers_of(model)
     if cells.ndim and hasattr(steps[0] if steps else model, "n_features_in_"):
-        return _unnamed(cells.shape, {"type": "mixed"})
+        return unnamed_form(None, cells.shape, {"type": "mixed"})
     kind = describe_objects([example])["type"]
     types = {"text": "text", "integer": "number", "number": "number"}
-    return _unnamed((), {"type": types.get(kind, "json")})
+    return unnamed_form(None, (), {"type": types.get(kind, "json")})
 
 
 def _filled_in(columns: dict[str, Description], example: Any) -> dict[str, Description]:
