@@ -309,3 +309,11 @@ def test_a_column_that_cannot_be_described_fails_no_fit():
     model = make_pipeline(age, clone(CHOW)).fit(table, y)
     with pytest.raises(ValueError, match="cannot rebuild the column 'odd'"):
         make_app(model)
+
+
+def test_an_example_names_the_columns_that_the_first_step_did_not_record():
+    model = fitted_apart(FunctionTransformer(lambda X: X[["age"]]), FRAME)
+    expected = decide(model, FRAME)
+    del model[0].feature_names_in_
+    post = in_process(model, example=FRAME.head())
+    assert_same_replies(post(records(FRAME[FRAME.columns[::-1]])), expected)
