@@ -242,7 +242,8 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
 
             For anything else, "columns" is None. "row_shape" is the shape of one row,
             which is () for a text, and "cell_type" is the type of its cells. That is
-            "frame" for a frame without names whose columns are not all numeric.
+            "frame" for a frame without names, unless its headers are integers and its
+            columns numeric.
         """
         self._check_fitted()
         schema = deepcopy(self._schema)
