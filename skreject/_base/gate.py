@@ -49,6 +49,8 @@ class Rating:
     weight: Any = None
     #: The subgroup, counted from 0.
     subgroup: Any = None
+    #: The number in [0, 1) that decides for the row if it is tied with a threshold.
+    coin: Any = None
 
     def _arrays(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)}

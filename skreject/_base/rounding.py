@@ -31,10 +31,11 @@ def rounding_error(values: NDArray) -> float:
 
 def tie_tolerance(confidence: NDArray) -> float:
     """Return the distance within which two of these scores count as equal."""
-    return rounding_error(confidence) * _usual_size(confidence)
+    return rounding_error(confidence) * usual_size(confidence)
 
 
-def _usual_size(scores: NDArray) -> float:
+def usual_size(scores: NDArray) -> float:
+    """Return a positive size that few of these scores exceed."""
     sizes = np.abs(scores[np.isfinite(scores) & (scores != 0)])
     if not sizes.size:
         return 1.0
@@ -49,7 +50,7 @@ def just_above(levels: Any, scores: NDArray) -> NDArray:
     would take the threshold more than halfway to the next of the scores.
     """
     levels = np.asarray(levels, dtype=np.float64)
-    size = np.maximum(np.abs(levels), _usual_size(scores))
+    size = np.maximum(np.abs(levels), usual_size(scores))
     ranked = np.append(np.sort(scores).astype(np.float64), np.inf)
     end_of_ties = levels + 2 * rounding_error(scores) * size
     next_score = ranked[np.searchsorted(ranked, end_of_ties, side="right")]

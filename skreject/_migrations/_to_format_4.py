@@ -183,6 +183,18 @@ def _number_the_limits(state: State) -> None:
     state["_output_limits"] = dict(enumerate(state["_output_limits"]))
 
 
+def _note_one_test_of_whole_levels(state: State) -> None:
+    certificate = state["certificate_"]
+    if certificate is not None:
+        n_bounds = len(certificate["bound"])
+        certificate.update(tie_proba=[1.0] * n_bounds, max_labels=[None] * n_bounds)
+
+
+def _note_a_single_round(state: State) -> None:
+    state["_settings"]["tie_break"] = "accept"
+    state["_rounds"] = None
+
+
 def _withdraw_a_false_certificate(state: State) -> None:
     certificate = state["certificate_"]
     claims = [] if certificate is None else false_claims(certificate)
@@ -226,6 +238,7 @@ STEPS: Steps = [
     # Their coins for ties read every column.
     (CoverageThresholdWrapper, if_fitted(adds(_optional={}))),
     (CascadeClassifier, if_fitted(adds(_optional={}))),
+    (CoverageThresholdWrapper, if_fitted(adds(_hash_keeps_ids=False))),
     (AdaptiveThresholdWrapper, if_fitted(_gather_the_gate)),
     (KernelRejectionSVMCV, if_fitted(_gather_the_gate)),
     (CascadeClassifier, if_fitted(_gather_the_links)),
@@ -233,6 +246,8 @@ STEPS: Steps = [
     (RiskThresholdWrapper, if_fitted(_gather_the_gate)),
     (RiskThresholdWrapper, if_fitted(_gather_the_scope)),
     (RiskThresholdWrapper, if_fitted(_count_the_subgroups)),
+    (RiskThresholdWrapper, adds(tie_break="accept")),
+    (RiskThresholdWrapper, if_fitted(_note_one_test_of_whole_levels)),
     (RiskThresholdWrapper, if_fitted(_withdraw_a_false_certificate)),
     # Among results that are text, "failed" was one like any other.
     (Layout, adds(reserves_failed=False)),
@@ -244,5 +259,6 @@ STEPS: Steps = [
     (KernelMachine, if_fitted(_note_the_penalty)),
     (LabelPlan, adds(_open_columns=[], _vetoes={})),
     (LabelPlan, _number_the_limits),
+    (LabelPlan, _note_a_single_round),
     (_RejectionScorer, _spell_out_the_metric),
 ]

@@ -53,10 +53,16 @@ def find_copies(old: NDArray, new: NDArray) -> NDArray:
     old_share = len(old) / max(len(old) + len(new), 1)
     if not _share_too_many(old, new, old_share):
         return np.zeros(len(new), dtype=bool)
-    order = np.argsort(new, kind="stable")
-    n_before = np.empty(len(new), dtype=np.intp)
-    n_before[order] = np.arange(len(new)) - np.searchsorted(new[order], new[order])
-    return np.asarray(n_before < _count_each(new, old))
+    return np.asarray(count_earlier(new) < _count_each(new, old))
+
+
+def count_earlier(values: NDArray) -> NDArray:
+    """Return how many equal values come before each one."""
+    order = np.argsort(values, kind="stable")
+    ranked = values[order]
+    n_earlier = np.empty(len(values), dtype=np.intp)
+    n_earlier[order] = np.arange(len(values)) - np.searchsorted(ranked, ranked)
+    return n_earlier
 
 
 def count_resent(old: NDArray, new: NDArray) -> int:

@@ -8,7 +8,7 @@ Stored models rely on every constant here.
 import math
 from collections.abc import Mapping
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,16 +24,27 @@ _NAN_BITS = 0x7FC00000
 _MANTISSA = 23
 # A sample that shows to within a point what share of the rows are distinct.
 _PRECISION_ROWS = 2000
+# A value this near to a whole number is one, but for rounding.
+_NEARLY_WHOLE = 1e-6
 
 
-def row_coins(X: Any, seed: int, precision: int) -> NDArray:
-    """Return a number in [0, 1) for each row, read to `precision` mantissa bits."""
+class Reading(NamedTuple):
+    """How closely a number is read."""
+
+    #: The bits of the mantissa that count.
+    precision: int = _MANTISSA
+    #: Whether a whole number that needs more is still read exactly, as an id must be.
+    keeps_ids: bool = False
+
+
+def row_coins(X: Any, seed: int, reading: Reading) -> NDArray:
+    """Return a number in [0, 1) for each row."""
     rows = np.arange(count_rows(X))
     size = _batch_size(X)
     if len(rows) > size:
         batches = np.split(rows, rows[size::size])
         return np.concatenate(
-            [row_coins(take_rows(X, b), seed, precision) for b in batches]
+            [row_coins(take_rows(X, b), seed, reading) for b in batches]
         )
     n_rows = len(rows)
     total = np.zeros(n_rows, dtype=np.uint64)
@@ -43,14 +54,14 @@ def row_coins(X: Any, seed: int, precision: int) -> NDArray:
         values = cells.data.astype(np.float64)
         largest = np.zeros(n_rows)
         np.maximum.at(largest, cells.row, _size(values))
-        bits = _number_bits(values, largest[cells.row], precision)
+        bits = _number_bits(values, largest[cells.row], reading)
         np.add.at(total, cells.row, _cell_hash(bits, cells.col))
     else:
         blocks = [_split_text(block) for block in _blocks(X)]
         largest = np.max([_size(v).max(axis=1, initial=0) for v, _ in blocks], axis=0)
         start = 0
         for values, text in blocks:
-            bits = _number_bits(values, largest[:, None], precision) | text
+            bits = _number_bits(values, largest[:, None], reading) | text
             columns = start + np.arange(values.shape[1])
             total += _cell_hash(bits, columns).sum(axis=1, dtype=np.uint64)
             start += values.shape[1]
@@ -60,7 +71,7 @@ def row_coins(X: Any, seed: int, precision: int) -> NDArray:
 
 def fingerprints(X: Any, without: list[int] | None = None) -> NDArray:
     """Return a number for each row, which only rows of the same values share."""
-    return coins_without(X, without or [], 0, _MANTISSA)
+    return coins_without(X, without or [], 0, Reading())
 
 
 def choose_precision(X: Any, rows: NDArray) -> int:
@@ -72,7 +83,7 @@ def choose_precision(X: Any, rows: NDArray) -> int:
     X = take_rows(X, rows[: min(_batch_size(X), _PRECISION_ROWS)])
     distinct = len(np.unique(fingerprints(X)))
     for precision in (7, 15):
-        if len(np.unique(row_coins(X, 0, precision))) >= 0.9 * distinct:
+        if len(np.unique(row_coins(X, 0, Reading(precision)))) >= 0.9 * distinct:
             return precision
     return _MANTISSA
 
@@ -118,15 +129,20 @@ def _size(values: NDArray) -> NDArray:
     return np.where(np.isfinite(values), np.abs(values), 0.0)
 
 
-def _number_bits(values: NDArray, largest: NDArray, precision: int) -> NDArray:
+def _number_bits(values: NDArray, largest: NDArray, reading: Reading) -> NDArray:
     with np.errstate(over="ignore"):
         single = values.astype(np.float32)
     bits = single.view(np.uint32).astype(np.uint64)
-    if dropped := _MANTISSA - precision:
+    if dropped := _MANTISSA - reading.precision:
         # Round to nearest, which keeps whole numbers far from a boundary.
         bits = (bits + np.uint64(1 << dropped - 1)) >> np.uint64(dropped)
     bits[(single == 0) | (np.abs(values) <= _NOISE * largest)] = 0
     bits[np.isnan(single)] = _NAN_BITS
+    if reading.keeps_ids:
+        whole = np.rint(_size(values))
+        is_id = whole > 2**reading.precision
+        is_id &= np.abs(_size(values) - whole) <= _NEARLY_WHOLE
+        bits[is_id] = np.rint(values[is_id]).view(np.uint64)
     return bits
 
 
@@ -142,7 +158,7 @@ def _mix(bits: NDArray) -> NDArray:
     return bits ^ (bits >> np.uint64(31))
 
 
-def coins_without(X: Any, columns: list[int], seed: int, precision: int) -> NDArray:
+def coins_without(X: Any, columns: list[int], seed: int, reading: Reading) -> NDArray:
     """As `row_coins`, blind to these columns. With no others, all rows are alike."""
     if columns:
         X = tables.as_table(X)
@@ -151,4 +167,4 @@ def coins_without(X: Any, columns: list[int], seed: int, precision: int) -> NDAr
         if not others:
             return np.zeros(count_rows(X))
         X = tables.take_columns(X, others)
-    return row_coins(X, seed, precision)
+    return row_coins(X, seed, reading)

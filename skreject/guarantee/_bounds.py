@@ -67,10 +67,15 @@ def read_policy(model: Any, classes: NDArray, y: NDArray | None) -> Policy:
         raise ValueError(
             "There is nothing to certify. Set max_risk, max_miss or max_wrong."
         )
-    delta = 1.0 - model.confidence_level
-    same_threshold = bool(model.same_threshold)
     return Policy(
-        len(classes), risks, misses, delta, max_wrong, same_threshold, out_of_scope
+        n_classes=len(classes),
+        max_risk=risks,
+        max_miss=misses,
+        delta=1.0 - model.confidence_level,
+        max_wrong=max_wrong,
+        same_threshold=bool(model.same_threshold),
+        out_of_scope=out_of_scope,
+        splits_ties=model.tie_break == "hash",
     )
 
 

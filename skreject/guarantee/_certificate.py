@@ -11,15 +11,13 @@ from scipy.stats import binom
 from sklearn.utils import Bunch
 
 from skreject._base.gate import Rating
-from skreject._utils.inputs import listing
 from skreject._utils.report import write_table
-from skreject._utils.warn import warn
 from skreject.guarantee._design import Counts
 from skreject.guarantee._plan import LabelPlan
-from skreject.guarantee._policy import Bound, Certified
+from skreject.guarantee._policy import Certified
 
 # A message names no more bounds than fit on a screen.
-_MOST_NAMED = 8
+MOST_NAMED = 8
 # Parts of delta that are added up again may exceed it by this share.
 _BUDGET_ROUNDING = 1e-9
 # The libraries that compute a certificate, with the names that they are imported by.
@@ -42,8 +40,10 @@ class Certificate(Bunch):
         lines = self._lines()
         for line in lines:
             threshold = f"{line.threshold:.6g}" if line.certified else "not certified"
+            if line.certified and line.tie_proba < 1:
+                threshold += f" ({line.tie_proba:.0%} of ties)"
             coverage = "-" if np.isnan(line.coverage) else f"{line.coverage:.3f}"
-            names = [str(line.subgroup), _name(line), f"{line.level:g}"]
+            names = [str(line.subgroup), name_bound(line), f"{line.level:g}"]
             table.append(
                 [*names, threshold, str(line.rows), str(line.errors), coverage]
             )
@@ -52,6 +52,10 @@ class Certificate(Bunch):
         n_titles = 2 if has_subgroups else 1
         level = self["confidence_level"][0]
         outcome = f"The bounds hold together with a probability of {level:g}."
+        if max_labels := self["max_labels"][0]:
+            outcome += (
+                f" That covers a look after every round, up to {max_labels} labels."
+            )
         if not any(self["certified"]):
             outcome = "Nothing was certified."
         if any(not line.certified and line.threshold == np.inf for line in lines):
@@ -69,7 +73,8 @@ class Certificate(Bunch):
         ]
 
 
-def _name(line: Bunch) -> str:
+def name_bound(line: Bunch) -> str:
+    """Return a bound as its parameter, with any class."""
     return line.bound if line.label is None else f"{line.bound}[{line.label!r}]"
 
 
@@ -80,14 +85,21 @@ def write_certificate(
     subgroups: list[Any],
     labels: NDArray,
     confidence_level: float,
+    max_labels: int | None,
 ) -> Certificate:
     """Count how the certifying rows fare under each bound."""
     record = _record(rating)
     lines = []
-    for bound, coverage in zip(tested.bounds, coverages, strict=True):
+    for bound, rows, coverage in zip(
+        tested.bounds, tested.counted, coverages, strict=True
+    ):
         design = bound.design
-        answered = tested.answered[bound.rows]
-        gated = design.classes_gated(tested.gate.threshold.shape[1])
+        answered = tested.answered[rows]
+        (gated,) = np.nonzero(design.classes_gated(tested.thresholds.shape[1]))
+        lowest = (
+            bound.subgroup,
+            gated[tested.thresholds[bound.subgroup, gated].argmin()],
+        )
         line = {
             "subgroup": subgroups[bound.subgroup],
             "bound": design.kind,
@@ -95,11 +107,13 @@ def write_certificate(
             "level": design.level,
             "confidence_level": confidence_level,
             "certified": bound.is_certified,
-            "threshold": float(tested.gate.threshold[bound.subgroup, gated].min()),
+            "threshold": float(tested.gate.threshold[lowest]),
+            "tie_proba": float(tested.gate.tie_proba[lowest]),
             "rows": int(answered.sum()) if design.kind == "max_risk" else len(answered),
-            "errors": int((answered & rating.wrong[bound.rows]).sum()),
+            "errors": int((answered & rating.wrong[rows]).sum()),
             "coverage": coverage,
             "rows_needed": bound.rows_needed,
+            "max_labels": max_labels,
         }
         lines.append(line | record)
     return Certificate(**{key: [line[key] for line in lines] for key in lines[0]})
@@ -114,7 +128,7 @@ def measure_coverage(
     if plan is None or plan._pool_rating().waiting is not None:
         return float(accepted.mean()), _each_coverage(tested, rating, accepted)
     pool = plan._pool_rating()
-    in_pool = tested.gate.apply(pool).accepted
+    in_pool = tested.gate.apply(pool, lambda rows: pool.coin[rows]).accepted
     if plan._settings["max_miss"]:
         # Only labels show a true class. Such a plan drew them from the whole pool.
         return float(in_pool.mean()), _each_coverage(tested, rating, accepted)
@@ -176,10 +190,13 @@ def false_claims(certificate: Certificate) -> list[str]:
         if not (line.certified and line.errors):
             continue
         p_value = binom.cdf(line.errors, line.rows, line.level)
-        if p_value > (1 - line.confidence_level) * (1 + _BUDGET_ROUNDING):
+        is_false = p_value > (1 - line.confidence_level) * (1 + _BUDGET_ROUNDING)
+        if line.max_labels is not None:  # It may have passed on the first of its rows.
+            is_false = line.errors > line.level * line.rows
+        if is_false:
             where = "" if line.subgroup is None else f" in subgroup {line.subgroup!r}"
             claims.append(
-                f"{_name(line)}={line.level:g}{where} has {line.errors} errors in "
+                f"{name_bound(line)}={line.level:g}{where} has {line.errors} errors in "
                 f"{line.rows} rows"
             )
     return claims
@@ -193,7 +210,7 @@ def confirm(certificate: Certificate, accepted: NDArray, tested: NDArray) -> Non
     if faults:
         raise RuntimeError(
             f"Nothing was certified, since the certificate failed its own check: "
-            f"{'; '.join(faults[:_MOST_NAMED])}. This is a bug in skreject. Please "
+            f"{'; '.join(faults[:MOST_NAMED])}. This is a bug in skreject. Please "
             "report it."
         )
 
@@ -202,97 +219,3 @@ def withdrawn(certificate: Certificate) -> Certificate:
     """Return the same record, with no bound certified."""
     uncertified = [False] * len(certificate["bound"])
     return Certificate(**certificate | {"certified": uncertified})
-
-
-def warn_of_the_outcome(
-    certificate: Certificate,
-    tested: Certified,
-    wrong: NDArray,
-    strays: str,
-    *,
-    has_subgroups: bool,
-    is_frozen: bool,
-) -> bool:
-    """Warn if a bound failed or nothing is answered, and tell whether that is so."""
-    if not all(certificate.certified):
-        failures = _describe_failures(certificate, tested, wrong, has_subgroups)
-        which = " for some bounds" if any(certificate.certified) else ""
-        more_rows = "Add rows," if is_frozen else "Add rows, raise cv,"
-        warn(
-            "No threshold could be certified at confidence_level="
-            f"{certificate.confidence_level[0]}{which}. {strays}{failures}{more_rows} "
-            "improve the classifier or its confidence, or relax the bounds."
-        )
-        return True
-    if not tested.answered.any():
-        warn(
-            "No threshold that answers any certifying row keeps the bounds, so "
-            f"next to every row will be rejected. {strays}Even the surest answers "
-            "are wrong too often, as a full tree's are. Improve the classifier or "
-            "its confidence, or relax the bounds."
-        )
-        return True
-    return False
-
-
-def _describe_failures(
-    certificate: Certificate, tested: Certified, wrong: NDArray, has_subgroups: bool
-) -> str:
-    """Name each bound that was not certified, with the rows that it needs and had."""
-    n_classes = tested.gate.threshold.shape[1]
-    failed = [
-        (line, bound)
-        for line, bound in zip(certificate._lines(), tested.bounds, strict=True)
-        if not line.certified
-    ]
-    # Where subgroups share a threshold, the smallest is the likeliest cause.
-    failed.sort(key=lambda pair: len(pair[1].rows) if _is_shared(pair[1]) else 0)
-    failures = [
-        _describe_failure(line, bound, wrong, n_classes, has_subgroups)
-        for line, bound in failed[:_MOST_NAMED]
-    ]
-    if (rest := len(failed) - _MOST_NAMED) > 0:
-        failures.append(f"certificate_ lists {rest} more. ")
-    if _is_shared(failed[0][1]):
-        failures.append("With same_threshold, one subgroup that fails stops them all. ")
-    return "".join(failures)
-
-
-def _is_shared(bound: Bound) -> bool:
-    return len(bound.design.subgroups) > 1
-
-
-def _describe_failure(
-    line: Bunch, bound: Bound, wrong: NDArray, n_classes: int, has_subgroups: bool
-) -> str:
-    where = f" in subgroup {line.subgroup!r}" if has_subgroups else ""
-    needs = "accepted certifying rows"
-    had = f"{len(bound.rows)} certifying rows"
-    lost = "every row there" if has_subgroups else "every row"
-    if line.bound == "max_miss":
-        needs = "certifying rows of that class"
-        if not bound.design.classes_gated(n_classes).all():
-            lost = "every other answer"
-    elif line.bound == "max_wrong":
-        needs = "certifying rows"
-    elif line.label is not None:
-        had = f"{len(bound.rows)} such answers"
-        lost = "every such answer"
-    return (
-        f"For {_name(line)}={line.level:g}{where}, {lost} will be rejected. It takes "
-        f"at least {line.rows_needed} {needs} without an error, and more for each "
-        f"error. There were {had}, {wrong[bound.rows].sum()} of them wrong. "
-    )
-
-
-def describe_strays(strays: NDArray, classes: NDArray) -> str:
-    """Name the labels that are no class of the model, and were not declared."""
-    if not strays.size:
-        return ""
-    labels = listing(list(dict.fromkeys(strays.tolist())))
-    return (
-        f"{len(strays)} certifying rows have the labels {labels}, which the model has "
-        f"never had, so they count as errors. Its classes are {listing(classes)}: "
-        "check that the labels are coded alike. If those rows are out of scope, name "
-        "their label in max_miss. "
-    )

@@ -1,5 +1,6 @@
 """What is promised, and the design of each test, which is fixed before it is run."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -24,6 +25,8 @@ class Policy(NamedTuple):
     #: The labels with a bound on misses that are no class of the model. Any answer
     #: misses such a row, so its bound sets one floor for all classes.
     out_of_scope: tuple[Any, ...] = ()
+    #: Whether a threshold may pass some of the rows that are tied with it.
+    splits_ties: bool = False
 
     @property
     def n_class_floors(self) -> int:
@@ -70,6 +73,27 @@ class Counts(NamedTuple):
         answers = np.zeros((n_subgroups, n_classes), dtype=np.intp)
         np.add.at(answers, (rating.subgroup[rated], rating.code[rated]), 1)
         return cls(np.bincount(rating.subgroup, minlength=n_subgroups), answers)
+
+
+class Looks(NamedTuple):
+    """When a plan in rounds looks at a stream, and what each look weighs."""
+
+    #: Rising numbers of rows.
+    sizes: tuple[int, ...]
+    #: The weight of each look after a stream's first, which weighs 1.
+    later: NDArray
+
+    def weights_after(self, n_rows: int) -> NDArray:
+        """Return a weight for each look, which is 0 up to so many rows."""
+        n_skipped = bisect_right(self.sizes, n_rows)
+        return np.append(np.zeros(n_skipped), self.later)[: len(self.sizes)]
+
+    def weights_from(self, n_rows: int) -> NDArray:
+        """Return those of a stream that has so many rows after the first round."""
+        weights = self.weights_after(n_rows)
+        if n_skipped := bisect_right(self.sizes, n_rows):
+            weights[n_skipped - 1] = 1.0
+        return weights
 
 
 @dataclass

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.gate import Rating
-from skreject._utils.params import refuse
+from skreject._utils.params import check_integer, refuse
 from skreject._utils.row_hash import fingerprints
 from skreject._utils.stored import Stored
 from skreject._utils.subgroups import Subgroups
 from skreject._utils.tables import count_rows
 from skreject.guarantee._design import Policy
+from skreject.guarantee._rounds import Counted, Rounds
 from skreject.guarantee._scale import Limits
-from skreject.guarantee._tuning import StoredTuning
+from skreject.guarantee._tuning import StoredTuning, open_tuning, ranking_of
+from skreject.guarantee.planning.next_round import Outlook
+from skreject.guarantee.planning.planner import Parts
 
 # A model in single precision may give a row a confidence that differs by this share,
 # in another batch or on another machine.
@@ -29,15 +32,17 @@ class LabelPlan(Stored):
     """Which rows of a pool to label, and what to expect of them.
 
     :func:`plan_labels` makes one. It can be pickled. It holds the confidences, answers
-    and subgroups of the pool's rows, and no other value of X.
+    and subgroups of the pool's rows and the labels of earlier rounds, but no other
+    value of X.
 
     Attributes
     ----------
     rows : ndarray of shape (n,)
-        The positions in the pool of the rows to label, in a random order.
+        The positions in the pool of the rows that `fit` needs: those of any earlier
+        rounds, followed by `new_rows`. Each round is in a random order.
     coverage : float
-        A forecast of the share of the pool that will be answered. It is a mean over
-        all outcomes, in which certifying nothing counts as 0.
+        A forecast of the share of the pool that will be answered once all `rows` have
+        labels. It is a mean over all outcomes, in which certifying nothing counts as 0.
     chance : float
         A forecast of the chance that any rows will be answered.
     from_probabilities : bool
@@ -54,7 +59,7 @@ class LabelPlan(Stored):
     #: The bounds and `by`, as `describe_settings` gives them.
     _settings: dict[str, Any] = field(repr=False)
     _tuning: StoredTuning = field(repr=False)
-    #: The rows were drawn from at or above this, on the scale of the tuning rows.
+    #: The first round was drawn from at or above this, on the tuning rows' scale.
     _cut_off: float = field(repr=False)
     #: The ceiling and the `find_limits` of the whole pool.
     _ceiling: float = field(repr=False)
@@ -68,12 +73,106 @@ class LabelPlan(Stored):
     _open_columns: list[int] = field(repr=False)
     #: From `digest_vetoes`.
     _vetoes: dict[str, str] = field(repr=False)
+    #: The fields of `Rounds`, or None if the plan is one test.
+    _rounds: dict[str, Any] | None = field(repr=False, default=None)
+
+    @property
+    def new_rows(self) -> NDArray:
+        """The positions in the pool of those `rows` that are yet to be labelled."""
+        rounds = self._open_rounds()
+        return self.rows if rounds is None else self.rows[rounds.n_counted :]
+
+    @property
+    def max_labels(self) -> int | None:
+        """The most labels of all rounds together, or None if there is just one."""
+        rounds = self._open_rounds()
+        return None if rounds is None else rounds.queue.max_labels
+
+    def extend(self, model: Any, n: int) -> LabelPlan:
+        """Return the plan with one more round, whose `new_rows` are to be labelled.
+
+        The labels so far show where more will certify most. The model's
+        `confidence_level` covers all rounds, so you may stop after any of them.
+
+        Parameters
+        ----------
+        model : RiskThresholdWrapper
+            It was last fitted or certified with this plan, and is not changed.
+        n : int
+            The labels to add. The round has fewer only if the pool runs out.
+
+        Returns
+        -------
+        plan : LabelPlan
+            A new plan, with a new forecast. This one is not changed.
+        """
+        rounds = self._open_rounds()
+        if rounds is None:
+            raise ValueError(
+                "This plan is a single test, which has used all of confidence_level, "
+                "so it cannot be extended. Only one that was made with "
+                "plan_labels(model, pool, n, max_labels=...) can."
+            )
+        n = check_integer("n", n, 1)
+        queue = rounds.queue
+        _check_room(n, len(self.rows), queue.max_labels, queue.room)
+        rounds = rounds._replace(counted=self._counted_by(model, rounds))
+        outlook = self._outlook(rounds)
+        n = min(n, queue.room)
+        queue = queue.draw(outlook.choose_cut_off(queue, n), n)
+        return self._in_round(rounds._replace(queue_fields=queue._asdict()), outlook)
 
     def __repr__(self) -> str:
+        size = f"{len(self.rows)} rows"
+        if len(self.new_rows) < len(self.rows):
+            size += f", {len(self.new_rows)} of them new"
+        if self.max_labels is not None:
+            size += f", max_labels={self.max_labels}"
         basis = "" if self.from_probabilities else ", guessed without probabilities"
         return (
-            f"LabelPlan({len(self.rows)} rows, coverage={self.coverage:.2f}, "
+            f"LabelPlan({size}, coverage={self.coverage:.2f}, "
             f"chance={self.chance:.2f}{basis})"
+        )
+
+    def _open_rounds(self) -> Rounds | None:
+        return None if self._rounds is None else Rounds(**self._rounds)
+
+    def _counted_by(self, model: Any, rounds: Rounds) -> Counted:
+        """Return what the model kept of this very round."""
+        planned = getattr(model, "_planned", None) or {}
+        counted: Counted | None = planned.get("counted")
+        if (
+            counted is None
+            or not np.array_equal(planned["prints"], self._fingerprints)
+            or not np.array_equal(counted["lots"], rounds.lots[rounds.queue.drawn])
+        ):
+            raise ValueError(
+                "extend needs the RiskThresholdWrapper that has the labels of this "
+                f"plan's {len(self.rows)} rows. First pass them to its fit or certify, "
+                "as in model.fit(pool[plan.rows], labels, plan=plan). extend returns "
+                "a new plan, so write plan = plan.extend(model, n)."
+            )
+        return counted
+
+    def _outlook(self, rounds: Rounds) -> Outlook:
+        splits_ties = self._settings["tie_break"] == "hash"
+        ranking = ranking_of(self._tuning, splits_ties=splits_ties)
+        names = self._tuning["names"]
+        parts = Parts(open_tuning(self._tuning, names, ranking), len(names))
+        n_classes = len(self._settings["the model's classes"])
+        return rounds.outlook(parts, ranking, n_classes)
+
+    def _in_round(self, rounds: Rounds, outlook: Outlook) -> LabelPlan:
+        """Return the plan of all the rows that the queue has drawn."""
+        turns = rounds.queue.drawn
+        coverage, chance = outlook.foresee(rounds.queue)
+        return replace(
+            self,
+            rows=rounds.rows[turns],
+            coverage=coverage * float(self._pool_rating().is_rated.mean()),
+            chance=chance,
+            _rounds=rounds._asdict(),
+            **describe_drawn(rounds.rating.take(turns), rounds.prints[turns]),
         )
 
     def _pool_rating(self) -> Rating:
@@ -131,6 +230,27 @@ class LabelPlan(Stored):
             )
 
 
+def _check_room(n: int, n_drawn: int, max_labels: int, room: int) -> None:
+    n_left = max_labels - n_drawn
+    if room == 0:
+        used = "every row that it can draw" if n_left else f"all {max_labels=}"
+        raise ValueError(
+            f"This plan has used {used}, so its certificate is final. A new plan would "
+            "be another chance of a false certificate."
+        )
+    if n > n_left:
+        raise ValueError(
+            f"This plan has {n_drawn} of its {max_labels=}, so n can be at most "
+            f"{n_left}, got {n}. That limit was part of its test, and cannot be raised."
+        )
+
+
+def describe_drawn(rating: Rating, prints: NDArray) -> dict[str, Any]:
+    """Return the fields by which a plan knows these rows again."""
+    order = np.lexsort([rating.confidence, prints])
+    return {"_drawn": vars(rating.take(order)), "_fingerprints": prints[order]}
+
+
 def describe_by(by: Any) -> Any:
     """Return `by` as a plain value, which any format stores."""
     return "a function" if callable(by) else by
@@ -144,6 +264,7 @@ def describe_settings(policy: Policy, by: Any, classes: NDArray) -> dict[str, An
         "the labels of max_miss": list(policy.out_of_scope),
         "confidence_level": 1 - policy.delta,
         "same_threshold": policy.same_threshold,
+        "tie_break": "hash" if policy.splits_ties else "accept",
         "by": describe_by(by),
         "the model's classes": classes.tolist(),
     }
@@ -164,6 +285,12 @@ def check_plan(plan: Any, X: Any, groups: Any, unlabelled: Any) -> None:
         raise ValueError(
             "plan and groups cannot be used together, since a plan takes the rows of "
             "its pool for independent. Plan on one random row of each group instead."
+        )
+    if count_rows(X) == len(plan.new_rows) < len(plan.rows):
+        raise ValueError(
+            f"X has only as many rows as plan.new_rows. Pass all {len(plan.rows)} at "
+            "the positions plan.rows, with the labels of the earlier rounds followed "
+            "by the new ones."
         )
     if count_rows(X) != len(plan.rows):
         raise ValueError(

@@ -6,23 +6,24 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 from skreject._base.decision import final_estimator
-from skreject._base.gate import Rating
 from skreject._base.rounding import find_ceiling, restretch
 from skreject._utils.params import check_integer, check_parameters, draw_seed, refuse
 from skreject._utils.row_hash import fingerprints
 from skreject._utils.tables import count_rows, take_rows
-from skreject.guarantee._design import Policy
-from skreject.guarantee._plan import LabelPlan, describe_settings
+from skreject.guarantee._coins import with_coins
+from skreject.guarantee._plan import LabelPlan, describe_drawn, describe_settings
+from skreject.guarantee._queue import Queue
+from skreject.guarantee._rounds import Rounds
 from skreject.guarantee._scale import find_limits
 from skreject.guarantee._seen import refuse_learned
 from skreject.guarantee._tuning import (
     MOST_TUNING_ROWS,
     open_tuning,
+    ranking_of,
     rate_pool,
     store_tuning,
     without_labels,
@@ -31,12 +32,17 @@ from skreject.guarantee._veto_digest import digest_vetoes, settled
 from skreject.guarantee._waiting import columns_to_fill, find_waiting
 from skreject.guarantee._wrapper import RiskThresholdWrapper
 from skreject.guarantee.planning.pool import choose_cut_off, foresee
+from skreject.guarantee.planning.rounds import design_rounds
 from skreject.outputs.precomputed import PrecomputedClassifier
 from skreject.wrappers.veto import apply_if_fixed
 
 # This share of the rows that stay unlabelled are tuning rows. The labels are drawn from
 # the others, which must leave enough above a high cut-off.
 _TUNING_SHARE = 1 / 3
+# If later rounds could label the whole pool, this share of the spare rows still tunes.
+_LEAST_TUNING_SHARE = 1 / 6
+# The exact chance of crossing takes time that grows as the square of this.
+_MOST_LABELS = 20_000
 # With fewer rows to spare, a plan can do nothing that labelling all would not.
 _LEAST_SPARE = 30
 # A plan keeps the ratings of so many rows, which give a coverage to within .002.
@@ -44,7 +50,12 @@ _MOST_KEPT = 100_000
 
 
 def plan_labels(
-    model: RiskThresholdWrapper, X: Any, n: int, *, random_state: Any = None
+    model: RiskThresholdWrapper,
+    X: Any,
+    n: int,
+    *,
+    max_labels: int | None = None,
+    random_state: Any = None,
 ) -> LabelPlan:
     """Say which `n` rows of a pool to label, and forecast what they will certify.
 
@@ -52,6 +63,8 @@ def plan_labels(
     random from the rows above a cut-off, which it chooses from the confidences of
     other rows. Label every one, and pass them with the plan to the model's `fit` or
     `certify`. A wrong forecast costs coverage, and never the guarantee.
+
+    If you may want more labels after seeing the outcome, set `max_labels` now.
 
     Parameters
     ----------
@@ -64,6 +77,10 @@ def plan_labels(
         from. Stored outputs that a cascade needs may be filled in after the draw.
     n : int
         The number of labels. The plan has fewer only if too few rows can be answered.
+    max_labels : int, default=None
+        With it, `n` is a first round, and :meth:`LabelPlan.extend` adds more, up to so
+        many labels in all and at most 20,000. You may stop after any round. Without it
+        the plan is one test, which certifies more from the same `n` labels.
     random_state : int, RandomState or None, default=None
         Seeds the draw. Compare plans freely before labelling, but never after.
 
@@ -83,10 +100,22 @@ def plan_labels(
     >>> was_right = rng.random(300) < pool[plan.rows]
     >>> model.fit(pool[plan.rows], was_right, plan=plan).certified_
     True
+
+    In rounds, the labels are added until enough is answered.
+
+    >>> plan = plan_labels(model, pool, 200, max_labels=3000, random_state=0)
+    >>> was_right = rng.random(10_000) < pool
+    >>> model = model.fit(pool[plan.rows], was_right[plan.rows], plan=plan)
+    >>> while model.coverage_ < 0.75:
+    ...     plan = plan.extend(model, 200)
+    ...     model = model.fit(pool[plan.rows], was_right[plan.rows], plan=plan)
+    >>> len(plan.rows) < 3000
+    True
     """
     if not isinstance(model, RiskThresholdWrapper):
         raise refuse("model", "a RiskThresholdWrapper", model)
-    check_integer("n", n, 1)
+    n = check_integer("n", n, 1)
+    max_labels = _check_max_labels(max_labels, n)
     n_rows = count_rows(X)
     if n_rows - n < _LEAST_SPARE:
         raise ValueError(
@@ -101,47 +130,93 @@ def plan_labels(
     is_waiting = find_waiting(model.estimator_, X, rating)
     rating.waiting = is_waiting if is_waiting.any() else None
     policy = model._read_policy(None)
+    if policy.splits_ties:
+        rating = with_coins(rater, X, rating)
 
     # Deal the pool into the tuning rows, and the rest, from which labels are drawn.
     rng = np.random.default_rng(draw_seed(random_state))
     shuffled = rng.permutation(n_rows)
-    n_tuning = min(int(_TUNING_SHARE * (n_rows - n)), MOST_TUNING_ROWS)
-    tuning_rows, rest = np.split(shuffled, [n_tuning])
+    tuning_rows, rest = np.split(shuffled, [_count_tuning(n_rows, n, max_labels)])
     stored = store_tuning(rating.take(tuning_rows), names, model.confidence_)
-    tuning = open_tuning(stored, names)
+    planned = ranking_of(stored, splits_ties=policy.splits_ties)
+    tuning = open_tuning(stored, names, planned)
+    ceiling = max(planned.ceiling, find_ceiling(rating.confidence))
 
-    # The rest have no say in the cut-off, but by their number.
-    n_free = int(rating.is_rated[rest].sum())
-    cut_off = -np.inf  # The confidence of a waiting row is yet to come.
-    if rating.waiting is None:
-        cut_off = choose_cut_off(policy, tuning, len(names), n, n_free)
-    ceiling = max(stored["ceiling"], find_ceiling(rating.confidence))
-    (least_score,) = restretch(np.array([cut_off]), stored["ceiling"], ceiling)
-    rows = rest[_may_be_drawn(rating, policy, least_score, ceiling)[rest]][:n]
-    if not rows.size:
+    # The confidence of a waiting row is yet to come, so it cannot be cut off.
+    has_cut_offs = not policy.counts_rejected_rows and rating.waiting is None
+    if has_cut_offs:
+        rest = rest[rating.is_rated[rest]]
+    if not rest.size:
         raise ValueError("veto rejects the whole pool, so there is no row to label.")
 
-    coverage, chance = foresee(policy, tuning, len(names), len(rows), cut_off)
-    drawn = take_rows(own_X, rows)
+    # The rest have no say in the cut-offs, but by their number.
+    if max_labels is None:
+        cut_offs = np.array([-np.inf])
+        if has_cut_offs:
+            cut_offs[0] = choose_cut_off(policy, tuning, len(names), n, len(rest))
+        first = 0
+    else:
+        sizes = n, max_labels, len(rest)
+        scheme = design_rounds(
+            policy, tuning, len(names), sizes, has_cut_offs=has_cut_offs
+        )
+        cut_offs, first = scheme.cut_offs, scheme.first
+    scores = planned._replace(ceiling=ceiling).scores(rating)[rest].astype(np.float64)
+    reaches = np.searchsorted(-restretch(cut_offs, planned.ceiling, ceiling), -scores)
+    queue, is_queued = Queue.of(cut_offs, reaches, max_labels or n)
+    queue = queue.draw(first, n)
+    queued = rest[is_queued]
+
     open_columns = columns_to_fill(own_X, is_waiting)
-    prints = fingerprints(drawn, open_columns)
-    order = np.lexsort([rating.confidence[rows], prints])
-    return LabelPlan(
+    prints = fingerprints(take_rows(own_X, queued), open_columns)
+    rows = queued[queue.drawn]
+    plan = LabelPlan(
         rows=rows,
-        coverage=coverage * float(rating.is_rated.mean()),
-        chance=chance,
+        coverage=np.nan,
+        chance=np.nan,
         from_probabilities=tuning.states_probabilities,
         _settings=describe_settings(policy, by, model.classes_),
         _tuning=stored,
-        _cut_off=cut_off,
+        _cut_off=float(cut_offs[first]),
         _ceiling=ceiling,
         _output_limits=find_limits(model.estimator_, X, rating),
         _pool=vars(rating.take(shuffled[:_MOST_KEPT])),
-        _drawn=vars(rating.take(rows[order])),
-        _fingerprints=prints[order],
         _open_columns=open_columns,
         _vetoes=settled(vetoes, digest_vetoes(rater)),
+        **describe_drawn(rating.take(rows), prints[queue.drawn]),
     )
+    if max_labels is None:
+        coverage, chance = foresee(policy, tuning, len(names), len(rows), plan._cut_off)
+        coverage *= float(rating.is_rated.mean())
+        return replace(plan, coverage=coverage, chance=chance)
+    rounds = Rounds(
+        design_fields=[vars(design) for design in scheme.designs],
+        look_fields=scheme.looks._asdict(),
+        queue_fields=queue._asdict(),
+        rows=queued,
+        prints=prints,
+        lots=rng.random(len(queued)),
+        rating_fields=vars(rating.take(queued)),
+        n_first=len(rows),
+        counted=None,
+    )
+    return plan._in_round(rounds, plan._outlook(rounds))
+
+
+def _check_max_labels(max_labels: Any, n: int) -> int | None:
+    if max_labels is None:
+        return None
+    if not n <= check_integer("max_labels", max_labels, 1) <= _MOST_LABELS:
+        hint = "It counts the labels of all rounds. For more, make a plan without it."
+        expected = f"between n={n} and {_MOST_LABELS}"
+        raise refuse("max_labels", expected, max_labels, hint)
+    return int(max_labels)
+
+
+def _count_tuning(n_rows: int, n: int, max_labels: int | None) -> int:
+    """A tuning row is never labelled, so they leave room for the later rounds."""
+    of_spare = _TUNING_SHARE * (n_rows - (max_labels or n))
+    return min(int(max(of_spare, _LEAST_TUNING_SHARE * (n_rows - n))), MOST_TUNING_ROWS)
 
 
 def _ready_to_rate(model: RiskThresholdWrapper, X: Any) -> RiskThresholdWrapper:
@@ -167,12 +242,3 @@ def _ready_to_rate(model: RiskThresholdWrapper, X: Any) -> RiskThresholdWrapper:
     vetoed = apply_if_fixed(model._given_veto, X)
     copy._fit_rater(replace(without_labels(X), vetoed=vetoed), None)
     return copy
-
-
-def _may_be_drawn(
-    rating: Rating, policy: Policy, least_score: float, ceiling: float
-) -> NDArray:
-    if policy.counts_rejected_rows or rating.waiting is not None:
-        return np.ones(len(rating.code), dtype=bool)
-    scores = rating.stretched(ceiling).astype(np.float64)
-    return np.asarray(rating.is_rated & (scores >= least_score))

@@ -11,6 +11,7 @@ from skreject._utils.row_hash import fingerprints
 from skreject._utils.tables import count_rows
 from skreject.guarantee._design import Policy
 from skreject.guarantee._plan import LabelPlan, describe_by
+from skreject.guarantee._rounds import Counted
 
 # A random sample holds this share of a plan's rows only if it holds that of its pool.
 _NEARLY_ALL = 0.9
@@ -26,10 +27,12 @@ class Learned(TypedDict):
 
 
 class Planned(TypedDict):
-    """What a model keeps of the rows that a plan drew from above a cut-off."""
+    """What a model keeps of a plan's rows, unless they are a plain random sample."""
 
     prints: NDArray
     n_in_pool: int
+    #: None unless the plan is in rounds.
+    counted: Counted | None
 
 
 def note_learned(X: Any, rows: NDArray | None) -> Learned | None:
@@ -51,11 +54,12 @@ def refuse_learned(learned: Learned | None, X: Any, name: str) -> None:
         )
 
 
-def note_planned(plan: LabelPlan | None) -> Planned | None:
+def note_planned(plan: LabelPlan | None, counted: Counted | None) -> Planned | None:
     """Return the record of a plan's rows, or None if they are a random sample."""
-    if plan is None or plan._cut_off == -np.inf:
+    if plan is None or (plan._cut_off == -np.inf and counted is None):
         return None
-    return Planned(prints=plan._fingerprints, n_in_pool=len(plan._pool["code"]))
+    n_in_pool = len(plan._pool["code"])
+    return Planned(prints=plan._fingerprints, n_in_pool=n_in_pool, counted=counted)
 
 
 def refuse_pooled(planned: Planned | None, X: Any) -> None:
@@ -63,32 +67,45 @@ def refuse_pooled(planned: Planned | None, X: Any) -> None:
     if planned is None:
         return
     n_planned = len(planned["prints"])
-    if not n_planned < count_rows(X) < _NEARLY_ALL * planned["n_in_pool"]:
+    is_in_rounds = planned["counted"] is not None
+    # The rows of a single round are a random sample from above its cut-off.
+    least = 0 if is_in_rounds else n_planned
+    if not least < count_rows(X) < _NEARLY_ALL * planned["n_in_pool"]:
         return
-    if find_copies(planned["prints"], fingerprints(X)).sum() >= _NEARLY_ALL * n_planned:
+    if find_copies(planned["prints"], fingerprints(X)).sum() < _NEARLY_ALL * n_planned:
+        return
+    if is_in_rounds:
         raise ValueError(
-            f"X holds the {n_planned} rows of this model's last plan, among others. "
-            "That plan drew only sure rows, so together they have too few errors, and "
-            "the certificate could be false. Make one plan of the full size, and pass "
-            "its rows with plan=plan. A row that has a label needs no new one."
+            "X holds the rows of this model's plan in rounds. They are no random "
+            "sample, so without the plan the certificate could be false. Pass just "
+            "the rows plan.rows, with plan=plan. Add more with plan.extend."
         )
+    raise ValueError(
+        f"X holds the {n_planned} rows of this model's last plan, among others. "
+        "That plan drew only sure rows, so together they have too few errors, and "
+        "the certificate could be false. Make one plan of the full size, or one with "
+        "max_labels, and pass its rows with plan=plan. A row that has a label needs "
+        "no new one."
+    )
 
 
 def describe_layout(policy: Policy, by: Any) -> list[str]:
     """Return what decides which rows share a threshold."""
     bounds = [[kind, *levels] for kind, levels in policy.levels.items()]
-    return [repr(each) for each in (bounds, describe_by(by), policy.same_threshold)]
+    layout = bounds, describe_by(by), policy.same_threshold, policy.splits_ties
+    return [repr(each) for each in layout]
 
 
 def refuse_uneven_audit(accepted: NDArray, coverage: float) -> None:
     """Refuse rows that all pass some uneven thresholds, for bounds of another layout.
 
-    A test that joins two classes would answer one down to the other's least confidence.
+    A test that joins two classes would answer one down to the other's least confidence,
+    and one that leaves ties whole would answer all of a level that was split.
     """
     if accepted.all() and coverage ** len(accepted) < _CHANCE_OF_ALL_ACCEPTED:
         raise ValueError(
             "The model answers every one of these rows, so they are an audit of its "
-            "answers. Its thresholds differ by class or subgroup, so such rows can "
-            "certify only the same kinds of bound, with the same by. To change those, "
-            "certify on a random sample of all rows."
+            "answers. Its thresholds differ by class or subgroup, or split ties, so "
+            "such rows can certify only the same kinds of bound, with the same by and "
+            "tie_break. To change those, certify on a random sample of all rows."
         )

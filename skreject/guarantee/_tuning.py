@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.gate import Rating
-from skreject._base.rounding import PROBABILITY_SLACK, find_ceiling, restretch
+from skreject._base.rounding import PROBABILITY_SLACK, find_ceiling
 from skreject._utils.labels import find_marker, positions_in
 from skreject._utils.prints import row_prints
 from skreject._utils.repeats import find_copies
@@ -15,9 +15,8 @@ from skreject._utils.tables import count_rows
 from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
 from skreject.guarantee._dealing import count_sequences, deal_in_two
-from skreject.guarantee._design import Counts, Design, Policy
+from skreject.guarantee._ranking import Ranking
 from skreject.guarantee.planning.forecast import Tuning
-from skreject.guarantee.planning.planner import design_tests
 
 #: So many rows place a candidate to half a point of coverage, and take 290 kB.
 MOST_TUNING_ROWS = 10_000
@@ -42,7 +41,7 @@ def store_tuning(rating: Rating, names: list[Any], confidence: Any) -> StoredTun
     truth = rating.truth if has_labels else rating.code
     tuning = Tuning(
         score=rating.stretched(ceiling),
-        doubt=_stated_doubt(rating, confidence),
+        doubt=stated_doubt(rating, confidence),
         code=rating.code.astype(np.int32),
         truth=truth.astype(np.int32),
         is_labelled=np.full(len(rating.code), has_labels),
@@ -51,7 +50,7 @@ def store_tuning(rating: Rating, names: list[Any], confidence: Any) -> StoredTun
     return StoredTuning(columns=tuning._asdict(), names=names, ceiling=ceiling)
 
 
-def _stated_doubt(rating: Rating, confidence: Any) -> NDArray:
+def stated_doubt(rating: Rating, confidence: Any) -> NDArray:
     """Return the chance of an error, if the confidences could be probabilities.
 
     A forecast never trusts them fully, and no guarantee depends on their being so.
@@ -63,11 +62,19 @@ def _stated_doubt(rating: Rating, confidence: Any) -> NDArray:
     return doubt if rating.doubt is None else rating.doubt.astype(np.float64)
 
 
-def open_tuning(stored: StoredTuning, names: list[Any]) -> Tuning:
+def ranking_of(stored: StoredTuning, *, splits_ties: bool) -> Ranking:
+    """Return the ranking in which tests are designed on these rows."""
+    if splits_ties:
+        return Ranking.that_splits(stored["ceiling"], stored["columns"]["score"])
+    return Ranking(stored["ceiling"])
+
+
+def open_tuning(stored: StoredTuning, names: list[Any], ranking: Ranking) -> Tuning:
     """Return the rows, with each one's subgroup as a position in these names."""
     tuning = Tuning(**stored["columns"])
     subgroups = Subgroups(stored["names"], tuning.subgroup)
-    return tuning._replace(subgroup=subgroups.among(names))
+    score = ranking.spread(tuning.score)
+    return tuning._replace(score=score, subgroup=subgroups.among(names))
 
 
 def _without_rows(stored: StoredTuning, rating: Rating) -> StoredTuning:
@@ -80,24 +87,6 @@ def _without_rows(stored: StoredTuning, rating: Rating) -> StoredTuning:
     if not is_copy.any():
         return stored
     return stored | {"columns": tuning.take(~is_copy)._asdict()}
-
-
-def design_on(
-    stored: StoredTuning,
-    policy: Policy,
-    counts: Counts,
-    names: list[Any],
-    cut_off: float,
-    ceiling: float,
-) -> list[Design]:
-    """Design the tests, for certifying rows that are stretched at this ceiling.
-
-    A few tuning rows may have stayed under a lower one.
-    """
-    designs = design_tests(policy, open_tuning(stored, names), counts, cut_off)
-    for design in designs:
-        design.candidates = restretch(design.candidates, stored["ceiling"], ceiling)
-    return designs
 
 
 def without_labels(X: Any) -> TrainingSet:

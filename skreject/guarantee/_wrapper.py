@@ -18,6 +18,7 @@ from skreject._utils.inputs import refuse_weights, require_one_order
 from skreject._utils.params import (
     check_bound,
     check_flag,
+    check_option,
     check_parameters,
     check_real,
     optional,
@@ -34,14 +35,11 @@ from skreject._utils.subgroups import (
 from skreject._utils.tables import count_rows
 from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
+from skreject.guarantee._advice import Attempt, describe_strays, warn_of_the_outcome
 from skreject.guarantee._bounds import check_max_miss, read_policy
-from skreject.guarantee._certificate import (
-    confirm,
-    describe_strays,
-    warn_of_the_outcome,
-    withdrawn,
-)
+from skreject.guarantee._certificate import confirm, withdrawn
 from skreject.guarantee._certify import Certifying, run_tests
+from skreject.guarantee._coins import toss_coins, with_coins
 from skreject.guarantee._dealing import (
     Deal,
     count_sequences,
@@ -73,7 +71,7 @@ from skreject.wrappers.base import Wrapper
 from skreject.wrappers.rater import Rater
 
 _NO_FOLDS = "The guarantee needs one hold-out, so folds cannot be used."
-_CERTIFIED_PARTS = "threshold_", "estimator_", "confidence_", "veto_"
+_CERTIFIED_PARTS = "threshold_", "tie_proba_", "estimator_", "confidence_", "veto_"
 
 
 class _HeldOut(NamedTuple):
@@ -138,6 +136,10 @@ class RiskThresholdWrapper(Wrapper):
     shuffle : bool, default=True
         With False, the last rows certify, or the groups that end last. For rows in the
         order of time that is more honest, but no certificate covers later drift.
+    tie_break : {"accept", "hash"}, default="accept"
+        A threshold accepts all rows of one confidence or none, which costs coverage if
+        there are few levels. "hash" can accept a share of them, chosen by a hash of
+        each row's values. Stored outputs then need a column of ids beside them in X.
     veto : "auto", outlier detector, callable or None, default="auto"
         "auto" rejects a row with a gap in a column that had none in `fit`. The
         classifier still gets that row, so one that raises on a gap raises. Rows that
@@ -165,16 +167,19 @@ class RiskThresholdWrapper(Wrapper):
         Rows at or above it are accepted, though probabilities that round to 1 are still
         told apart. Infinite if nothing was certified. It has an axis for the subgroups
         with `by`, and then one for the predicted classes if any bound is by class.
+    tie_proba_ : float or ndarray
+        The share of the rows at `threshold_` that is accepted, in the same shape. It is
+        below 1 only with ``tie_break="hash"``.
     subgroups_ : list or None
         The subgroups, sorted. Several columns give tuples, and a gap is None.
     certificate_ : Bunch
         A dict of columns with an entry for each bound as it was certified, which
         prints as a table. "subgroup", "bound" (such as "max_risk"), "label",
-        "level" and "confidence_level" say what was asked. "certified" and "threshold"
-        say what came of it. "errors" among "rows" is the bounded rate on the
-        certifying rows, and "coverage" the answered share of the class or subgroup.
-        "rows_needed" is the least that could certify it. "date", "versions" and
-        "digest" record what it was made from. None if no record was kept.
+        "level" and "confidence_level" say what was asked. "certified", "threshold" and
+        "tie_proba" say what came of it. "errors" among "rows" is the bounded rate on
+        the certifying rows, and "coverage" the answered share of the class or subgroup.
+        "rows_needed" is the least that could certify it. "max_labels", "date",
+        "versions" and "digest" record what it was made from. None without a record.
     coverage_ : float
         The share of the certifying rows that is accepted, or with a plan, of the pool.
         After an audit of the answered rows, it is a share of those, and not of all.
@@ -227,6 +232,7 @@ class RiskThresholdWrapper(Wrapper):
         "by": check_by,
         "same_threshold": check_flag,
         "shuffle": check_flag,
+        "tie_break": rule(check_option, ("accept", "hash")),
         "confidence_level": rule(check_real, 0, 1, ends="()"),
         "cv": rule(check_real, 0, 1, ends="()", hint=_NO_FOLDS),
     }
@@ -239,6 +245,7 @@ class RiskThresholdWrapper(Wrapper):
     _layout: list[str] | None = None
     _planned: Planned | None = None
     threshold_ = FieldOf("_gate", "threshold")
+    tie_proba_ = FieldOf("_gate", "tie_proba")
     certificate_: Any
 
     def __init__(
@@ -255,6 +262,7 @@ class RiskThresholdWrapper(Wrapper):
         confidence: Any = "auto",
         cv: float = 0.3,
         shuffle: bool = True,
+        tie_break: str = "accept",
         veto: Any = "auto",
         reject_label: Any = "auto",
         random_state: Any = None,
@@ -270,6 +278,7 @@ class RiskThresholdWrapper(Wrapper):
         self.confidence = confidence
         self.cv = cv
         self.shuffle = shuffle
+        self.tie_break = tie_break
         self.veto = veto
         self.reject_label = reject_label
         self.random_state = random_state
@@ -384,7 +393,8 @@ class RiskThresholdWrapper(Wrapper):
             rating = rating.take(kept)
         certifying = self._certifying(data, rows, rating, subgroups)
         layout = describe_layout(policy, settle_by(self.by, own_X))
-        if self._layout not in (None, layout) and np.unique(self.threshold_).size > 1:
+        is_uneven = np.unique(self.threshold_).size > 1 or np.any(self.tie_proba_ < 1)
+        if self._layout not in (None, layout) and is_uneven:
             answered = self._apply_gate(rating, self._rater.own_columns(certifying.X))
             refuse_uneven_audit(answered.accepted, self.coverage_)
         self._certify(policy, tuning, certifying, plan, names_strays=True)
@@ -428,6 +438,8 @@ class RiskThresholdWrapper(Wrapper):
         X = data.inputs_of(rows)
         with counted_as(rows):
             refuse_waiting(find_waiting(self.estimator_, X, rating))
+        if self.tie_break == "hash":
+            rating = with_coins(self._rater, X, rating)
         return Certifying(X, data.y[rows], rating, subgroups.take(rows))
 
     # Certifying.
@@ -478,7 +490,7 @@ class RiskThresholdWrapper(Wrapper):
         self._gate = found.gate
         self._scope = found.scope
         self._layout = describe_layout(policy, by)
-        self._planned = note_planned(plan)
+        self._planned = note_planned(plan, found.counted)
         self.subgroups_ = found.subgroups
         n_subgroups = len(found.subgroups or ())
         self._subgroup_sizes = np.bincount(found.rating.subgroup, minlength=n_subgroups)
@@ -491,19 +503,16 @@ class RiskThresholdWrapper(Wrapper):
 
         # Labels that the model lacks are often a coding mistake, and explain a failure.
         strays = describe_strays(certifying.y[found.rating.truth < 0], self.classes_)
-        has_warned = warn_of_the_outcome(
-            found.certificate,
-            found.tested,
-            found.rating.wrong,
-            strays,
-            has_subgroups=by is not None,
-            is_frozen=self._learns_nothing,
-        )
+        attempt = Attempt(found, plan, self.confidence_, self._learns_nothing)
+        has_warned = warn_of_the_outcome(attempt, strays)
         if strays and names_strays and not has_warned:
             warn(strays.strip())
 
     def _rate(self, rater: Rater, X: Any, *, quick: bool) -> Rating:
         return self._scope.restrict(rater.classifier, X, rater.rate(X))
+
+    def _coins(self, X: Any, rating: Rating, rows: NDArray) -> NDArray:
+        return toss_coins(self._rater, X, rating, rows)
 
     def _describe_unseen(self, names: str) -> str:
         return (

@@ -21,7 +21,7 @@ from skreject._base.scores import for_classes
 from skreject._utils import params as checks
 from skreject._utils.folds import out_of_fold
 from skreject._utils.inputs import check_weights, listing
-from skreject._utils.row_hash import choose_precision, coins_without
+from skreject._utils.row_hash import Reading, choose_precision
 from skreject._utils.splits import (
     Split,
     check_folds,
@@ -39,6 +39,7 @@ from skreject._utils.warn import warn
 from skreject.wrappers._coverage_gate import expected_miss, in_subgroups, pooled_gate
 from skreject.wrappers._learned import LearnedConfidence
 from skreject.wrappers.base import Wrapper
+from skreject.wrappers.coins import hash_coins
 from skreject.wrappers.rater import Rater
 
 # A miss of the target that is worth a warning: one standard error of 400 rows at 0.8.
@@ -357,6 +358,7 @@ class CoverageThresholdWrapper(Wrapper):
         self._pooled_gate = self._settle_ties(pooled)
         self._optional = optional_columns(self._rater.classifier, X)
         self._hash_precision = choose_precision(X, used)
+        self._hash_keeps_ids = True
         self._tosses_fresh_coins = self.tie_break == "random"
         if abs(miss) > _NOTABLE_MISS:
             warn(
@@ -416,18 +418,10 @@ class CoverageThresholdWrapper(Wrapper):
         )
 
     def _coins(self, X: Any, rating: Rating, rows: NDArray) -> NDArray:
-        """An output or a result that a row does not need has no say in its coin."""
         if self._tosses_fresh_coins:
             return np.random.default_rng().random(len(rows))
-        depths = np.zeros_like(rows) if rating.depth is None else rating.depth[rows]
-        coins = np.empty(len(rows))
-        for depth in np.unique(depths):
-            unread = [k for k, stage in self._optional.items() if stage > depth]
-            alike = take_rows(X, rows[depths == depth])
-            coins[depths == depth] = coins_without(
-                alike, unread, self._seed, self._hash_precision
-            )
-        return coins
+        reading = Reading(self._hash_precision, self._hash_keeps_ids)
+        return hash_coins(X, rating, rows, self._optional, self._seed, reading)
 
     def _gate_parameters(self) -> dict[str, Any]:
         return super()._gate_parameters() | {"coverage": self.coverage}

@@ -10,6 +10,8 @@ from skreject._base.gate import Rating
 from skreject.guarantee import _policy as policy_module
 from skreject.guarantee._design import Counts, Policy
 from skreject.guarantee._policy import by_policy
+from skreject.guarantee._ranking import Ranking
+from skreject.guarantee._streams import OneLook
 from skreject.guarantee._theorem import errors_allowed, find_p_values, pass_in_sequence
 from skreject.guarantee.planning.forecast import Tuning
 from skreject.guarantee.planning.planner import design_tests
@@ -46,7 +48,7 @@ def certify(rating, policy):
         other.subgroup,
     )
     designs = design_tests(policy, tuning, Counts.of(rating, n_subgroups, 2))
-    return by_policy(rating, policy, designs, np.inf)
+    return by_policy(rating, policy, designs, Ranking(np.inf), OneLook())
 
 
 def spending(rating, policy):
@@ -64,7 +66,7 @@ def spending(rating, policy):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(policy_module, "pass_in_sequence", on_sequence)
-        patch.setattr(policy_module, "errors_allowed", on_floor)
+        patch.setattr("skreject.guarantee._streams.errors_allowed", on_floor)
         tested = certify(rating, policy)
     on_floors = [bound.design.shares_on_floors for bound in tested.bounds]
     for shares in sequences:

@@ -17,7 +17,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from skreject import PrecomputedClassifier, RiskThresholdWrapper, decide, plan_labels
-from skreject.guarantee import _tuning
+from skreject.guarantee import _certify
 from tests.helpers import name, overlapping
 
 pytestmark = pytest.mark.filterwarnings("ignore:No threshold")
@@ -55,8 +55,8 @@ def designs(monkeypatch):
         made.append([(d.budget, [*d.candidates], [*d.shares]) for d in result])
         return result
 
-    design_tests = _tuning.design_tests
-    monkeypatch.setattr(_tuning, "design_tests", spy)
+    design_tests = _certify.design_tests
+    monkeypatch.setattr(_certify, "design_tests", spy)
     return made
 
 

@@ -10,14 +10,14 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.stats import kstest
 
-from skreject._utils.row_hash import choose_precision, row_coins
+from skreject._utils.row_hash import Reading, choose_precision, row_coins
 
 CELLS = st.sampled_from([0.0, -0.0, np.nan, np.inf, 1.0]) | st.floats(-1e6, 1e6)
 
 
 @given(arrays(float, (5, 3), elements=CELLS), st.sampled_from([7, 15, 23]))
 def test_every_container_gets_the_same_coins(X, precision):
-    expected = row_coins(X, 1, precision)
+    expected = row_coins(X, 1, Reading(precision))
     twins = [
         X.tolist(),
         X.astype(object),
@@ -29,12 +29,12 @@ def test_every_container_gets_the_same_coins(X, precision):
         X + 0.0,
     ]
     for twin in twins:
-        assert_array_equal(row_coins(twin, 1, precision), expected)
+        assert_array_equal(row_coins(twin, 1, Reading(precision)), expected)
 
 
 def test_text_and_missing_cells():
     rows = [["a", 1.5], [None, 2.0], ["b", None]]
-    expected = row_coins(rows, 0, 23)
+    expected = row_coins(rows, 0, Reading(23))
     frame = pd.DataFrame(rows, columns=["t", "x"])
     for twin in (
         frame,
@@ -42,8 +42,10 @@ def test_text_and_missing_cells():
         frame.astype({"t": "category"}),
         pl.DataFrame(rows, orient="row"),
     ):
-        assert_array_equal(row_coins(twin, 0, 23), expected)
-    assert row_coins([{"a": 1, "b": 2}], 0, 23) == row_coins([{"b": 2, "a": 1}], 0, 23)
+        assert_array_equal(row_coins(twin, 0, Reading(23)), expected)
+    assert row_coins([{"a": 1, "b": 2}], 0, Reading(23)) == row_coins(
+        [{"b": 2, "a": 1}], 0, Reading(23)
+    )
 
 
 @pytest.mark.parametrize(
@@ -58,7 +60,8 @@ def test_text_and_missing_cells():
 )
 def test_coins_are_uniform_and_follow_the_seed(X):
     first, second = (
-        row_coins(X, seed, choose_precision(X, np.arange(len(X)))) for seed in (0, 1)
+        row_coins(X, seed, Reading(choose_precision(X, np.arange(len(X)))))
+        for seed in (0, 1)
     )
     assert kstest(first, "uniform").pvalue > 0.001
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.1
@@ -83,11 +86,13 @@ def mixed_frame():
 def test_an_arrow_table_gets_the_coins_of_its_pandas_frame():
     frame = mixed_frame()
     frame["day"] = frame["time"].dt.date
-    assert_array_equal(row_coins(pa.table(frame), 1, 23), row_coins(frame, 1, 23))
+    assert_array_equal(
+        row_coins(pa.table(frame), 1, Reading(23)), row_coins(frame, 1, Reading(23))
+    )
 
 
 def test_the_coins_are_those_of_version_0_1():
-    assert row_coins(mixed_frame(), 1, 23).tolist() == [
+    assert row_coins(mixed_frame(), 1, Reading(23)).tolist() == [
         0.2253063472582456,
         0.6826241901259011,
         0.5428200580028987,

@@ -51,6 +51,13 @@ _DRAWN_A_WORLD = 4
 # No world fits real data exactly, so labels never count as more than so many rows.
 _MOST_LABELS = 100
 
+# A round of labels may also show that a world errs more or less often, in all bands
+# and in each one. The world's own rates count as so many errors against that.
+_ERRORS_IN_ALL = 2.0
+_ERRORS_IN_A_BAND = 8.0
+# In the choice among the worlds, its labels never count as more than so many errors.
+_MOST_ERRORS = 50
+
 
 class Tuning(NamedTuple):
     """The rows that may shape a test, since they do not take it. None is vetoed."""
@@ -146,6 +153,35 @@ def draw_error_rates(
     return rates[_resample(rates, bands, labelled, n_worlds)]
 
 
+def learn_error_rates(
+    bands: Bands,
+    rows: Tuning,
+    labelled: Tuning,
+    level: float,
+    n_worlds: int,
+    rng: np.random.Generator,
+) -> NDArray:
+    """Return worlds that are bent to fit labelled rows, which may be many.
+
+    Each world is scaled by a factor that has a gamma prior, and then each band is.
+    """
+    n_drawn = _DRAWN_A_WORLD * n_worlds
+    rows = rows._replace(is_labelled=np.zeros(len(rows.score), dtype=bool))
+    rates = draw_error_rates(bands, rows, level, n_drawn, rng, trusts=False)
+    n_rows = bands.histogram(labelled.score)
+    n_wrong = bands.histogram(labelled.score[labelled.code != labelled.truth])
+    seen = n_wrong.sum() + _ERRORS_IN_ALL
+    expected = rates @ n_rows + _ERRORS_IN_ALL
+    log_likelihood = np.log(rates) @ n_wrong - seen * np.log(expected)
+    log_likelihood *= _MOST_ERRORS / (_MOST_ERRORS + n_wrong.sum())
+    chosen = _in_proportion(log_likelihood, n_worlds)
+
+    rates = rates[chosen] * rng.gamma(seen, 1 / expected[chosen, None])
+    expected = rates * n_rows + _ERRORS_IN_A_BAND
+    rates *= rng.gamma(n_wrong + _ERRORS_IN_A_BAND, 1 / expected)
+    return np.asarray(rates.clip(max=1 - 1e-3))
+
+
 def _distorted_worlds(
     doubt: NDArray, n: int, rng: np.random.Generator, *, trusts: bool
 ) -> NDArray:
@@ -189,6 +225,10 @@ def _resample(rates: NDArray, bands: Bands, labelled: Tuning, n_worlds: int) -> 
     n_right = bands.histogram(labelled.score[~is_wrong])
     log_likelihood = np.log(rates) @ n_wrong + np.log1p(-rates) @ n_right
     log_likelihood *= _MOST_LABELS / (_MOST_LABELS + len(is_wrong))
+    return _in_proportion(log_likelihood, n_worlds)
+
+
+def _in_proportion(log_likelihood: NDArray, n_worlds: int) -> NDArray:
     weight_so_far = np.exp(log_likelihood - log_likelihood.max()).cumsum()
     even_steps = (np.arange(n_worlds) + 0.5) / n_worlds
     return np.searchsorted(weight_so_far, even_steps * weight_so_far[-1])

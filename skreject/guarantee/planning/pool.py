@@ -3,10 +3,11 @@
 from collections import defaultdict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from skreject._base.gate import split_rows
 from skreject._base.rounding import just_below
-from skreject.guarantee._design import Counts, Policy
+from skreject.guarantee._design import Counts, Design, Policy
 from skreject.guarantee._theorem import count_from
 from skreject.guarantee.planning.forecast import Tuning
 from skreject.guarantee.planning.planner import (
@@ -45,7 +46,7 @@ def choose_cut_off(
     parts = Parts(tuning, n_subgroups)
 
     def coverage(cut_off: float, *, trusts: bool) -> float:
-        counts = _expected_counts(policy, tuning, n_subgroups, n_labels, cut_off)
+        counts = expected_counts(policy, tuning, n_subgroups, n_labels, cut_off)
         designs = list(each_test(policy, counts))
         designs = [each for each in designs if each.least_budget <= policy.delta]
         if not designs:
@@ -69,36 +70,47 @@ def foresee(
     policy: Policy, tuning: Tuning, n_subgroups: int, n_labels: int, cut_off: float
 ) -> tuple[float, float]:
     """Return the mean coverage of the tuning rows, and the chance that it is not 0."""
-    counts = _expected_counts(policy, tuning, n_subgroups, n_labels, cut_off)
+    counts = expected_counts(policy, tuning, n_subgroups, n_labels, cut_off)
     designs = design_tests(policy, tuning, counts, cut_off)
     # These worlds are new, so that the design's luck in its own is not counted.
     n_worlds = count_worlds(tuning, designs)
     setting = Setting(policy.n_classes, n_worlds, cut_off, trusts=True, seed=1)
     parts = Parts(tuning, n_subgroups)
 
-    by_subgroup = defaultdict(list)
-    for design in designs:
-        thresholds = np.full(n_worlds, np.inf)
+    thresholds = np.full((len(designs), n_worlds), np.inf)
+    for place, design in enumerate(designs):
         if design.is_tested:
             rehearsal = Rehearsal.of(design, parts.of(design), setting)
-            thresholds = rehearsal.thresholds(design)
-        for subgroup in design.subgroups:
-            by_subgroup[subgroup].append((design, thresholds))
+            thresholds[place] = rehearsal.thresholds(design)
+    return summarise(designs, thresholds, parts, policy.n_classes)
 
+
+def summarise(
+    designs: list[Design], thresholds: NDArray, parts: Parts, n_classes: int
+) -> tuple[float, float]:
+    """As `foresee`, for the threshold that each test sets in each world."""
+    by_subgroup = defaultdict(list)
+    for design, in_worlds in zip(designs, thresholds, strict=True):
+        for subgroup in design.subgroups:
+            by_subgroup[subgroup].append((design, in_worlds))
+
+    n_worlds = thresholds.shape[1]
     n_answered = np.zeros(n_worlds)
     for subgroup, members in enumerate(parts.members):
-        rows = tuning.take(members)
-        strictest = np.full((policy.n_classes, n_worlds), -np.inf)
-        for design, thresholds in by_subgroup[subgroup]:
-            gated = design.classes_gated(policy.n_classes)
-            strictest[gated] = np.maximum(strictest[gated], thresholds)
-        for code, own in enumerate(split_rows(rows.code, policy.n_classes)):
+        rows = parts.tuning.take(members)
+        strictest = np.full((n_classes, n_worlds), -np.inf)
+        for design, in_worlds in by_subgroup[subgroup]:
+            gated = design.classes_gated(n_classes)
+            strictest[gated] = np.maximum(strictest[gated], in_worlds)
+        if (strictest == np.inf).all():
+            continue
+        for code, own in enumerate(split_rows(rows.code, n_classes)):
             n_answered += count_from(rows.score[own], strictest[code])
-    coverage = n_answered.mean() / max(len(tuning.score), 1)
+    coverage = n_answered.mean() / max(len(parts.tuning.score), 1)
     return float(coverage), float((n_answered > 0).mean())
 
 
-def _expected_counts(
+def expected_counts(
     policy: Policy, tuning: Tuning, n_subgroups: int, n_labels: int, cut_off: float
 ) -> Counts:
     rows = tuning.take((tuning.score >= cut_off) & (tuning.subgroup >= 0))

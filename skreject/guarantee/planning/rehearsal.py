@@ -44,7 +44,7 @@ class Rehearsal(NamedTuple):
         gated = 1.0
         counted = np.ones(n_worlds)
         if design.kind == "max_miss":
-            rows, gated, counted = _as_misses(design, rows, setting, rng)
+            rows, gated, counted = as_misses(design, rows, setting, rng)
 
         bands = Bands.place(rows.score, setting.cut_off)
         level = design.level * counted.mean() / gated
@@ -64,7 +64,7 @@ class Rehearsal(NamedTuple):
             n_counted = n_answered
             if design.kind != "max_risk":
                 n_counted = rng.binomial(size, counted)[:, None]
-            own = _p_values(n_errors, n_counted, design.level)
+            own = quick_p_values(n_errors, n_counted, design.level)
             p_values = np.maximum(p_values, own)
             answered += n_answered
         return cls(bands, p_values.T.copy(), answered.T.copy())
@@ -113,7 +113,7 @@ class Rehearsal(NamedTuple):
         """Return the threshold that a tested design would set in each world."""
         in_band = design.budget * np.eye(len(self.p_values))[0]
         if design.kind == "max_risk":
-            in_band = design.shares[self.bands.ends]
+            in_band = np.diff(design.shares.cumsum()[self.bands.ends], prepend=0)
         (n_passed,) = self._count_passed(in_band[None])
         return np.append(np.inf, self.bands.thresholds)[n_passed]
 
@@ -153,7 +153,7 @@ def _draw_counts(
     return np.asarray((n_rows * shares).round().astype(np.intp))
 
 
-def _p_values(n_errors: NDArray, n_rows: NDArray, level: float) -> NDArray:
+def quick_p_values(n_errors: NDArray, n_rows: NDArray, level: float) -> NDArray:
     """Return the binomial CDF, or 1 for so many errors that it is above one half."""
     n_rows = np.broadcast_to(n_rows, n_errors.shape)
     is_hopeful = n_errors < level * n_rows
@@ -166,7 +166,7 @@ def _p_values(n_errors: NDArray, n_rows: NDArray, level: float) -> NDArray:
     return p_values
 
 
-def _as_misses(
+def as_misses(
     design: Design, rows: Tuning, setting: Setting, rng: np.random.Generator
 ) -> tuple[Tuning, float, NDArray]:
     """Return the rows that could miss the class, with only a miss as an error.

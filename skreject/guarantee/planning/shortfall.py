@@ -1,0 +1,110 @@
+"""How many more labels a bound that failed would take. It is advice, and no test."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from skreject.guarantee._design import Design
+from skreject.guarantee._theorem import count_from, rows_needed
+from skreject.guarantee.planning.forecast import Bands, Tuning, learn_error_rates
+
+_N_WORLDS = 256
+# A start holds about this part of its test's budget.
+_START = 0.5
+# Further labels are counted on to pass in this share of the worlds where any would.
+_ENOUGH = 0.7
+# If those are a smaller share of all worlds, no number of labels is worth trying.
+_LEAST_HOPE = 0.25
+# The numbers of labels that are tried, as multiples of those that there are.
+_MULTIPLES = 0.2 * 1.25 ** np.arange(50)
+#: More labels than these count as no number at all.
+MOST_LABELS = 100_000
+
+
+class Source(NamedTuple):
+    """Where more labels would come from."""
+
+    #: A random sample of the rows.
+    rows: Tuning
+    #: How many rows there are to label, in all.
+    size: float
+    #: Whether the labels can be drawn from above any cut-off.
+    has_cut_offs: bool
+    #: Whether the labels that there are would count again.
+    keeps_labels: bool
+    #: How many times the p-value of one test a look would have.
+    price: float
+
+
+class Shortfall(NamedTuple):
+    #: The labels to add, or None if no number is likely to do.
+    n_labels: int | None
+    #: The chance that some number would do.
+    hope: float = 1.0
+
+
+def of_floor(design: Design, n_own: int, n_labels: int, price: float) -> Shortfall:
+    """A floor fails only for want of rows, of which `n_own` have labels."""
+    n_needed = rows_needed(design.level, design.budget / price)
+    # Two standard errors allow for a sample with few such rows.
+    n_wanted = n_needed + 2 * np.sqrt(n_needed * (1 - n_own / n_labels))
+    return Shortfall(_rounded(max(n_wanted / max(n_own, 1) - 1, 0.1) * n_labels))
+
+
+def of_risk(
+    design: Design, own: Tuning, labelled: Tuning, n_labels: int, source: Source
+) -> Shortfall:
+    """`own` are the source's rows that the bound speaks of, as `labelled` all are."""
+    if not own.score.size:
+        return Shortfall(None, 0.0)
+    bands = Bands.place(own.score, -np.inf)
+    rng = np.random.default_rng(0)
+    rates = learn_error_rates(bands, own, labelled, design.level, _N_WORLDS, rng)
+    coverage = bands.widths.cumsum()
+    risks = (rates * bands.widths).cumsum(axis=1) / coverage
+
+    # These are the shares of the source, and of a round, that each band's stream gets.
+    n_rows = len(source.rows.score)
+    share = coverage * len(own.score) / n_rows
+    above = count_from(source.rows.score, bands.thresholds) / n_rows
+    yields = share / np.maximum(above, share) if source.has_cut_offs else share
+
+    n_had = count_from(labelled.score, bands.thresholds)
+    is_wrong = labelled.code != labelled.truth
+    n_wrong = count_from(labelled.score[is_wrong], bands.thresholds)
+    if not source.keeps_labels:
+        n_had = n_wrong = np.zeros_like(n_had)
+    sizes = _MULTIPLES * n_labels
+    sizes = sizes[sizes <= MOST_LABELS]
+    bought = sizes + (0 if source.keeps_labels else n_labels)
+    n_added = np.minimum(bought[:, None] * yields, source.size * share - n_had)
+    n_added = n_added.clip(min=0)[:, None]
+    luck = rng.normal(size=(_N_WORLDS, 1))
+    n_errors = n_added * risks + luck * np.sqrt(n_added * risks * (1 - risks))
+    budget = _START * design.budget / source.price
+    passes = _passes(n_wrong + n_errors.clip(min=0), n_had + n_added, design, budget)
+
+    chances = passes.any(axis=2).mean(axis=1)
+    hope = float(chances.max(initial=0))
+    if hope < _LEAST_HOPE:
+        return Shortfall(None, hope)
+    return Shortfall(_rounded(sizes[np.argmax(chances >= _ENOUGH * hope)]), hope)
+
+
+def _passes(
+    n_errors: NDArray, n_rows: NDArray, design: Design, budget: float
+) -> NDArray:
+    """Use the normal approximation, after a root that steadies the variance."""
+    most = (
+        np.sqrt(design.level * n_rows) + ndtri(budget) * np.sqrt(1 - design.level) / 2
+    )
+    has_enough = n_rows >= rows_needed(design.level, budget)
+    return np.asarray(has_enough & (np.sqrt(n_errors + 0.5) <= most))
+
+
+def _rounded(n_labels: float) -> int:
+    """Round up to two digits."""
+    step = 10 ** max(int(np.log10(max(n_labels, 1))) - 1, 1)
+    return int(np.ceil(n_labels / step) * step)
