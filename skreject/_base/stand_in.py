@@ -16,6 +16,7 @@ class StandIn:
     """A classifier whose X holds the outputs of a model that lives elsewhere."""
 
     kind: str
+    classes: Any
 
     def _score_as_margins(self, X: Any) -> NDArray:
         """Return a column for False and for True, which a calibrator can fit."""
@@ -31,7 +32,9 @@ def freeze_outputs(estimator: Any, data: TrainingSet) -> Any:
     """Freeze a stand-in before a split can hide a class from it."""
     if not isinstance(estimator, StandIn):
         return estimator
-    y = data.y if data.has_labels else None
+    knows_classes = estimator.classes is not None or estimator.kind == "score"
+    reads_labels = data.has_labels and not (data.is_lopsided and knows_classes)
+    y = data.y if reads_labels else None
     return FrozenEstimator(clone(estimator).fit(data.X, y))
 
 

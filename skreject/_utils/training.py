@@ -35,6 +35,9 @@ class TrainingSet:
     has_labels: bool = True
     #: A mask of the rows that a wrapper's fixed veto turns away, if it has one.
     vetoed: NDArray | None = None
+    #: Whether the rows crowd into a narrow range of confidence, as a plan's later
+    #: rounds do. Their labels then cannot show that a model is useless or backwards.
+    is_lopsided: bool = False
 
     @classmethod
     def read(

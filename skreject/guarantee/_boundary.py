@@ -43,7 +43,7 @@ class Boundary:
         return allowed
 
     def chances_of_crossing(self, allowed: NDArray) -> NDArray:
-        """For each row of `allowed`, return the chance of so few errors at some look."""
+        """Return, for each row of `allowed`, the chance of crossing at some look."""
         crossed = np.zeros(len(allowed))
         (looks,) = np.nonzero((allowed >= 0).any(axis=0))
         if not looks.size:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._base.decision import final_estimator
 from skreject._base.gate import Rating
 from skreject._base.parts import optional_columns
 from skreject._utils.row_hash import Reading
@@ -35,12 +36,13 @@ def with_coins(rater: Rater, X: Any, rating: Rating) -> Rating:
 
 
 def _refuse_bare_outputs(classifier: Any) -> None:
-    if not isinstance(classifier, PrecomputedClassifier):
+    final = final_estimator(classifier)
+    if not isinstance(final, PrecomputedClassifier):
         return
-    if len(output_columns(classifier)) == classifier.n_features_in_:
+    if len(output_columns(final)) == getattr(classifier, "n_features_in_", None):
         raise ValueError(
             "tie_break='hash' splits a tie by the values of each row, but X holds "
             "nothing but the outputs, so tied rows are identical. Give X a column of "
             "ids, also when you serve, and name the outputs, as in "
-            f"PrecomputedClassifier({classifier.kind!r}, columns=...)."
+            f"PrecomputedClassifier({final.kind!r}, columns=...)."
         )

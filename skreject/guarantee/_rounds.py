@@ -118,11 +118,12 @@ class Rounds(NamedTuple):
         n_old = self.n_counted
         order = np.empty(len(drawn), dtype=np.intp)
         if self.counted is not None:
+            # In the plan's own order, no new row can pass for an old one.
+            places = slice(n_old if np.array_equal(prints, planned_prints) else None)
             old_truth = self.counted["rating"]["truth"]
-            if np.array_equal(prints, planned_prints):
-                self._refuse_changed(rating.truth[:n_old] != old_truth)
             old = planned[:n_old], self.counted["prints"], old_truth
-            order[:n_old] = _find_each(old, (given, full_prints, rating.truth))
+            now = given[places], full_prints[places], rating.truth[places]
+            order[:n_old] = _find_each(old, now)
             self._refuse_changed(order[:n_old] < 0)
 
         new = np.setdiff1d(np.arange(len(drawn)), order[:n_old])
@@ -137,11 +138,11 @@ class Rounds(NamedTuple):
         rows = self.rows[self.queue.drawn[np.flatnonzero(is_changed)]]
         raise ValueError(
             f"{len(rows)} rows of earlier rounds now have another label or stored "
-            f"output: those at the pool's positions {listing(rows)}. Check that y "
-            "lines up with X. plan.rows has the earlier rows first, so y is their "
-            "labels followed by those of plan.new_rows. Pass a label that has been "
-            "counted as it was, even if it proved wrong: correcting some after a look "
-            "at the outcome would void the guarantee."
+            f"output: those at the pool's positions {listing(rows)}, or their equals. "
+            "Check that y lines up with X. plan.rows has the earlier rows first, so y "
+            "is their labels followed by those of plan.new_rows. Pass a label that has "
+            "been counted as it was, even if it proved wrong: correcting some after a "
+            "look at the outcome would void the guarantee."
         )
 
 

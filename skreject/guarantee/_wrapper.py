@@ -334,7 +334,8 @@ class RiskThresholdWrapper(Wrapper):
             refuse_pooled(self._planned, X)
         # `_fit` splits the rows, fits the classifier, and calls `_fit_gate`.
         split = partial(self._split, unlabelled=unlabelled, plan=plan)
-        return self._fit(X, y, None, groups, params, split)
+        is_later_round = plan is not None and len(plan.new_rows) < len(plan.rows)
+        return self._fit(X, y, None, groups, params, split, is_lopsided=is_later_round)
 
     @all_or_nothing
     def certify(
@@ -435,6 +436,9 @@ class RiskThresholdWrapper(Wrapper):
     def _certifying(
         self, data: TrainingSet, rows: NDArray, rating: Rating, subgroups: Subgroups
     ) -> Certifying:
+        """Return these rows in the order of X, by which a plan tells equals apart."""
+        rating = rating.take(np.argsort(rows))
+        rows = np.sort(rows)
         X = data.inputs_of(rows)
         with counted_as(rows):
             refuse_waiting(find_waiting(self.estimator_, X, rating))

@@ -132,12 +132,15 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         groups: Any,
         params: dict[str, Any],
         split: Callable[[TrainingSet], tuple[NDArray | None, Any]],
+        *,
+        is_lopsided: bool = False,
     ) -> Self:
         random_state = getattr(self, "random_state", 0)
         if random_state is None and self._certifies:
             random_state = 0  # Each new deal of the same rows would be one more try.
         self._seed = seed_for(self.estimator, random_state)
         data = self._read(X, y, sample_weight, groups, params)
+        data = replace(data, is_lopsided=is_lopsided)
         if self._learns_a_gate:
             check_placement(self, data)
         if not self._promises:
@@ -247,7 +250,7 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
         self._rater = self._rater.after_seeing(rating)
         rating.truth = positions_in(self.classes_, data.y[rows])
         rating.wrong = rating.code != rating.truth
-        if callable(self.confidence):
+        if callable(self.confidence) and not data.is_lopsided:
             known = rating.take(rating.is_rated & (rating.truth >= 0))
             check_ranking(known.confidence, known.wrong)
         return rating

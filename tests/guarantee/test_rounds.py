@@ -146,25 +146,24 @@ def test_only_the_tuning_rows_shape_the_tests(two_rounds):
 
 def test_equal_rows_that_come_back_sorted_by_their_labels_gain_nothing():
     X = np.full(3000, 0.99)
-    y = np.random.default_rng(0).random(3000) > 0.049
+    y = np.ones(3000, dtype=bool)
     model = RiskThresholdWrapper(SCORE)
     plan = plan_labels(model, X, 100, max_labels=1000, random_state=0)
+    y[plan.rows[:5]] = False
     plan = plan.extend(fit(model, plan, X, y), 900)
-    labels = y[plan.rows]
-    labels[100:] = np.sort(labels[100:])[::-1]
-    assert (~labels).mean() < 0.05
-    assert not model.fit(X[plan.rows], labels, plan=plan).certified_
+    y[plan.rows[-44:]] = False
+    assert not fit(model, plan, X, y).certified_
 
 
 @pytest.mark.parametrize("bounds", [{}, {"max_risk": None, "max_wrong": 0.05}], ids=str)
 def test_a_lucky_first_round_is_taken_back_if_later_labels_belie_it(bounds):
-    X = np.random.default_rng(0).uniform(0.99, 1, 3000)
-    model = RiskThresholdWrapper(SCORE, **bounds)
+    X = np.column_stack([np.ones(3000), np.full(3000, 0.99)])
+    model = wrapper(**bounds)
     plan = plan_labels(model, X, 200, max_labels=1000, random_state=0)
-    y = np.isin(np.arange(3000), plan.rows)
+    y = np.isin(np.arange(3000), plan.rows).astype(int)
     assert fit(model, plan, X, y).coverage_ > 0.9
     plan = plan.extend(model, 300)
-    y[plan.new_rows[::2]] = True
+    y[plan.new_rows[::2]] = 1
     assert fit(model, plan, X, y).coverage_ < 0.3
 
 
@@ -230,6 +229,17 @@ def test_the_cut_off_falls_for_a_model_that_is_too_modest():
     first, *_ = in_rounds(model, [200, 300, 500], X, np.ones(20_000, dtype=bool))
     assert X[first.rows].min() > 0.87
     assert model.coverage_ > 0.95
+
+
+def test_later_rounds_are_too_narrow_to_call_a_confidence_useless():
+    rng = np.random.default_rng(0)
+    X = rng.random(30_000)
+    y = rng.random(30_000) > np.where(X > 0.5, 0.15, 0.9)
+    model = RiskThresholdWrapper(SCORE, max_risk=0.2)
+    *_, plan = in_rounds(model, [100, 1900], X, y)
+    assert model.coverage_ > 0
+    with pytest.warns(UserWarning, match="looks useless"):
+        PrecomputedClassifier("score").fit(X[plan.rows], y[plan.rows])
 
 
 # The plan as an object.
@@ -309,7 +319,7 @@ def test_a_counted_label_cannot_change(is_shuffled):
     changed = y.copy()
     changed[first.rows[7]] ^= 1
     rows = np.sort(plan.rows) if is_shuffled else plan.rows
-    with pytest.raises(ValueError, match=rf"positions \[{first.rows[7]}\].*as it was"):
+    with pytest.raises(ValueError, match=rf"positions {first.rows[7]},.*as it was"):
         model.fit(X[rows], changed[rows], plan=plan)
     assert model.certificate_ is before
 

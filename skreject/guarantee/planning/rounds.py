@@ -22,15 +22,15 @@ from skreject.guarantee.planning.pool import choose_cut_off, expected_counts
 # Each look has this many times the rows of the last.
 _GROWTH = 1.03
 # The looks after a stream's first weigh this much, and fade as this power of its length.
-_LATER_WEIGHT = 0.4
-_FADING = 0.0
+_LATER_WEIGHT = 0.5
+_FADING = 1.0
 #: The looks together make a p-value about so many times that of one test, in the first
 #: round and in a later one.
-FIRST_PRICE = 2.2
-LATER_PRICE = 4.0
+FIRST_PRICE = 1.6
+LATER_PRICE = 6.0
 # This part of a budget starts evenly at these coverages, where a model that is far too
 # sure may still be safe.
-_RESERVE = 0.2
+_RESERVE = 0.08
 _RESERVE_COVERAGES = 0.6 ** np.arange(1, 8)
 
 
