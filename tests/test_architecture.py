@@ -28,6 +28,8 @@ ARITHMETIC = """
 _utils.logistic _utils.repeats _utils.sample _base.gate _base.rounding
 _base.placement.oversampling calibration.logit_map metrics.curve wrappers.chow_rule
 wrappers._coverage_gate guarantee._design guarantee._policy guarantee._theorem
+guarantee._boundary guarantee._queue guarantee._ranking guarantee._streams
+guarantee.planning.next_round guarantee.planning.rounds guarantee.planning.shortfall
 guarantee.planning.forecast guarantee.planning.planner guarantee.planning.pool
 guarantee.planning.rehearsal monitoring._debt monitoring._evidence monitoring._recent
 svm._margin_gate cascade._saving cascade.route cascade.stopping explore._accuracy_gate

@@ -16,10 +16,12 @@ from skreject.guarantee._tuning import open_tuning, stated_doubt
 from skreject.guarantee.planning import shortfall
 from skreject.guarantee.planning.forecast import Tuning
 from skreject.guarantee.planning.rounds import LATER_PRICE
-from skreject.guarantee.planning.shortfall import Shortfall, Source
+from skreject.guarantee.planning.shortfall import Shortfall, Supply
 
 # With less hope that some number of labels would do, an estimate says so.
 _LIKELY = 0.75
+# The rest of a plan may still do, if the estimate is at most so many times its room.
+_WORTH_A_TRY = 2
 _IMPROVE = "the classifier or its confidence, or relax the bounds."
 
 
@@ -141,6 +143,8 @@ def _how_to_add(attempt: Attempt, wanted: list[int]) -> str:
     room = rounds.queue.room
     if not room:
         return "This plan has no room for more."
+    if min(wanted) > _WORTH_A_TRY * room:
+        return f"This plan has room for only {room} more."
     n = max((each for each in wanted if each <= room), default=room)
     call = f"plan = plan.extend(model, {n}), and label plan.new_rows."
     if min(wanted) > room:
@@ -161,7 +165,7 @@ def _estimate(attempt: Attempt, bounds: list[Bound]) -> list[Shortfall]:
     )
     rated = rating.is_rated
     labelled.doubt[rated] = stated_doubt(rating.take(rated), attempt.confidence)
-    source = _source_of(attempt, labelled)
+    supply = _supply_of(attempt, labelled)
 
     estimates = []
     for bound in bounds:
@@ -169,24 +173,24 @@ def _estimate(attempt: Attempt, bounds: list[Bound]) -> list[Shortfall]:
         if design.kind != "max_risk":
             n_own = len(bound.rows)
             estimates.append(
-                shortfall.of_floor(design, n_own, len(rated), source.price)
+                shortfall.of_floor(design, n_own, len(rated), supply.price)
             )
             continue
-        is_own = (source.rows.subgroup == bound.subgroup) & (
-            source.rows.score > -np.inf
+        is_own = (supply.rows.subgroup == bound.subgroup) & (
+            supply.rows.score > -np.inf
         )
         if design.code is not None:
-            is_own &= source.rows.code == design.code
-        own = source.rows.take(is_own)
+            is_own &= supply.rows.code == design.code
+        own = supply.rows.take(is_own)
         own_labels = labelled.take(bound.rows)
-        estimates.append(shortfall.of_risk(design, own, own_labels, len(rated), source))
+        estimates.append(shortfall.of_risk(design, own, own_labels, len(rated), supply))
     return estimates
 
 
-def _source_of(attempt: Attempt, labelled: Tuning) -> Source:
+def _supply_of(attempt: Attempt, labelled: Tuning) -> Supply:
     plan = attempt.plan
     if plan is None:
-        return Source(labelled, np.inf, has_cut_offs=False, keeps_labels=False, price=1)
+        return Supply(labelled, np.inf, has_cut_offs=False, keeps_labels=False, price=1)
     stored = plan._tuning
     rows = open_tuning(stored, stored["names"], attempt.found.ranking)
     pool = plan._pool_rating()
@@ -197,4 +201,4 @@ def _source_of(attempt: Attempt, labelled: Tuning) -> Source:
         not attempt.found.policy.counts_rejected_rows and pool.waiting is None
     )
     price = LATER_PRICE if is_in_rounds else 1
-    return Source(rows, size, has_cut_offs, is_in_rounds, price)
+    return Supply(rows, size, has_cut_offs, is_in_rounds, price)

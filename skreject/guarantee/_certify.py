@@ -22,7 +22,7 @@ from skreject.guarantee._design import Counts, Policy
 from skreject.guarantee._plan import LabelPlan, describe_settings
 from skreject.guarantee._policy import Certified, by_policy
 from skreject.guarantee._ranking import Ranking
-from skreject.guarantee._rounds import Counted, Rounds
+from skreject.guarantee._rounds import LastRound, Rounds
 from skreject.guarantee._scale import find_limits, widest_limits
 from skreject.guarantee._scope import Scope, find_scope
 from skreject.guarantee._streams import OneLook, Streams
@@ -56,7 +56,7 @@ class Certification(NamedTuple):
     policy: Policy
     ranking: Ranking
     #: What the next round needs, if the plan can have one.
-    counted: Counted | None
+    counted: LastRound | None
 
 
 def run_tests(

@@ -80,20 +80,22 @@ class Looks(NamedTuple):
 
     #: Rising numbers of rows.
     sizes: tuple[int, ...]
-    #: The weight of each look after a stream's first, which weighs 1.
+    #: The weight of each look after the first round's, which weighs 1.
     later: NDArray
-
-    def weights_after(self, n_rows: int) -> NDArray:
-        """Return a weight for each look, which is 0 up to so many rows."""
-        n_skipped = bisect_right(self.sizes, n_rows)
-        return np.append(np.zeros(n_skipped), self.later)[: len(self.sizes)]
+    #: That of each look back from there, in a stream below the first cut-off.
+    earlier: NDArray
 
     def weights_from(self, n_rows: int) -> NDArray:
-        """Return those of a stream that has so many rows after the first round."""
-        weights = self.weights_after(n_rows)
-        if n_skipped := bisect_right(self.sizes, n_rows):
-            weights[n_skipped - 1] = 1.0
-        return weights
+        """Return each look's weight, for a stream with so many first-round rows."""
+        return self._weights(n_rows, np.arange(len(self.sizes)) == 0)
+
+    def weights_around(self, n_rows: int) -> NDArray:
+        """Return weights that rise up to so many rows, and then fall."""
+        return self._weights(n_rows, self.earlier)
+
+    def _weights(self, n_rows: int, backwards: NDArray) -> NDArray:
+        n_up_to = bisect_right(self.sizes, n_rows)
+        return np.append(backwards[:n_up_to][::-1], self.later)[: len(self.sizes)]
 
 
 @dataclass

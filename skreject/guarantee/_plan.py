@@ -15,7 +15,7 @@ from skreject._utils.stored import Stored
 from skreject._utils.subgroups import Subgroups
 from skreject._utils.tables import count_rows
 from skreject.guarantee._design import Policy
-from skreject.guarantee._rounds import Counted, Rounds
+from skreject.guarantee._rounds import LastRound, Rounds
 from skreject.guarantee._scale import Limits
 from skreject.guarantee._tuning import StoredTuning, open_tuning, ranking_of
 from skreject.guarantee.planning.next_round import Outlook
@@ -137,10 +137,10 @@ class LabelPlan(Stored):
     def _open_rounds(self) -> Rounds | None:
         return None if self._rounds is None else Rounds(**self._rounds)
 
-    def _counted_by(self, model: Any, rounds: Rounds) -> Counted:
+    def _counted_by(self, model: Any, rounds: Rounds) -> LastRound:
         """Return what the model kept of this very round."""
         planned = getattr(model, "_planned", None) or {}
-        counted: Counted | None = planned.get("counted")
+        counted: LastRound | None = planned.get("counted")
         if (
             counted is None
             or not np.array_equal(planned["prints"], self._fingerprints)
@@ -160,7 +160,7 @@ class LabelPlan(Stored):
         names = self._tuning["names"]
         parts = Parts(open_tuning(self._tuning, names, ranking), len(names))
         n_classes = len(self._settings["the model's classes"])
-        return rounds.outlook(parts, ranking, n_classes)
+        return rounds.outlook(parts, ranking, n_classes, self._cut_off)
 
     def _in_round(self, rounds: Rounds, outlook: Outlook) -> LabelPlan:
         """Return the plan of all the rows that the queue has drawn."""

@@ -106,10 +106,10 @@ def plan_labels(
     >>> plan = plan_labels(model, pool, 200, max_labels=3000, random_state=0)
     >>> was_right = rng.random(10_000) < pool
     >>> model = model.fit(pool[plan.rows], was_right[plan.rows], plan=plan)
-    >>> while model.coverage_ < 0.75:
+    >>> while model.coverage_ < 0.7:
     ...     plan = plan.extend(model, 200)
     ...     model = model.fit(pool[plan.rows], was_right[plan.rows], plan=plan)
-    >>> len(plan.rows) < 3000
+    >>> len(plan.rows) <= 1000
     True
     """
     if not isinstance(model, RiskThresholdWrapper):

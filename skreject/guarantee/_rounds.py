@@ -1,6 +1,5 @@
 """What a plan in rounds keeps between them, and how its labels find their turns."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
@@ -16,15 +15,18 @@ from skreject.guarantee.planning.forecast import Tuning
 from skreject.guarantee.planning.next_round import Outlook
 from skreject.guarantee.planning.planner import Parts
 
+# These fields of a `Rating` give a row's score, its answer and its label.
+_RECORDED = "code", "confidence", "doubt", "coin", "truth"
 
-class Counted(TypedDict):
+
+class LastRound(TypedDict):
     """What a model keeps of a round. Its rows are in the order of `plan.rows`."""
 
     #: Their `lots`, by which the plan knows its round.
     lots: NDArray
     #: Their fingerprints, with any outputs that were filled in.
     prints: NDArray
-    #: The fields of a `Rating`, with the labels as `truth`.
+    #: Some fields of a `Rating`, with the labels as `truth`.
     rating: dict[str, Any]
     #: The scores that were certified, for each subgroup and class.
     thresholds: NDArray
@@ -48,7 +50,7 @@ class Rounds(NamedTuple):
     rating_fields: dict[str, Any]
     n_first: int
     #: The round before this one, or None.
-    counted: Counted | None
+    counted: LastRound | None
 
     @property
     def designs(self) -> list[Design]:
@@ -70,13 +72,15 @@ class Rounds(NamedTuple):
     def n_counted(self) -> int:
         return 0 if self.counted is None else len(self.counted["lots"])
 
-    def record(self, rating: Rating, prints: NDArray, thresholds: NDArray) -> Counted:
+    def record(self, rating: Rating, prints: NDArray, thresholds: NDArray) -> LastRound:
         """Return the record of this round, for its rows in the order of `plan.rows`."""
         lots = self.lots[self.queue.drawn]
-        fields = vars(replace(rating, scores=None))
-        return Counted(lots=lots, prints=prints, rating=fields, thresholds=thresholds)
+        fields = {name: getattr(rating, name) for name in _RECORDED}
+        return LastRound(lots=lots, prints=prints, rating=fields, thresholds=thresholds)
 
-    def outlook(self, parts: Parts, ranking: Ranking, n_classes: int) -> Outlook:
+    def outlook(
+        self, parts: Parts, ranking: Ranking, n_classes: int, first_cut_off: float
+    ) -> Outlook:
         """Return what the labels of the earlier rounds let us expect of the next."""
         rating = self.rating
         rows = Tuning(
@@ -96,7 +100,7 @@ class Rounds(NamedTuple):
             rows.truth[turns] = counted.truth
             rows.is_labelled[turns] = True
             thresholds = self.counted["thresholds"]
-        return Outlook(self.designs, parts, rows, thresholds)
+        return Outlook(self.designs, parts, rows, thresholds, first_cut_off)
 
     def line_up(
         self, ranking: Ranking, rating: Rating, prints: NDArray, full_prints: NDArray

@@ -11,7 +11,7 @@ from skreject._utils.row_hash import fingerprints
 from skreject._utils.tables import count_rows
 from skreject.guarantee._design import Policy
 from skreject.guarantee._plan import LabelPlan, describe_by
-from skreject.guarantee._rounds import Counted
+from skreject.guarantee._rounds import LastRound
 
 # A random sample holds this share of a plan's rows only if it holds that of its pool.
 _NEARLY_ALL = 0.9
@@ -32,7 +32,7 @@ class Planned(TypedDict):
     prints: NDArray
     n_in_pool: int
     #: None unless the plan is in rounds.
-    counted: Counted | None
+    counted: LastRound | None
 
 
 def note_learned(X: Any, rows: NDArray | None) -> Learned | None:
@@ -54,7 +54,7 @@ def refuse_learned(learned: Learned | None, X: Any, name: str) -> None:
         )
 
 
-def note_planned(plan: LabelPlan | None, counted: Counted | None) -> Planned | None:
+def note_planned(plan: LabelPlan | None, counted: LastRound | None) -> Planned | None:
     """Return the record of a plan's rows, or None if they are a random sample."""
     if plan is None or (plan._cut_off == -np.inf and counted is None):
         return None

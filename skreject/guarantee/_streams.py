@@ -75,7 +75,7 @@ class Streams(NamedTuple):
             if candidate >= self.first_cut_off:
                 weights.append(self.looks.weights_from(self.is_first[stream].sum()))
             else:
-                weights.append(self.looks.weights_after(design.sizes.min()))
+                weights.append(self.looks.weights_around(design.sizes.min()))
         boundary = boundary_for(design.level, self.looks.sizes)
         least = shares.min(where=shares > 0, initial=1.0)
         p_values = boundary.p_values(streams, np.array(weights), least, shares.sum())

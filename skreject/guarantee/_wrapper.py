@@ -396,7 +396,8 @@ class RiskThresholdWrapper(Wrapper):
         layout = describe_layout(policy, settle_by(self.by, own_X))
         is_uneven = np.unique(self.threshold_).size > 1 or np.any(self.tie_proba_ < 1)
         if self._layout not in (None, layout) and is_uneven:
-            answered = self._apply_gate(rating, self._rater.own_columns(certifying.X))
+            tested_X = self._rater.own_columns(certifying.X)
+            answered = self._apply_gate(certifying.rating, tested_X)
             refuse_uneven_audit(answered.accepted, self.coverage_)
         self._certify(policy, tuning, certifying, plan, names_strays=True)
         return self

@@ -91,6 +91,21 @@ def test_the_rows_of_a_plan_may_gain_the_outputs_that_they_need(fetches_all):
         model.predict(X_NEW.assign(api=100 * X_NEW.api))
 
 
+def test_so_may_those_of_each_round():
+    model = guarantee()
+    pool = UNFETCHED.round(1)
+    fetched = pool.assign(api=X.api)
+    plan = plan_labels(model, pool, 400, max_labels=1000, random_state=0)
+    model.fit(fetched.iloc[plan.rows], y[plan.rows], plan=plan)
+    plan = plan.extend(model, 600)
+    order = np.sort(plan.rows)
+    decision = decide(model.fit(fetched.iloc[order], y[order], plan=plan), X_NEW)
+    assert decision.accepted.mean() > 0.6
+    assert (decision.label != y_NEW)[decision.accepted].mean() < 0.03
+    with pytest.raises(ValueError, match="another label or stored output"):
+        model.fit(pool.assign(api=X.api + 0.01).iloc[order], y[order], plan=plan)
+
+
 @pytest.mark.parametrize("on_missing", ["raise", "skip"])
 @pytest.mark.parametrize("stage", ["cheap", "api"])
 def test_a_stage_on_another_scale_is_rejected(stage, on_missing):

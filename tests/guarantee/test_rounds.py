@@ -192,11 +192,10 @@ POLICIES = [
 def test_every_kind_of_bound_gains_from_rounds_and_holds(params):
     model = wrapper(**params)
     rounds = in_rounds(model, [20, 480, 1500])
-    (_, first), _, (plan, last) = [(plan, model.coverage_) for plan in rounds]
+    first, _, last = [model.coverage_ for _ in rounds]
     assert all(model.certificate_.certified)
     assert last > first + 0.2
     assert last == decide(model, POOL).accepted.mean()
-    assert last == pytest.approx(plan.coverage, abs=0.1)
 
     accepted = decide(model, POPULATION).accepted
     for line in pd.DataFrame(model.certificate_).itertuples():
@@ -209,6 +208,27 @@ def test_every_kind_of_bound_gains_from_rounds_and_holds(params):
             n_counted = np.where(line.label == ANSWER, 1 - SMOOTH, SMOOTH)[own].sum()
             own &= line.label != ANSWER
         assert SMOOTH[own & accepted].sum() <= line.level * n_counted
+
+
+@pytest.mark.parametrize(
+    "bounds", [{"max_risk": 0.15}, {"max_risk": None, "max_wrong": 0.1}], ids=str
+)
+def test_the_forecast_of_a_later_round_is_right_if_the_model_is(bounds):
+    gaps = []
+    for seed in range(8):
+        model = wrapper(by=2, **bounds)
+        X, y = sample(8000, 1 - POPULATION[:, 1], seed)
+        *_, plan = in_rounds(model, [400, 1600], X, y, seed=seed)
+        gaps.append(plan.coverage - model.coverage_)
+    assert abs(np.mean(gaps)) < 0.05
+
+
+def test_a_wide_round_after_a_narrow_one_is_not_held_up_between_them(monkeypatch):
+    monkeypatch.setattr(Outlook, "choose_cut_off", lambda _, q, n: len(q.cut_offs) - 1)
+    model = wrapper()
+    first, _ = in_rounds(model, [400, 600], y=POOL[:, 0].astype(int))
+    assert POOL[first.rows, 1].min() > 0.9
+    assert model.coverage_ > 0.99
 
 
 def test_the_cut_off_rises_for_a_model_that_is_far_too_sure():
@@ -231,10 +251,11 @@ def test_the_cut_off_falls_for_a_model_that_is_too_modest():
     assert model.coverage_ > 0.95
 
 
-def test_later_rounds_are_too_narrow_to_call_a_confidence_useless():
+def test_later_rounds_are_too_narrow_to_call_a_confidence_useless(monkeypatch):
+    monkeypatch.setattr(Outlook, "choose_cut_off", lambda *_: 15)
     rng = np.random.default_rng(0)
-    X = rng.random(30_000)
-    y = rng.random(30_000) > np.where(X > 0.5, 0.15, 0.9)
+    X = np.append(rng.uniform(0.85, 0.86, 15_000), rng.uniform(0, 0.1, 15_000))
+    y = rng.random(30_000) < X
     model = RiskThresholdWrapper(SCORE, max_risk=0.2)
     *_, plan = in_rounds(model, [100, 1900], X, y)
     assert model.coverage_ > 0

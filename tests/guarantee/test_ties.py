@@ -18,6 +18,7 @@ from skreject import (
     plan_labels,
 )
 from tests.helpers import overlapping
+from tests.serve.helpers import in_process, records
 
 pytestmark = pytest.mark.filterwarnings("ignore:No threshold")
 STATED = PrecomputedClassifier("score", columns="confidence")
@@ -83,6 +84,19 @@ def test_a_row_gets_one_answer_in_any_batch_and_copy():
     copy = pickle.loads(pickle.dumps(model))
     alone = [decide(copy, X[k : k + 1]).accepted[0] for k in range(40)]
     assert_array_equal(alone, decide(model, X).accepted[:40])
+
+
+@pytest.mark.parametrize("name", [int, "case {}".format, lambda k: 2**62 + k])
+def test_the_server_answers_just_the_rows_that_were_certified(name):
+    X, y, _ = draw(3000)
+    X["id"] = X["id"].map(name)
+    model = splitting().fit(X, y, unlabelled=draw(999, 1)[0].assign(id=name(-1)))
+    post = in_process(pickle.loads(pickle.dumps(model)))
+    served = pd.DataFrame(post(records(X.iloc[:, ::-1]))[1]).accepted
+    assert_array_equal(served, decide(model, X).accepted)
+    (line,) = post.get("/model")[1]["certificate"]
+    assert (served.sum(), (served & ~y).sum()) == (line["rows"], line["errors"])
+    assert 0.1 < line["tie_proba"] < 0.5
 
 
 @pytest.mark.parametrize("first_id", [10**9, 1_800_000_000_000])

@@ -23,7 +23,7 @@ from skreject.guarantee.planning.rehearsal import (
     as_misses,
     quick_p_values,
 )
-from skreject.guarantee.planning.rounds import FIRST_PRICE, LATER_PRICE
+from skreject.guarantee.planning.rounds import FIRST_PRICE, LATER_PRICE, RISE
 
 # A round that adds less than this share to the labels is aimed as if it added so much.
 _LEAST_STEP = 0.5
@@ -37,14 +37,19 @@ class Outlook:
     """The worlds that the labels so far leave, and what a round would do in them."""
 
     def __init__(
-        self, designs: list[Design], parts: Parts, rows: Tuning, thresholds: NDArray
+        self,
+        designs: list[Design],
+        parts: Parts,
+        rows: Tuning,
+        thresholds: NDArray,
+        first_cut_off: float,
     ) -> None:
         """`rows` are the queue's, and `thresholds` are those certified so far."""
         self.designs = designs
         self.parts = parts
         self.n_classes = thresholds.shape[1]
         self.n_worlds = count_worlds(parts.tuning, designs) // _COARSER
-        setting = Setting(self.n_classes, self.n_worlds)
+        setting = Setting(self.n_classes, self.n_worlds, first_cut_off)
         self.tests = {
             place: _Test(design, parts.of(design), rows, thresholds, setting)
             for place, design in enumerate(designs)
@@ -118,6 +123,7 @@ class _Test:
                 self.bands, tuning, level, n_worlds, rng, trusts=True
             )
         certified = thresholds[design.subgroups[0], gated].min()
+        self.is_below_first = self.bands.thresholds < setting.cut_off
         self.has_passed = self.bands.thresholds >= certified
 
     def thresholds(self, after: Queue) -> NDArray:
@@ -151,4 +157,6 @@ class _Test:
         if self.design.kind != "max_risk":
             n_added = rng.binomial(is_new.sum(), self.counted)
             n_counted = (self.is_counted[own].sum() + n_added)[:, None]
-        return quick_p_values(n_errors, n_counted, self.design.level)
+        shortness = self.design.sizes.min() / in_stream.sum(axis=1).clip(min=1)
+        surcharge = np.where(self.is_below_first, shortness.clip(min=1) ** RISE, 1.0)
+        return surcharge * quick_p_values(n_errors, n_counted, self.design.level)

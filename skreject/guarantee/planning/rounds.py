@@ -21,9 +21,12 @@ from skreject.guarantee.planning.pool import choose_cut_off, expected_counts
 
 # Each look has this many times the rows of the last.
 _GROWTH = 1.03
-# The looks after a stream's first weigh this much, and fade as this power of its length.
+# The look after the first round's weighs this much. Later ones weigh less in proportion
+# as the stream grows.
 _LATER_WEIGHT = 0.5
-_FADING = 1.0
+#: Below the first cut-off, a stream that is shorter than the first round has looks too,
+#: or it would stop the sequence. Their weights rise as this power of its length.
+RISE = 2
 #: The looks together make a p-value about so many times that of one test, in the first
 #: round and in a later one.
 FIRST_PRICE = 1.6
@@ -140,5 +143,7 @@ def _place_looks(n_first: int, max_labels: int) -> Looks:
         return np.geomspace(low, high, n_steps + 1).round().astype(int).tolist()
 
     sizes = sorted({*between(1, n_first), *between(n_first, max_labels)})
-    later = _LATER_WEIGHT * _GROWTH ** (-_FADING * np.arange(len(sizes)))
-    return Looks(tuple(sizes), later)
+    ratios = _GROWTH ** np.arange(len(sizes))
+    later = _LATER_WEIGHT / ratios
+    earlier = _LATER_WEIGHT / (_GROWTH * ratios) ** RISE
+    return Looks(tuple(sizes), later, earlier)

@@ -11,7 +11,7 @@ from skreject.guarantee._theorem import count_from, rows_needed
 from skreject.guarantee.planning.forecast import Bands, Tuning, learn_error_rates
 
 _N_WORLDS = 256
-# A start holds about this part of its test's budget.
+# In a test that is yet to be designed, a start holds about this part of the budget.
 _START = 0.5
 # Further labels are counted on to pass in this share of the worlds where any would.
 _ENOUGH = 0.7
@@ -23,7 +23,7 @@ _MULTIPLES = 0.2 * 1.25 ** np.arange(50)
 MOST_LABELS = 100_000
 
 
-class Source(NamedTuple):
+class Supply(NamedTuple):
     """Where more labels would come from."""
 
     #: A random sample of the rows.
@@ -32,7 +32,7 @@ class Source(NamedTuple):
     size: float
     #: Whether the labels can be drawn from above any cut-off.
     has_cut_offs: bool
-    #: Whether the labels that there are would count again.
+    #: Whether the test goes on, with the starts and the labels that it has.
     keeps_labels: bool
     #: How many times the p-value of one test a look would have.
     price: float
@@ -54,9 +54,9 @@ def of_floor(design: Design, n_own: int, n_labels: int, price: float) -> Shortfa
 
 
 def of_risk(
-    design: Design, own: Tuning, labelled: Tuning, n_labels: int, source: Source
+    design: Design, own: Tuning, labelled: Tuning, n_labels: int, supply: Supply
 ) -> Shortfall:
-    """`own` are the source's rows that the bound speaks of, as `labelled` all are."""
+    """`own` are the supply's rows that the bound speaks of, as `labelled` all are."""
     if not own.score.size:
         return Shortfall(None, 0.0)
     bands = Bands.place(own.score, -np.inf)
@@ -65,42 +65,52 @@ def of_risk(
     coverage = bands.widths.cumsum()
     risks = (rates * bands.widths).cumsum(axis=1) / coverage
 
-    # These are the shares of the source, and of a round, that each band's stream gets.
-    n_rows = len(source.rows.score)
+    # These are the shares of the supply, and of a round, that each band's stream gets.
+    n_rows = len(supply.rows.score)
     share = coverage * len(own.score) / n_rows
-    above = count_from(source.rows.score, bands.thresholds) / n_rows
-    yields = share / np.maximum(above, share) if source.has_cut_offs else share
+    above = count_from(supply.rows.score, bands.thresholds) / n_rows
+    yields = share / np.maximum(above, share) if supply.has_cut_offs else share
 
     n_had = count_from(labelled.score, bands.thresholds)
     is_wrong = labelled.code != labelled.truth
     n_wrong = count_from(labelled.score[is_wrong], bands.thresholds)
-    if not source.keeps_labels:
+    if not supply.keeps_labels:
         n_had = n_wrong = np.zeros_like(n_had)
     sizes = _MULTIPLES * n_labels
     sizes = sizes[sizes <= MOST_LABELS]
-    bought = sizes + (0 if source.keeps_labels else n_labels)
-    n_added = np.minimum(bought[:, None] * yields, source.size * share - n_had)
+    bought = sizes + (0 if supply.keeps_labels else n_labels)
+    n_added = np.minimum(bought[:, None] * yields, supply.size * share - n_had)
     n_added = n_added.clip(min=0)[:, None]
     luck = rng.normal(size=(_N_WORLDS, 1))
     n_errors = n_added * risks + luck * np.sqrt(n_added * risks * (1 - risks))
-    budget = _START * design.budget / source.price
-    passes = _passes(n_wrong + n_errors.clip(min=0), n_had + n_added, design, budget)
+    budgets = _budgets(design, bands, supply) / supply.price
+    passes = _passes(n_wrong + n_errors.clip(min=0), n_had + n_added, design, budgets)
 
-    chances = passes.any(axis=2).mean(axis=1)
+    # The labels can be aimed at only one band, and before its error rate is known.
+    chances = passes.mean(axis=1).max(axis=1)
     hope = float(chances.max(initial=0))
     if hope < _LEAST_HOPE:
         return Shortfall(None, hope)
     return Shortfall(_rounded(sizes[np.argmax(chances >= _ENOUGH * hope)]), hope)
 
 
+def _budgets(design: Design, bands: Bands, supply: Supply) -> NDArray:
+    """Return the budget of the best start in each band, or 0 if it has none."""
+    if not (supply.keeps_labels and design.is_tested):
+        return np.full(len(bands.ends), _START * design.budget)
+    budgets = np.zeros(len(bands.ends))
+    band = np.searchsorted(-bands.thresholds, -design.candidates)
+    np.maximum.at(budgets, band, design.shares)
+    return budgets
+
+
 def _passes(
-    n_errors: NDArray, n_rows: NDArray, design: Design, budget: float
+    n_errors: NDArray, n_rows: NDArray, design: Design, budgets: NDArray
 ) -> NDArray:
     """Use the normal approximation, after a root that steadies the variance."""
-    most = (
-        np.sqrt(design.level * n_rows) + ndtri(budget) * np.sqrt(1 - design.level) / 2
-    )
-    has_enough = n_rows >= rows_needed(design.level, budget)
+    margin = ndtri(budgets) * np.sqrt(1 - design.level) / 2
+    most = np.sqrt(design.level * n_rows) + margin
+    has_enough = (1 - design.level) ** n_rows <= budgets
     return np.asarray(has_enough & (np.sqrt(n_errors + 0.5) <= most))
 
 
