@@ -14,12 +14,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from _common import load, load_frame, run_parts, seconds, show
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from risk_peers import LEVEL, MAPIE_SETTINGS, MODELS, SETS, mapie_threshold
 from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 
 import skreject
@@ -152,13 +155,16 @@ def saved_labels(name: str, folder: Path | None, splits_ties: bool) -> NDArray:
     results = []
     for seed in range(10 * RUNS):
         rng = np.random.default_rng(seed)
-        X = confidence + splits_ties * 1e-5 * rng.random(len(confidence))
+        # Each run has other ids, so that no one set of hashes decides the figure.
+        ids = seed * len(confidence) + np.arange(len(confidence))
+        X = np.column_stack([confidence, ids])
         rows, others = np.split(rng.permutation(len(X)), [n_labels])
         model = RiskThresholdWrapper(
-            PrecomputedClassifier("score"),
+            PrecomputedClassifier("score", columns=0),
             max_risk=None,
             max_wrong=0.05,
             confidence_level=0.95,
+            tie_break="hash" if splits_ties else "accept",
         )
         model.fit(X[rows], was_right[rows], unlabelled=X[others])
         # As in the paper, the labelled rows count as the expert's.
@@ -179,6 +185,42 @@ def wrong_answers(folder: Path | None) -> None:
         show(name, n_labels, *(f"{share:.1%}" for share in shares))
 
 
+def tags(folder: Path | None) -> None:
+    """Follow the recipe of labels.md, on aviation safety reports with 22 tags."""
+    warnings.simplefilter("ignore", UserWarning)
+    frame = load_frame("tmc2007", folder).drop_duplicates()
+    frame = frame.sample(frac=1, random_state=0)
+    truth = frame.filter(like="tag_").astype(bool)
+    words = frame.drop(columns=truth.columns).to_numpy(float)
+    tagger = OneVsRestClassifier(LogisticRegression(max_iter=300))
+    tagger.fit(words[:10_000], truth[:10_000])
+    proba = pd.DataFrame(tagger.predict_proba(words[10_000:]), columns=truth.columns)
+    truth = truth[10_000:]
+
+    def as_rows(table: pd.DataFrame) -> pd.DataFrame:
+        return table.melt(var_name="tag")
+
+    has_tag = as_rows(truth[8000:]).value.to_numpy()
+    titles = "items", "cells answered", "true tags applied", "applied tags right"
+    show("max_miss", *titles, "worst miss", "bounds certified", header=True)
+    for bounds, n in product([{True: 0.1}, {True: 0.1, False: 0.02}], [2000, 7000]):
+        outputs = PrecomputedClassifier(classes=[False, True], columns="value")
+        model = RiskThresholdWrapper(outputs, by="tag", max_risk=None, max_miss=bounds)
+        others = as_rows(proba[7000:8000])
+        model.fit(as_rows(proba[:n]), as_rows(truth[:n]).value, unlabelled=others)
+        said = skreject.decide(model, as_rows(proba[8000:]))
+        is_applied = said.accepted & said.label
+        is_missed = (said.accepted & ~said.label & has_tag).reshape(truth.shape[1], -1)
+        shares = (
+            said.accepted.mean(),
+            is_applied[has_tag].mean(),
+            has_tag[is_applied].mean(),
+            (is_missed.sum(axis=1) / truth[8000:].sum()).max(),
+            np.mean(model.certificate_.certified),
+        )
+        show(f"`{bounds}`", n, *(f"{share:.0%}" for share in shares))
+
+
 def large_pool(folder: Path | None) -> None:
     logits = 3 * np.random.default_rng(0).normal(size=(10**6, 10))
     outputs = PrecomputedClassifier("logits", classes=range(10)).fit(logits)
@@ -192,4 +234,4 @@ def large_pool(folder: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, cells, peer, bad_forecasts, wrong_answers, large_pool)
+    run_parts(__doc__, cells, peer, bad_forecasts, wrong_answers, tags, large_pool)
