@@ -168,7 +168,7 @@ def saved_labels(name: str, folder: Path | None, splits_ties: bool) -> NDArray:
         )
         model.fit(X[rows], was_right[rows], unlabelled=X[others])
         # As in the paper, the labelled rows count as the expert's.
-        accepted = model.accept_proba(X[others]) == 1
+        accepted = skreject.decide(model, X[others]).accepted
         n_wrong = (accepted & ~was_right[others]).sum()
         results.append((accepted.sum() / len(X), n_wrong > 0.05 * len(X)))
     return np.mean(results, axis=0)

@@ -29,8 +29,10 @@ from skreject import (
 
 SIZES = 200, 500, 1000, 2000
 # One who wants nearly all that can be had goes on for longer, in these steps.
-STEPS = 200, 350, 500, 750, 1000, 1500, 2000, 3000
+STEPS = 200, 350, 500, 750, 1000, 1500, 2000, 3000, 4000
 NEARLY_ALL = 0.9
+# Less coverage than this is a few lucky rows, which no number of labels could certify.
+LEAST = 0.01
 
 
 def in_rounds(pool: Pool, risk: float, sizes: tuple[int, ...], seed: int) -> NDArray:
@@ -134,25 +136,22 @@ def attainable(pool: Pool, risk: float) -> float:
 
 
 def nearly_all(folder: Path | None) -> None:
-    some = the_cells(folder)
+    some = [pool for pool in the_cells(folder) if attainable(pool, 0.05) >= LEAST]
+    print(f"\n{len(some)} of the models can answer {LEAST:.0%} of their rows or more.")
     aims = NEARLY_ALL * np.array([attainable(pool, 0.05) for pool in some])
-    coverage, _, n_labels = measure(in_rounds, some, 0.05, STEPS, RUNS // 2)
-    is_reached = coverage >= aims[:, None, None]
-    is_last = np.arange(len(STEPS)) == len(STEPS) - 1
-    stops = (is_reached | is_last).argmax(axis=2)[..., None]
-    spent = np.take_along_axis(n_labels, stops, axis=2).mean()
-    show(
-        "to 90% of the attainable coverage",
-        "labels",
-        "runs that got there",
-        header=True,
-    )
-    show(
-        "rounds, until it is reached", f"{spent:.0f}", f"{is_reached.any(2).mean():.0%}"
-    )
+    titles = "labels", "runs that got there"
+    show("to 90% of the attainable coverage", *titles, header=True)
+    for steps in STEPS[:-1], STEPS:
+        coverage, _, n_labels = measure(in_rounds, some, 0.05, steps, RUNS)
+        is_reached = coverage >= aims[:, None, None]
+        is_last = np.equal(steps, steps[-1])
+        stops = (is_reached | is_last).argmax(axis=2, keepdims=True)
+        spent = np.take_along_axis(n_labels, stops, axis=2).mean()
+        share = is_reached.any(axis=2).mean()
+        show(f"rounds, up to {steps[-1]}", f"{spent:.0f}", f"{share:.1%}")
     for size in 1500, 2000:
-        coverage, *_ = measure(at_once, some, 0.05, (size,), RUNS // 2)
-        show("one plan", size, f"{(coverage >= aims[:, None, None]).mean():.0%}")
+        coverage, *_ = measure(at_once, some, 0.05, (size,), RUNS)
+        show("one plan", size, f"{(coverage >= aims[:, None, None]).mean():.1%}")
 
 
 def large_pool(folder: Path | None) -> None:
