@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._base.decision import final_estimator
 from skreject._base.gate import Rating
 from skreject._base.parts import optional_columns
 from skreject._utils.row_hash import Reading
-from skreject.outputs.precomputed import PrecomputedClassifier, output_columns
 from skreject.wrappers.coins import hash_coins
 from skreject.wrappers.rater import Rater
 
@@ -18,6 +16,8 @@ from skreject.wrappers.rater import Rater
 # give a row the same coin, and a refit is no new try.
 _SEED = 1
 _READING = Reading(precision=7, keeps_ids=True)
+# So many rows of one confidence are a level, and no chance repeat.
+_LARGE_TIE = 10
 
 
 def toss_coins(rater: Rater, X: Any, rating: Rating, rows: NDArray) -> NDArray:
@@ -28,21 +28,26 @@ def toss_coins(rater: Rater, X: Any, rating: Rating, rows: NDArray) -> NDArray:
 
 def with_coins(rater: Rater, X: Any, rating: Rating) -> Rating:
     """Return the rating of X with a coin for each row."""
-    _refuse_bare_outputs(rater.classifier)
     rated = np.flatnonzero(rating.is_rated)
     coin = np.zeros(len(rating.code))
     coin[rated] = toss_coins(rater, rater.own_columns(X), rating, rated)
     return replace(rating, coin=coin)
 
 
-def _refuse_bare_outputs(classifier: Any) -> None:
-    final = final_estimator(classifier)
-    if not isinstance(final, PrecomputedClassifier):
-        return
-    if len(output_columns(final)) == getattr(classifier, "n_features_in_", None):
+def refuse_identical_ties(rating: Rating) -> None:
+    """Refuse rows among which the hash splits no tie.
+
+    If their ids are placeholders, real ones would open a part of an untested level.
+    """
+    confidence = rating.confidence[rating.is_rated]
+    coin = rating.coin[rating.is_rated]
+    _, first, level, sizes = np.unique(
+        confidence, return_index=True, return_inverse=True, return_counts=True
+    )
+    if sizes.max(initial=0) >= _LARGE_TIE and (coin == coin[first][level]).all():
         raise ValueError(
-            "tie_break='hash' splits a tie by the values of each row, but X holds "
-            "nothing but the outputs, so tied rows are identical. Give X a column of "
-            "ids, also when you serve, and name the outputs, as in "
-            f"PrecomputedClassifier({final.kind!r}, columns=...)."
+            "tie_break='hash' splits a tie by the values of each row, but the tied "
+            "rows of X are identical. Give X a column of ids that differ from row to "
+            "row, also when you serve. Beside stored outputs, name those, as in "
+            "PrecomputedClassifier(..., columns='confidence')."
         )

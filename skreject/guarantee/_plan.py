@@ -141,6 +141,13 @@ class LabelPlan(Stored):
         """Return what the model kept of this very round."""
         planned = getattr(model, "_planned", None) or {}
         counted: LastRound | None = planned.get("counted")
+        if counted is not None and len(counted["lots"]) > len(self.rows):
+            lots = counted["lots"][: len(self.rows)]
+            if np.array_equal(lots, rounds.lots[rounds.queue.drawn]):
+                raise ValueError(
+                    f"The model has a later round of {len(counted['lots'])} rows, and "
+                    f"this plan has {len(self.rows)}. Extend the plan of that round."
+                )
         if (
             counted is None
             or not np.array_equal(planned["prints"], self._fingerprints)
@@ -210,7 +217,8 @@ class LabelPlan(Stored):
             raise ValueError(
                 f"{fault} among the plan's rows. plan.rows are positions in the pool, "
                 "and not its index: pass X[plan.rows] or X.iloc[plan.rows], with every "
-                "value as it was in the pool, but for outputs that a cascade needs."
+                "value as it was in the pool, but for outputs that a cascade needs. "
+                "A CSV file can change values, so take only the labels from one."
             )
 
         drawn = Rating(**self._drawn)

@@ -14,7 +14,7 @@ from skreject._base.rounding import find_ceiling, restretch
 from skreject._utils.params import check_integer, check_parameters, draw_seed, refuse
 from skreject._utils.row_hash import fingerprints
 from skreject._utils.tables import count_rows, take_rows
-from skreject.guarantee._coins import with_coins
+from skreject.guarantee._coins import refuse_identical_ties, with_coins
 from skreject.guarantee._plan import LabelPlan, describe_drawn, describe_settings
 from skreject.guarantee._queue import Queue
 from skreject.guarantee._rounds import Rounds
@@ -132,6 +132,7 @@ def plan_labels(
     policy = model._read_policy(None)
     if policy.splits_ties:
         rating = with_coins(rater, X, rating)
+        refuse_identical_ties(rating)
 
     # Deal the pool into the tuning rows, and the rest, from which labels are drawn.
     rng = np.random.default_rng(draw_seed(random_state))

@@ -89,6 +89,24 @@ def refuse_pooled(planned: Planned | None, X: Any) -> None:
     )
 
 
+def refuse_relabelled(planned: Planned | None, counted: LastRound | None) -> None:
+    """Refuse other labels for the very round that a model has last counted."""
+    before = planned and planned["counted"]
+    if not (before and counted and np.array_equal(before["lots"], counted["lots"])):
+        return
+    truth = before["rating"]["truth"]
+    n_changed = np.count_nonzero(truth != counted["rating"]["truth"])
+    # Labels that are no class of the model are a coding mistake, which may be mended.
+    if n_changed and (truth >= 0).all():
+        raise ValueError(
+            f"This model has counted this round, and {n_changed} of its labels have "
+            "changed since. Correcting some after a look at the outcome would void the "
+            "guarantee, so pass them as they were, and add more with plan.extend. If y "
+            "did not line up with X at all, pass this round to a model that has not "
+            "had it."
+        )
+
+
 def describe_layout(policy: Policy, by: Any) -> list[str]:
     """Return what decides which rows share a threshold."""
     bounds = [[kind, *levels] for kind, levels in policy.levels.items()]

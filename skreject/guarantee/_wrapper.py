@@ -39,7 +39,7 @@ from skreject.guarantee._advice import Attempt, describe_strays, warn_of_the_out
 from skreject.guarantee._bounds import check_max_miss, read_policy
 from skreject.guarantee._certificate import confirm, withdrawn
 from skreject.guarantee._certify import Certifying, run_tests
-from skreject.guarantee._coins import toss_coins, with_coins
+from skreject.guarantee._coins import refuse_identical_ties, toss_coins, with_coins
 from skreject.guarantee._dealing import (
     Deal,
     count_sequences,
@@ -57,6 +57,7 @@ from skreject.guarantee._seen import (
     note_planned,
     refuse_learned,
     refuse_pooled,
+    refuse_relabelled,
     refuse_uneven_audit,
 )
 from skreject.guarantee._tuning import (
@@ -169,7 +170,8 @@ class RiskThresholdWrapper(Wrapper):
         with `by`, and then one for the predicted classes if any bound is by class.
     tie_proba_ : float or ndarray
         The share of the rows at `threshold_` that is accepted, in the same shape. It is
-        below 1 only with ``tie_break="hash"``.
+        below 1 only with ``tie_break="hash"``, for which confidences that agree to
+        about five digits are tied.
     subgroups_ : list or None
         The subgroups, sorted. Several columns give tuples, and a gap is None.
     certificate_ : Bunch
@@ -491,6 +493,9 @@ class RiskThresholdWrapper(Wrapper):
         found = run_tests(
             self._rater, policy, by, self.confidence_level, tuning, certifying, plan
         )
+        refuse_relabelled(self._planned, found.counted)
+        if policy.splits_ties and plan is None:
+            refuse_identical_ties(found.rating)
         self._by = by
         self._gate = found.gate
         self._scope = found.scope

@@ -87,10 +87,11 @@ def test_who_stops_at_the_first_certificate_is_fooled_no_more_often(bound, restl
 
 
 def test_a_stream_is_the_same_whichever_rounds_have_labelled_it(restless, monkeypatch):
-    seen = []
+    seen, weighed = [], []
 
-    def spy(self, streams, *args):
+    def spy(self, streams, weights, *args):
         seen.append(streams)
+        weighed.append(weights)
         return np.ones(len(streams))
 
     monkeypatch.setattr("skreject.guarantee._boundary.Boundary.p_values", spy)
@@ -105,6 +106,7 @@ def test_a_stream_is_the_same_whichever_rounds_have_labelled_it(restless, monkey
         for streams in seen:
             assert_array_equal(streams[place], whole[: len(streams[place])])
     assert max(map(len, seen[-1])) > 500
+    assert (np.array(weighed) == weighed[0]).all()
 
 
 def distinct_rows():
@@ -144,14 +146,15 @@ def test_only_the_tuning_rows_shape_the_tests(two_rounds):
     )
 
 
-def test_equal_rows_that_come_back_sorted_by_their_labels_gain_nothing():
-    X = np.full(3000, 0.99)
-    y = np.ones(3000, dtype=bool)
-    model = RiskThresholdWrapper(SCORE)
+@pytest.mark.parametrize("answer", [0, 1])
+def test_equal_rows_that_come_back_sorted_by_their_labels_gain_nothing(answer):
+    X = np.tile([answer, 0.99], (3000, 1))
+    y = np.full(3000, answer)
+    model = wrapper()
     plan = plan_labels(model, X, 100, max_labels=1000, random_state=0)
-    y[plan.rows[:5]] = False
+    y[plan.rows[:5]] = 1 - answer
     plan = plan.extend(fit(model, plan, X, y), 900)
-    y[plan.rows[-44:]] = False
+    y[plan.rows[-44:]] = 1 - answer
     assert not fit(model, plan, X, y).certified_
 
 
@@ -226,7 +229,7 @@ def test_the_forecast_of_a_later_round_is_right_if_the_model_is(bounds):
 def test_a_wide_round_after_a_narrow_one_is_not_held_up_between_them(monkeypatch):
     monkeypatch.setattr(Outlook, "choose_cut_off", lambda _, q, n: len(q.cut_offs) - 1)
     model = wrapper()
-    first, _ = in_rounds(model, [400, 600], y=POOL[:, 0].astype(int))
+    first, _ = in_rounds(model, [400, 450], y=POOL[:, 0].astype(int))
     assert POOL[first.rows, 1].min() > 0.9
     assert model.coverage_ > 0.99
 
@@ -345,6 +348,24 @@ def test_a_counted_label_cannot_change(is_shuffled):
     assert model.certificate_ is before
 
 
+def test_nor_can_a_round_be_fitted_again_with_its_errors_corrected():
+    model = wrapper()
+    answers = POOL[:, 0].astype(int)
+    y = answers ^ (np.arange(len(POOL)) % 20 == 0)
+    (plan,) = in_rounds(model, [200], y=y)
+    assert not fit(model, plan, y=y).certified_
+    with pytest.raises(ValueError, match="labels have changed since"):
+        fit(model, plan, y=answers)
+    assert len(plan.extend(model, 10).rows) == 210
+
+
+@pytest.mark.filterwarnings("ignore:The answers agree")
+def test_labels_in_another_coding_may_be_mended():
+    model = wrapper()
+    (plan,) = in_rounds(model, [200], y=LABELS + 1)
+    assert fit(model, plan).threshold_ == fit(wrapper(), plan).threshold_
+
+
 def test_nor_can_it_hide_among_equal_rows():
     X = np.random.default_rng(0).choice([0.9, 0.99], 3000)
     y = np.arange(3000) % 5 > 0
@@ -376,6 +397,7 @@ def test_what_cannot_be_extended(two_rounds):
         (second, model, 100, "First pass them to its fit"),
         (first, wrapper(), 100, "First pass them to its fit"),
         (first, fit(wrapper(), single), 100, "First pass them to its fit"),
+        (first, fit(wrapper(), second), 100, "a later round of 500 rows"),
         (first, model, 1801, "at most 1800"),
         (first, model, 0, "n must be"),
     ]:

@@ -150,10 +150,13 @@ def test_an_audit_of_the_answers_does_not_open_the_rest_of_the_level():
         model.set_params(tie_break="accept").certify(audit, all_right)
 
 
-def test_bare_scores_are_refused():
+def test_bare_scores_and_placeholder_ids_are_refused():
     X, y, _ = draw(500)
-    model = RiskThresholdWrapper(PrecomputedClassifier("score"), tie_break="hash")
+    bare = RiskThresholdWrapper(PrecomputedClassifier("score"), tie_break="hash")
+    for model, rows in (bare, X.confidence), (splitting(), X.assign(id=0)):
+        with pytest.raises(ValueError, match="a column of ids"):
+            model.fit(rows, y)
+        with pytest.raises(ValueError, match="a column of ids"):
+            plan_labels(model, rows, 100)
     with pytest.raises(ValueError, match="a column of ids"):
-        model.fit(X.confidence, y)
-    with pytest.raises(ValueError, match="a column of ids"):
-        plan_labels(model, X.confidence, 100)
+        splitting().fit(X, y).certify(X.assign(id="new"), y)
