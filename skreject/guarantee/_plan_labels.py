@@ -17,7 +17,7 @@ from skreject._utils.tables import count_rows, take_rows
 from skreject.guarantee._coins import refuse_identical_ties, with_coins
 from skreject.guarantee._plan import LabelPlan, describe_drawn, describe_settings
 from skreject.guarantee._queue import Queue
-from skreject.guarantee._rounds import Rounds
+from skreject.guarantee._rounds import Rounds, end_at_rows
 from skreject.guarantee._scale import find_limits
 from skreject.guarantee._seen import refuse_learned
 from skreject.guarantee._tuning import (
@@ -161,6 +161,7 @@ def plan_labels(
         scheme = design_rounds(
             policy, tuning, len(names), sizes, has_cut_offs=has_cut_offs
         )
+        end_at_rows(scheme.designs, rating.take(tuning_rows), policy.n_classes, planned)
         cut_offs, first = scheme.cut_offs, scheme.first
     scores = planned._replace(ceiling=ceiling).scores(rating)[rest].astype(np.float64)
     reaches = np.searchsorted(-restretch(cut_offs, planned.ceiling, ceiling), -scores)

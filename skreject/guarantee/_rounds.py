@@ -150,6 +150,22 @@ class Rounds(NamedTuple):
         )
 
 
+def end_at_rows(
+    designs: list[Design], tuning: Rating, n_classes: int, ranking: Ranking
+) -> None:
+    """Raise each candidate to the least of its tuning rows, with that one's own coin.
+
+    The pool may have been cut off, even within a level, and none may lie below it.
+    """
+    tuning = tuning.take(tuning.is_rated)
+    scores = ranking.scores(tuning)
+    for design in designs:
+        is_own = np.isin(tuning.subgroup, design.subgroups)
+        tested = scores[is_own & design.classes_gated(n_classes)[tuning.code]]
+        least = ranking.least_tested(tested, scores[is_own])
+        design.candidates = np.maximum(design.candidates, least)
+
+
 def _number_alike(*columns: NDArray) -> NDArray:
     """Return a number for each row, which equal rows share."""
     return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()

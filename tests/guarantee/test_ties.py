@@ -150,6 +150,17 @@ def test_an_audit_of_the_answers_does_not_open_the_rest_of_the_level():
         model.set_params(tie_break="accept").certify(audit, all_right)
 
 
+@pytest.mark.parametrize("max_labels", [None, 2000])
+def test_nor_does_a_plan_on_the_answered_rows(max_labels):
+    before = splitting().fit(*draw(4000, levels=(0.99, 0.98))[:2])
+    X, _, _ = draw(9000, seed=1, levels=(0.99, 0.98), first_id=4000)
+    pool = X[decide(before, X).accepted]
+    model = splitting()
+    plan = plan_labels(model, pool, 500, max_labels=max_labels, random_state=0)
+    model.fit(pool.iloc[plan.rows], np.ones(500, dtype=bool), plan=plan)
+    assert before.tie_proba_ - 0.05 < model.tie_proba_ <= before.tie_proba_
+
+
 def test_bare_scores_and_placeholder_ids_are_refused():
     X, y, _ = draw(500)
     bare = RiskThresholdWrapper(PrecomputedClassifier("score"), tie_break="hash")

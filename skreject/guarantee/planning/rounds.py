@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._base.rounding import just_below
 from skreject.guarantee._design import Design, Looks, Policy
 from skreject.guarantee._theorem import rows_needed
 from skreject.guarantee.planning.forecast import Bands, Tuning
@@ -82,7 +81,6 @@ def design_rounds(
     for design in risks:
         if reserve:
             _open_all_candidates(design, parts.of(design), reserve / len(risks))
-            _end_at_own_rows(design, parts, policy.n_classes)
     return Scheme(designs, _place_looks(n_first, max_labels), cut_offs, first)
 
 
@@ -124,15 +122,6 @@ def _open_all_candidates(design: Design, rows: Tuning, reserve: float) -> None:
     design.shares = shares
     design.budget = float(shares.sum())
     design.is_tested = True
-
-
-def _end_at_own_rows(design: Design, parts: Parts, n_classes: int) -> None:
-    """The pool may have been cut off, and then no candidate may lie below it."""
-    members = np.concatenate([parts.members[each] for each in design.subgroups])
-    rows = parts.tuning.take(members)
-    scores = rows.score[design.classes_gated(n_classes)[rows.code]]
-    least = float(just_below(scores.min(), scores)) if scores.size else np.inf
-    design.candidates = np.maximum(design.candidates, least)
 
 
 def _place_looks(n_first: int, max_labels: int) -> Looks:
