@@ -1,7 +1,8 @@
 """Let any scikit-learn classifier decline to answer."""
 
 from skreject import datasets, metrics, plot
-from skreject._base.decision import Decision, decide, unwrap
+from skreject._base.decision import Decision, decide
+from skreject._base.unwrapping import unwrap
 from skreject._migrations import names as _names
 from skreject.cascade import CascadeClassifier
 from skreject.explore import ExploratoryLearner

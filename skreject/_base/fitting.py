@@ -12,7 +12,7 @@ from sklearn.svm import SVC, NuSVC
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from skreject._base.decision import final_estimator, is_search
+from skreject._base.unwrapping import final_estimator, is_search
 from skreject._utils.inputs import listing
 from skreject._utils.params import refuse
 from skreject._utils.training import TrainingSet

@@ -8,10 +8,10 @@ from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.multiclass import OneVsRestClassifier
 
-from skreject._base.decision import final_estimator, transformers_of
 from skreject._base.holder import Holder
 from skreject._base.marker import is_auto
 from skreject._base.rejector import Rejector
+from skreject._base.unwrapping import final_estimator, transformers_of
 from skreject._utils.params import refuse
 from skreject._utils.tables import column_names
 

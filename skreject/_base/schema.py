@@ -8,9 +8,9 @@ from sklearn import get_config
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from skreject._base.decision import final_estimator, transformers_of
 from skreject._base.outside import look_outside
 from skreject._base.rejector import Rejector
+from skreject._base.unwrapping import final_estimator, transformers_of
 from skreject._utils import tables
 from skreject._utils.form import read_form
 from skreject._utils.inputs import listing

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._base.decision import final_estimator
 from skreject._base.gate import Rating
+from skreject._base.unwrapping import final_estimator
 from skreject._utils.labels import encode
 from skreject._utils.rows import about_rows
 

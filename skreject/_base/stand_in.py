@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from skreject._base.decision import descend, final_estimator
+from skreject._base.unwrapping import descend, final_estimator
 from skreject._utils.training import TrainingSet
 
 

@@ -12,9 +12,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
-from skreject._base.decision import (
-    past_plain_pipelines,
-)
 from skreject._base.fitting import fit_clone
 from skreject._base.scores import (
     are_probabilities,
@@ -22,6 +19,9 @@ from skreject._base.scores import (
     widen,
 )
 from skreject._base.stand_in import scores_answers
+from skreject._base.unwrapping import (
+    past_plain_pipelines,
+)
 from skreject._utils.folds import out_of_fold
 from skreject._utils.inputs import listing
 from skreject._utils.labels import encode

@@ -9,11 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._base.decision import (
-    descend,
-    final_estimator,
-    is_rejector,
-)
 from skreject._base.gate import others
 from skreject._base.scores import (
     as_scores,
@@ -21,6 +16,11 @@ from skreject._base.scores import (
     probabilities,
 )
 from skreject._base.stand_in import score_as_margins, scores_answers
+from skreject._base.unwrapping import (
+    descend,
+    final_estimator,
+    is_rejector,
+)
 
 
 def reads_probabilities(classifier: Any) -> bool:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._base.decision import final_estimator, past_plain_pipelines
 from skreject._base.marker import FAILED
 from skreject._base.parts import reach, trace_back
 from skreject._base.scores import probabilities
 from skreject._base.stand_in import freeze_outputs
+from skreject._base.unwrapping import final_estimator, past_plain_pipelines
 from skreject._utils.rows import without_bad_rows
 from skreject._utils.tables import count_rows, take_rows
 from skreject._utils.training import TrainingSet

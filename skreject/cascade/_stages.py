@@ -5,10 +5,10 @@ from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 
-from skreject._base.decision import final_estimator
 from skreject._base.fitting import check_classifier
 from skreject._base.parts import refuse_veto
 from skreject._base.rejector import Rejector, tags_of
+from skreject._base.unwrapping import final_estimator
 from skreject._utils.inputs import listing
 from skreject._utils.params import check_real, refuse
 

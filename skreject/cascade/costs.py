@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject._base.costs import check_cost_matrix
-from skreject._base.decision import final_estimator
+from skreject._base.unwrapping import final_estimator
 from skreject._utils.params import check_real
 
 

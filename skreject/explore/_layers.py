@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
-from skreject._base.decision import final_estimator, is_rejector
 from skreject._base.fitting import unfitted_copy
 from skreject._base.gate import Verdict
 from skreject._base.marker import is_auto
 from skreject._base.parts import refuse_veto
 from skreject._base.rejector import Rejector
 from skreject._base.stand_in import is_frozen
+from skreject._base.unwrapping import final_estimator, is_rejector
 from skreject._utils.params import refuse
 from skreject._utils.training import TrainingSet
 from skreject.explore._trial import Evaluator

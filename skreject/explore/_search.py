@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 
-from skreject._base.decision import final_estimator
 from skreject._base.fitting import fit_clone
 from skreject._base.gate import Verdict
+from skreject._base.unwrapping import final_estimator
 from skreject._utils.sample import Sample
 from skreject._utils.training import TrainingSet
 from skreject.explore._budget import Schedule, Spending

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._base.decision import final_estimator, verdict_of
 from skreject._base.fitting import fit_clone
 from skreject._base.gate import Verdict
 from skreject._base.loss import answer_loss, rejection_loss
 from skreject._base.scores import for_classes
+from skreject._base.unwrapping import final_estimator, verdict_of
 from skreject._utils.folds import out_of_fold
 from skreject._utils.splits import deal_folds
 from skreject._utils.training import TrainingSet

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from skreject._base.decision import final_estimator
 from skreject._base.rounding import find_ceiling, restretch
+from skreject._base.unwrapping import final_estimator
 from skreject._utils.params import check_integer, check_parameters, draw_seed, refuse
 from skreject._utils.row_hash import fingerprints
 from skreject._utils.tables import count_rows, take_rows

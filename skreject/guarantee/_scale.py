@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._base.decision import transform
 from skreject._base.gate import Gate, Rating
 from skreject._base.parts import reach
 from skreject._base.rejector import Rejector
 from skreject._base.rounding import find_ceiling
 from skreject._base.scores import OVERSHOOT
+from skreject._base.unwrapping import transform
 from skreject._utils.rows import on_rows, without_bad_rows
 from skreject._utils.tables import count_rows, take_rows
 from skreject._utils.warn import warn

@@ -11,8 +11,8 @@ from functools import partial
 from hashlib import sha256
 from typing import Any
 
-from skreject._base.decision import final_estimator
 from skreject._base.parts import own_veto, reach
+from skreject._base.unwrapping import final_estimator
 from skreject.wrappers.rater import Rater
 
 # The instructions that hold a constant or a comparison, in any version of Python.

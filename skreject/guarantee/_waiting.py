@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._base.decision import transform
 from skreject._base.gate import Rating
 from skreject._base.marker import FAILED
 from skreject._base.parts import cascades_that_pass_over
+from skreject._base.unwrapping import transform
 from skreject._utils import tables
 from skreject._utils.labels import find_missing
 from skreject._utils.rows import about_rows, on_rows

@@ -17,8 +17,8 @@ from skreject._base.costs import (
     cost_matrix_of,
     cost_of,
 )
-from skreject._base.decision import unwrap, verdict_of
 from skreject._base.loss import answer_loss, check_truth
+from skreject._base.unwrapping import unwrap, verdict_of
 from skreject._utils.inputs import check_weights, require_one_order
 from skreject._utils.params import ParameterError, check_flag, refuse
 from skreject._utils.stored import Stored

@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from skreject._base.decision import descend
 from skreject._base.diagnosis import Separation, check_ranking
 from skreject._base.empty import if_empty, no_probabilities
 from skreject._base.marker import FAILED
 from skreject._base.rejector import fit_method
 from skreject._base.schema import check_columns, record_columns
 from skreject._base.stand_in import StandIn
+from skreject._base.unwrapping import descend
 from skreject._utils import inputs, params, tables
 from skreject._utils.inputs import listing
 from skreject._utils.labels import (

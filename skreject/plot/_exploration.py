@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from skreject._base.decision import final_estimator
+from skreject._base.unwrapping import final_estimator
 from skreject.explore import ExploratoryLearner
 from skreject.plot._canvas import literal, pyplot
 

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._base.decision import decide, final_estimator
+from skreject._base.decision import decide
 from skreject._base.loss import check_truth
+from skreject._base.unwrapping import final_estimator
 from skreject._utils.params import check_integer, check_real
 from skreject._utils.tables import as_array, headers, table_like
 from skreject.plot._canvas import axes, literal, pyplot

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from skreject._base.costs import cost_matrix_of
-from skreject._base.decision import final_estimator, verdict_of
 from skreject._base.loss import answer_loss, check_truth
+from skreject._base.unwrapping import final_estimator, verdict_of
 from skreject._utils.inputs import check_weights, require_one_order
 from skreject.metrics.curve import Curve, build_curve
 from skreject.metrics.ranking import read_curve

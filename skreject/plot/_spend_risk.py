@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._base.decision import descend, verdict_of
 from skreject._base.fitting import fit_clone, unfitted_copy
 from skreject._base.loss import answer_loss, rejection_loss
+from skreject._base.unwrapping import descend, verdict_of
 from skreject._utils import params
 from skreject._utils.folds import out_of_fold
 from skreject._utils.splits import check_folds, shuffled_folds

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context
 
-from skreject._base.decision import decide, transform
+from skreject._base.decision import decide
+from skreject._base.unwrapping import transform
 from skreject._utils.rows import counted_as, on_rows
 from skreject._utils.tables import count_rows
 from skreject.cascade.receipts import keeping_receipts

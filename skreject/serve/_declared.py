@@ -8,8 +8,8 @@ from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from skreject._base.decision import transformers_of
 from skreject._base.schema import form_of_input
+from skreject._base.unwrapping import transformers_of
 from skreject._utils import tables
 from skreject._utils.cell_types import Description, describe_objects
 from skreject._utils.column_types import describe_columns

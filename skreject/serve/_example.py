@@ -5,7 +5,8 @@ from typing import Any
 from pydantic import TypeAdapter
 from sklearn import config_context
 
-from skreject._base.decision import decide, transform
+from skreject._base.decision import decide
+from skreject._base.unwrapping import transform
 from skreject._utils import tables
 from skreject._utils.inputs import listing
 from skreject.serve._frames import FrameRows

@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from skreject._base.buyers import Buyer
-from skreject._base.decision import final_estimator, require_rejector, transformers_of
 from skreject._base.parts import parts_of
 from skreject._base.rejector import Rejector
+from skreject._base.unwrapping import final_estimator, require_rejector, transformers_of
 from skreject.serve._contents import read_contents
 from skreject.serve._declared import declared_form
 from skreject.serve._forms import Rows, rows_of

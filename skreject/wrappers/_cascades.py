@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from sklearn.utils import Bunch
 from sklearn.utils.metaestimators import available_if
 
-from skreject._base.decision import final_estimator
 from skreject._base.parts import find_method
+from skreject._base.unwrapping import final_estimator
 from skreject.wrappers.rater import Rater
 
 

@@ -16,12 +16,12 @@ from skreject._base.costs import (
     cost_of,
     or_function,
 )
-from skreject._base.decision import final_estimator
 from skreject._base.fitting import fit_clone
 from skreject._base.gate import Gate, Rating, Verdict
 from skreject._base.holder import read_fitted
 from skreject._base.rejector import Rejector
 from skreject._base.stand_in import scores_answers
+from skreject._base.unwrapping import final_estimator
 from skreject._utils import params as checks
 from skreject._utils.params import optional, refuse, rule
 from skreject._utils.rows import counted_as

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
-from skreject._base.decision import (
+from skreject._base.gate import Rating, others
+from skreject._base.scores import as_scores, class_scores
+from skreject._base.unwrapping import (
     final_estimator,
     is_rejector,
     past_plain_pipelines,
     verdict_of,
 )
-from skreject._base.gate import Rating, others
-from skreject._base.scores import as_scores, class_scores
 from skreject._utils.rows import on_rows
 from skreject.wrappers._labels import Labeller, lead, predicted_codes
 

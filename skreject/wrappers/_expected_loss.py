@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from skreject._base.costs import cost_matrix_of, cost_of
-from skreject._base.decision import verdict_of
 from skreject._base.gate import Rating
 from skreject._base.parts import passes_over_directly, spends_directly
 from skreject._base.rounding import NEAR
 from skreject._base.scores import are_probabilities, probabilities
+from skreject._base.unwrapping import verdict_of
 from skreject._utils.inputs import listing
 from skreject.wrappers._confidence import rate
 from skreject.wrappers._labels import trusting

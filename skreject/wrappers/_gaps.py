@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 
-from skreject._base.decision import final_estimator, transformers_of
 from skreject._base.parts import optional_columns
+from skreject._base.unwrapping import final_estimator, transformers_of
 from skreject._utils.gaps import find_gaps
 from skreject.calibration.classifier import without_map
 from skreject.outputs.precomputed import PrecomputedClassifier, output_columns

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
-from skreject._base.decision import final_estimator
 from skreject._base.gate import Rating, others
 from skreject._base.parts import parts_of
+from skreject._base.unwrapping import final_estimator
 from skreject._utils.labels import as_labels, encode
 
 #: Takes the classifier, its scores, and a function that asks `predict` about a mask of

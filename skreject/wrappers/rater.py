@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from sklearn.frozen import FrozenEstimator
 
 from skreject._base.buyers import columns_for_sale
-from skreject._base.decision import transform
 from skreject._base.fitting import fit_clone, unfitted_copy
 from skreject._base.gate import Rating
 from skreject._base.holder import Holder
@@ -22,6 +21,7 @@ from skreject._base.parts import (
     refuse_hidden_veto,
 )
 from skreject._base.stand_in import freeze_outputs, scores_answers
+from skreject._base.unwrapping import transform
 from skreject._utils.labels import positions_in
 from skreject._utils.params import refuse
 from skreject._utils.rows import counted_as, on_rows

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from sklearn.base import is_outlier_detector
 from sklearn.frozen import FrozenEstimator
 
-from skreject._base.decision import final_estimator
 from skreject._base.fitting import unfitted_copy
 from skreject._base.marker import is_auto
+from skreject._base.unwrapping import final_estimator
 from skreject._utils.inputs import listing
 from skreject._utils.labels import positions_in
 from skreject._utils.params import refuse

@@ -5,7 +5,6 @@ from typing import Any
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 
-from skreject._base.decision import is_search
 from skreject._base.fitting import routing_enabled
 from skreject._base.outside import Outside, look_outside
 from skreject._base.parts import parts_of
@@ -13,6 +12,7 @@ from skreject._base.placement.oversampling import count_appended
 from skreject._base.placement.right_call import can_hold_samplers, write_right_call
 from skreject._base.placement.steps import each_step, find_leak, is_sampler
 from skreject._base.rejector import Rejector
+from skreject._base.unwrapping import is_search
 from skreject._utils import folds
 from skreject._utils.tables import count_rows, plain
 from skreject._utils.training import TrainingSet
