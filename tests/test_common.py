@@ -20,7 +20,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skreject import Decision, decide, metrics
+from skreject import decide, metrics
 from tests.helpers import assert_same_decision, every_rejector, name, overlapping
 
 X, y = overlapping()
@@ -61,10 +61,6 @@ def model(fitted):
     return clone(fitted)
 
 
-def rows_of(decision, rows):
-    return Decision(**{field: values[rows] for field, values in vars(decision).items()})
-
-
 def test_methods_agree(fitted):
     decision = decide(fitted, X_NEW)
     assert 0 < decision.accepted.mean() < 1
@@ -90,9 +86,7 @@ def test_no_marker_changes_only_predict(fitted, model):
 @settings(max_examples=15)
 @given(rows=st.lists(st.integers(0, len(X_NEW) - 1), min_size=1, max_size=20))
 def test_a_row_does_not_depend_on_its_batch(fitted, rows):
-    assert_same_decision(
-        decide(fitted, X_NEW[rows]), rows_of(decide(fitted, X_NEW), rows)
-    )
+    assert_same_decision(decide(fitted, X_NEW[rows]), decide(fitted, X_NEW)[rows])
     assert fitted.predict(X_NEW[rows]).dtype == fitted.predict(X_NEW).dtype
 
 

@@ -6,6 +6,7 @@ threshold, and returns a `Verdict`, which says whether the row is answered.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +16,22 @@ from skreject._base.rounding import NEAR, stretch, unstretch
 
 #: Takes the positions of some rows, and gives each a number in [0, 1).
 Coins = Callable[[NDArray], NDArray]
+
+
+class Cause(IntEnum):
+    """What has vetoed a row. It is noted on the way, and put in words only if asked."""
+
+    #: A cascade or a learner had no usable output for it. Rated rows have this too.
+    NONE = 0
+    #: A detector or a function kept it from the classifier.
+    VETO = 1
+    GAP = 2
+    SUBGROUP = 3
+    # These put it outside the scope of a certificate.
+    SCALE = 4
+    PRECISION = 5
+    WAITING = 6
+    FAILED = 7
 
 
 @dataclass
@@ -31,6 +48,8 @@ class Rating:
     scores: NDArray | None = None
     #: A mask of the rows that no gate may pass, whatever their confidence.
     vetoed: NDArray | None = None
+    #: For each of those, the first `Cause` that it met.
+    cause: NDArray | None = None
     #: The money that a cascade spent on each row, counted in errors.
     outlay: NDArray | None = None
     #: The last of a cascade's stages that each row reached, counted from 0.
@@ -74,6 +93,7 @@ class Rating:
         return replace(
             self,
             vetoed=inner.vetoed,
+            cause=inner.cause,
             outlay=inner.outlay,
             depth=inner.depth,
             waiting=inner.waiting,
@@ -87,23 +107,35 @@ class Rating:
             return np.ones(len(self.code), dtype=bool)
         return ~self.vetoed
 
-    def among_vetoed(self, vetoed: NDArray, code: int) -> Self:
+    def among_vetoed(self, vetoed: NDArray, code: int, cause: Cause) -> Self:
         """Return these rows with vetoed ones between them, which get this label."""
         fillers = {"code": code, "confidence": -np.inf, "doubt": 1.0, "vetoed": True}
-        arrays = {"vetoed": vetoed}
+        fillers["cause"] = cause
+        arrays = {"vetoed": vetoed, "cause": vetoed * np.int8(cause)}
         for name, values in self._arrays().items():
             shape = (len(vetoed), *values.shape[1:])
             arrays[name] = np.full(shape, fillers.get(name, 0), dtype=values.dtype)
             arrays[name][~vetoed] = values
         return replace(self, **arrays)
 
-    def with_vetoed(self, rows: NDArray) -> Self:
+    def with_vetoed(self, rows: NDArray, cause: Cause) -> Self:
         """Return it with these rows vetoed too. They keep their labels."""
+        if not rows.any():
+            return self
+        causes = (rows & self.is_rated) * np.int8(cause)
+        if self.cause is not None:
+            causes += self.cause
         confidence = self.confidence.copy()
         confidence[rows] = -np.inf
         doubt = None if self.doubt is None else np.where(rows, 1, self.doubt)
         vetoed = rows | ~self.is_rated
-        return replace(self, confidence=confidence, doubt=doubt, vetoed=vetoed)
+        return replace(
+            self, confidence=confidence, doubt=doubt, vetoed=vetoed, cause=causes
+        )
+
+    def is_vetoed_for(self, cause: Cause) -> NDArray:
+        """Return a mask of the rows that were vetoed for this cause."""
+        return ~self.is_rated & (cause == (0 if self.cause is None else self.cause))
 
     def stretched(self, ceiling: Any) -> NDArray:
         """Return the confidences, with those that crowd the ceiling pulled apart."""

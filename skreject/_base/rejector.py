@@ -14,6 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch, Tags, get_tags
 
 from skreject._base.costs import cost_matrix_of, cost_of
+from skreject._base.details import no_details
 from skreject._base.empty import if_empty, no_labels, no_numbers
 from skreject._base.gate import Verdict
 from skreject._base.holder import Holder, read_fitted
@@ -158,6 +159,13 @@ class Rejector(Holder, Stored, ClassifierMixin, BaseEstimator):
         With `quick`, only what `predict` shows has to be right.
         """
         raise NotImplementedError
+
+    def _explain(self, X: Any, verdict: Verdict, names: list[Any]) -> NDArray:
+        """Say why these rows were vetoed, or "" if another rejector has done that.
+
+        `names` are what the steps before it call the columns of X, if that is known.
+        """
+        return no_details(len(verdict.code))
 
     @property
     def _spends(self) -> bool:

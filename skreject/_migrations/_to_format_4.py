@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
 
+from skreject._base.decision import Decision
+from skreject._base.details import no_details
 from skreject._base.gate import Gate
 from skreject._base.rejector import Rejector
 from skreject._migrations._steps import State, Steps, adds, if_fitted
@@ -222,6 +224,10 @@ def _note_the_penalty(state: State) -> None:
     state["C_"] = float(state["C"])
 
 
+def _leave_the_details_empty(state: State) -> None:
+    state.update(detail=no_details(len(state["label"])), _home=(None, None))
+
+
 def _spell_out_the_metric(state: State) -> None:
     if state["_metric"] == "coverage":
         state["_metric"] = "coverage_score"
@@ -260,5 +266,6 @@ STEPS: Steps = [
     (LabelPlan, adds(_open_columns=[], _vetoes={})),
     (LabelPlan, _number_the_limits),
     (LabelPlan, _note_a_single_round),
+    (Decision, _leave_the_details_empty),
     (_RejectionScorer, _spell_out_the_metric),
 ]

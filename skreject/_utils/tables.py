@@ -5,6 +5,7 @@ code that records and rebuilds their dtypes knows one library from another.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time
 from numbers import Number
@@ -20,6 +21,9 @@ from sklearn.utils import _safe_indexing
 _LOSSY_IN_ARROW = re.compile("^dictionary|^date|tz=")
 # How Arrow, pandas and polars name the dtype of categories.
 _CATEGORICAL = re.compile("dictionary|category|Categorical|Enum")
+# So many cells show which texts are common. Beyond a few, looking costs what it saves.
+_SAMPLED_CELLS = 1000
+_COMMON_TEXTS = 4
 
 Kind = Literal["number", "text", "category"]
 
@@ -227,6 +231,14 @@ def library_of_series(X: Any) -> str | None:
     return str(nw.from_native(X, series_only=True).implementation.value)
 
 
+def home_of(X: Any) -> tuple[str | None, Any]:
+    """Return the library of a frame or a lone column, and its index if it has one."""
+    if isinstance(X, np.ndarray | list):
+        return None, None
+    library = library_of(X) if headers(X) else library_of_series(X)
+    return library, X.index if library == "pandas" else None
+
+
 def has_only_numbers(X: Any) -> bool:
     """Tell whether all columns of a frame are numeric or boolean."""
     if nw.dependencies.is_pandas_dataframe(X):  # Its headers may repeat.
@@ -335,6 +347,31 @@ def table_like(X: Any, values: NDArray, names: list[Any]) -> Any:
         return values
     columns = dict(zip(names, values.T, strict=True))
     return nw.from_dict(columns, backend=nw.get_native_namespace(X)).to_native()
+
+
+def build_frame(columns: dict[str, NDArray], library: str, index: Any) -> Any:
+    """Return a frame of the named library, with pandas' index if there is one."""
+    series = {name: _as_series(name, cells, library) for name, cells in columns.items()}
+    frame = nw.from_dict(series).to_native()
+    if index is not None and library == "pandas":
+        frame.index = index
+    return frame
+
+
+def _as_series(name: str, cells: NDArray, library: Any) -> Any:
+    """Text is slow to convert, so the commonest texts are converted only once."""
+    if cells.dtype.kind not in "UO":
+        return nw.new_series(name, cells, backend=library)
+    sample = Counter(cells[:: len(cells) // _SAMPLED_CELLS + 1].tolist())
+    common = [value for value, _ in sample.most_common(_COMMON_TEXTS)]
+    places = np.full(len(cells), -1, dtype=np.int32)
+    for number, value in enumerate(common, start=1):
+        places += (cells == value) * np.int32(number)
+    rare = np.flatnonzero(places < 0)
+    places[rare] = len(common) + np.arange(len(rare))
+    values = common + cells[rare].tolist()
+    dtype = nw.String if all(isinstance(value, str) for value in common) else None
+    return nw.new_series(name, values, dtype, backend=library)[places]
 
 
 def append_columns(X: Any, values: NDArray, names: list[str], kinds: list[Kind]) -> Any:

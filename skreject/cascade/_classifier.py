@@ -13,8 +13,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch, Tags
 
 from skreject._base.costs import check_costs
+from skreject._base.details import no_details
 from skreject._base.empty import if_empty, no_names, no_probabilities
-from skreject._base.gate import Verdict
+from skreject._base.gate import Cause, Verdict
 from skreject._base.holder import read_fitted
 from skreject._base.placement.checks import check_placement
 from skreject._base.rejector import Rejector, fit_method, tags_of
@@ -431,6 +432,12 @@ class CascadeClassifier(MetaEstimatorMixin, Rejector):
             error_cost = self._of_the_job("error_cost", self.error_cost)
             verdict.outlay = find_bills(route, links) / (error_cost or 1.0)
         return verdict
+
+    def _explain(self, X: Any, verdict: Verdict, names: list[Any]) -> NDArray:
+        details = no_details(len(verdict.code))
+        words = f"{', '.join(self.selected_)}: no usable output"
+        details[verdict.is_vetoed_for(Cause.NONE)] = words
+        return details
 
     @if_empty(no_probabilities)
     def predict_proba(self, X: Any) -> NDArray:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._base.gate import Verdict
+from skreject._base.gate import Cause, Verdict
 from skreject._base.scores import widen
 from skreject.cascade._outputs import has_output
 from skreject.wrappers.chow_rule import chows_rule
@@ -37,6 +37,6 @@ class Judge(NamedTuple):
         if is_rated.all():
             return chows_rule(proba, self.theta, self.cost_matrix)
         verdict = chows_rule(proba[is_rated], self.theta, self.cost_matrix)
-        verdict = verdict.among_vetoed(~is_rated, self.commonest)
+        verdict = verdict.among_vetoed(~is_rated, self.commonest, Cause.NONE)
         verdict.scores = np.nan_to_num(proba, nan=1 / len(self.classes))
         return verdict

@@ -16,8 +16,9 @@ from tqdm import tqdm
 
 from skreject._base.buyers import Buyer, seed_for
 from skreject._base.costs import check_costs
+from skreject._base.details import name_column, no_details
 from skreject._base.empty import if_empty, no_names
-from skreject._base.gate import Gate, Verdict
+from skreject._base.gate import Cause, Gate, Verdict
 from skreject._base.holder import read_fitted
 from skreject._base.marker import is_auto
 from skreject._base.placement.checks import check_placement
@@ -553,6 +554,15 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
         if error_cost is not None and not quick:
             verdict.outlay = source.bills(self._selected, route.depth) / error_cost
         return verdict
+
+    def _explain(self, X: Any, verdict: Verdict, names: list[Any]) -> NDArray:
+        details = no_details(len(verdict.code))
+        is_own = verdict.is_vetoed_for(Cause.NONE)
+        for depth, name in enumerate(map(name_column, self.selected_), start=1):
+            stops_here = is_own & (verdict.depth == depth)
+            details[stops_here] = f"{name}: the result failed"
+            details[stops_here & verdict.waiting] = f"{name}: missing"
+        return details
 
     @if_empty(no_names)
     def required_features(self, X: Any) -> NDArray:

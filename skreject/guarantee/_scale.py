@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._base.gate import Gate, Rating
-from skreject._base.parts import reach
+from skreject._base.details import MOST_COLUMNS, name_columns, names_after, no_details
+from skreject._base.gate import Cause, Gate, Rating
+from skreject._base.parts import Reached, reach
 from skreject._base.rejector import Rejector
 from skreject._base.rounding import find_ceiling
 from skreject._base.scores import OVERSHOOT
@@ -16,7 +17,12 @@ from skreject._base.unwrapping import transform
 from skreject._utils.rows import on_rows, without_bad_rows
 from skreject._utils.tables import count_rows, take_rows
 from skreject._utils.warn import warn
-from skreject.outputs.precomputed import has_open_scale, output_sizes, states_confidence
+from skreject.outputs.precomputed import (
+    has_open_scale,
+    output_columns,
+    output_sizes,
+    states_confidence,
+)
 
 # A row is off the scale if it exceeds the largest size by half their range. That is six
 # standard deviations from the mean for normal sizes, and 1.5 for a share.
@@ -32,15 +38,15 @@ _SINGLE_RESOLUTION = 1e-6
 #: The largest believable size of each set of stored outputs, by its turn in
 #: `_each_sizes`.
 Limits = dict[int, float]
-#: A stand-in, the positions of the rows whose outputs it reads, and their sizes.
-_Sizes = tuple[Any, NDArray, NDArray]
+#: A stand-in after its steps, the rows whose outputs it reads, and their sizes.
+_Sizes = tuple[Reached, NDArray, NDArray]
 
 
 def find_limits(classifier: Any, X: Any, rating: Rating) -> Limits:
     """Return the limits of the stored outputs that these rows have and need."""
     each_sizes = _each_sizes(classifier, X, rating.is_rated, rating.depth)
     limits = {}
-    for number, (stand_in, _, sizes) in enumerate(each_sizes):
+    for number, ((_, stand_in), _, sizes) in enumerate(each_sizes):
         if sizes.size:
             limits[number] = _limit_of(stand_in, sizes)
     return limits
@@ -73,6 +79,25 @@ def find_off_scale(classifier: Any, X: Any, rating: Rating, limits: Limits) -> N
             "answer is covered: convert the outputs back, or fit on the new scale."
         )
     return is_off
+
+
+def explain_off_scale(
+    classifier: Any, X: Any, rating: Rating, limits: Limits, names: list[Any]
+) -> NDArray:
+    """Name the outputs for which `find_off_scale` has marked each row, if it has."""
+    details = no_details(len(rating.code))
+    is_off = rating.is_vetoed_for(Cause.SCALE)
+    each_sizes = _each_sizes(classifier, X, is_off, rating.depth)
+    for number, ((steps, stand_in), rows, sizes) in enumerate(each_sizes):
+        known = list(getattr(stand_in, "feature_names_in_", names_after(steps, names)))
+        columns = name_columns(None, known, stand_in.n_features_in_)
+        own = columns[output_columns(stand_in)]
+        if states_confidence(stand_in):
+            own = own[-1:]
+        where = ", ".join(own) if len(own) <= MOST_COLUMNS else f"{own[0]} to {own[-1]}"
+        beyond = rows[sizes > limits.get(number, np.inf)]
+        details[beyond] = f"{where}: on a larger scale than was certified"
+    return details
 
 
 def needs_double_precision(gate: Gate, certified: Rating) -> bool:
@@ -108,7 +133,7 @@ def _each_sizes(
             sizes = np.zeros(0)
             if rows.size:
                 sizes = on_rows(partial(_sizes, transformers, part), X, is_read)
-            yield part, rows, sizes
+            yield (transformers, part), rows, sizes
     for transformers, part in parts:
         if isinstance(part, Rejector):
             yield from _sizes_in_stages(transformers, part, X, is_read, depth)
@@ -140,9 +165,9 @@ def _usable_sizes(
 
     rows, sizes = without_bad_rows(read, rows)
     if sizes is None:
-        return stand_in, rows, np.zeros(0)
+        return (transformers, stand_in), rows, np.zeros(0)
     is_filled = ~np.isnan(sizes)
-    return stand_in, rows[is_filled], sizes[is_filled]
+    return (transformers, stand_in), rows[is_filled], sizes[is_filled]
 
 
 def _sizes(transformers: tuple[Any, ...], stand_in: Any, X: Any) -> NDArray:

@@ -2,17 +2,24 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
+from numpy.typing import NDArray
 
-from skreject._base.gate import Gate, Rating
+from skreject._base.gate import Cause, Gate, Rating
 from skreject._base.parts import cascades_that_pass_over
 from skreject.guarantee._scale import (
     Limits,
+    explain_off_scale,
     find_off_scale,
     find_rounded_to_one,
     needs_double_precision,
 )
 from skreject.guarantee._waiting import find_waiting
+
+_WORDS = {
+    Cause.PRECISION: "the confidence rounds to 1 in single precision",
+    Cause.WAITING: "an output or a result that it needs is not filled in",
+    Cause.FAILED: "a call or a test failed, and none did among the certifying rows",
+}
 
 
 class Scope(NamedTuple):
@@ -28,18 +35,29 @@ class Scope(NamedTuple):
 
     def restrict(self, classifier: Any, X: Any, rating: Rating) -> Rating:
         """Return the rating, with the rows that are outside the scope as vetoed."""
-        if not any(self):
-            return rating
-        is_outside = np.zeros(len(rating.code), dtype=bool)
+        outside = {}
         if self.output_limits:
-            is_outside |= find_off_scale(classifier, X, rating, self.output_limits)
+            outside[Cause.SCALE] = find_off_scale(
+                classifier, X, rating, self.output_limits
+            )
         if self.needs_double:
-            is_outside |= find_rounded_to_one(rating)
+            outside[Cause.PRECISION] = find_rounded_to_one(rating)
         if self.rejects_waiting:
-            is_outside |= find_waiting(classifier, X, rating)
+            outside[Cause.WAITING] = find_waiting(classifier, X, rating)
         if self.rejects_failed and rating.failed is not None:
-            is_outside |= rating.failed
-        return rating.with_vetoed(is_outside)
+            outside[Cause.FAILED] = rating.failed
+        for cause, rows in outside.items():
+            rating = rating.with_vetoed(rows, cause)
+        return rating
+
+    def explain(
+        self, classifier: Any, X: Any, rating: Rating, names: list[Any]
+    ) -> NDArray:
+        """Say why `restrict` has vetoed these rows. Any other gets ""."""
+        details = explain_off_scale(classifier, X, rating, self.output_limits, names)
+        for cause, words in _WORDS.items():
+            details[rating.is_vetoed_for(cause)] = words
+        return details
 
 
 def find_scope(classifier: Any, rating: Rating, gate: Gate, limits: Limits) -> Scope:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from skreject._base.gate import Rating
+from skreject._base.gate import Rating, Verdict
 from skreject._base.holder import FieldOf
 from skreject._base.placement.checks import groups_of_the_search, refuse_oversampled
 from skreject._base.rejector import all_or_nothing
@@ -520,6 +520,10 @@ class RiskThresholdWrapper(Wrapper):
 
     def _rate(self, rater: Rater, X: Any, *, quick: bool) -> Rating:
         return self._scope.restrict(rater.classifier, X, rater.rate(X))
+
+    def _explain(self, X: Any, verdict: Verdict, names: list[Any]) -> NDArray:
+        outside = self._scope.explain(self._rater.classifier, X, verdict, names)
+        return np.asarray(super()._explain(X, verdict, names) + outside)
 
     def _coins(self, X: Any, rating: Rating, rows: NDArray) -> NDArray:
         return toss_coins(self._rater, X, rating, rows)

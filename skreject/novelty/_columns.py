@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._base.details import quote
 from skreject._utils.tables import distinct, spelled_number
 
 # The commonest categories of a column get an axis each. The others share its origin.
@@ -125,6 +126,10 @@ class Column:
         """Mark the cells of a kind that training never had."""
         return cells.is_gap & (not self.has_gaps)
 
+    def in_words(self, values: NDArray, cells: Cells, is_high: NDArray) -> NDArray:
+        """Say what is strange about cells that are odd or far, unless they are gaps."""
+        return np.full(len(values), "filled in, unlike in similar rows", dtype=object)
+
 
 @dataclass
 class Numbers(Column):
@@ -151,6 +156,16 @@ class Numbers(Column):
         fine |= np.isnan(cells.numbers) if self.has_text else cells.is_gap
         return super().is_odd(cells) | ~fine
 
+    def in_words(self, values: NDArray, cells: Cells, is_high: NDArray) -> NDArray:
+        words = super().in_words(values, cells, is_high)
+        if self.spread:
+            words = np.array(["unusually low", "unusually high"], object)[1 * is_high]
+        words[self.is_odd(cells)] = "changed from a constant"
+        words[np.isinf(cells.numbers)] = "infinite"
+        is_text = np.isnan(cells.numbers)
+        words[is_text] = _quote_each(values[is_text]) + " is not a number"
+        return words
+
 
 @dataclass
 class Categories(Column):
@@ -175,6 +190,18 @@ class Categories(Column):
         if self.known is not None and cells.keys is not None:
             odd |= ~np.isin(cells.keys, self.known)
         return odd
+
+    def in_words(self, values: NDArray, cells: Cells, is_high: NDArray) -> NDArray:
+        words = _quote_each(values)
+        is_new = self.is_odd(cells)
+        words[is_new] = "new category " + words[is_new]
+        words[~is_new] += " is unusual for such a row"
+        return words
+
+
+def _quote_each(values: NDArray) -> NDArray:
+    found, codes = distinct(values)
+    return np.array(list(map(quote, found)), dtype=object)[codes]
 
 
 def describe(cells: Cells, is_categorical: bool) -> Column:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,7 +13,8 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from skreject._base.empty import if_empty, no_numbers
+from skreject._base.details import SelfExplaining, name_columns, no_details
+from skreject._base.empty import if_empty, no_names, no_numbers
 from skreject._base.rejector import fit_method
 from skreject._base.schema import is_plain_request, validate_input
 from skreject._utils import params, tables
@@ -19,6 +22,7 @@ from skreject._utils.stored import Stored
 from skreject.novelty._columns import Categories, Cells, Column, describe
 from skreject.novelty._copies import without_copies
 from skreject.novelty._directions import Directions, count_kept, to_unit_length
+from skreject.novelty._explanation import explain_rows
 from skreject.novelty._neighbours import SAME, Neighbours
 
 # These keep a pickle under 10 MB, and the time for a row bounded.
@@ -33,13 +37,15 @@ _SCORED_ROWS = (10_000, 100_000)
 _ODD = 1e12
 # The cells that are worked on at a time.
 _BATCH = 2**21
+_NO_DIRECTION = "the embedding is all zeros, or has a gap or an infinity"
+_FAR_DIRECTION = "the embedding is far from every training row"
 _REDUCE = (
     "Reshape your data, or put the detector at the end of a Pipeline that reduces it "
     "to columns, as TruncatedSVD does."
 )
 
 
-class NoveltyDetector(Stored, OutlierMixin, BaseEstimator):
+class NoveltyDetector(SelfExplaining, Stored, OutlierMixin, BaseEstimator):
     """Flag rows that are unlike the training rows. It needs no tuning.
 
     Pass it to a wrapper as `veto`. It flags a row that is far from the three nearest
@@ -97,8 +103,11 @@ class NoveltyDetector(Stored, OutlierMixin, BaseEstimator):
     >>> from skreject import NoveltyDetector
     >>> X = pd.DataFrame({"age": range(20, 80), "ward": ["a", "b"] * 30})
     >>> new = pd.DataFrame({"age": [41, 4100, None, 41], "ward": ["a", "a", "a", "z"]})
-    >>> NoveltyDetector().fit(X).predict(new).tolist()
+    >>> detector = NoveltyDetector().fit(X)
+    >>> detector.predict(new).tolist()
     [1, -1, -1, -1]
+    >>> detector.explain(new).tolist()
+    ['', 'age: unusually high', 'age: missing', "ward: new category 'z'"]
     """
 
     _parameter_rules: ClassVar[dict[str, params.Rule]] = {
@@ -239,11 +248,16 @@ class NoveltyDetector(Stored, OutlierMixin, BaseEstimator):
         return np.ascontiguousarray(points), odd | (gaps > self._most_gaps)
 
     def _distances(self, X: Any, rows: NDArray) -> NDArray:
+        return self._in_batches(self._measure, X, rows)
+
+    def _in_batches(
+        self, work: Callable[[Any], NDArray], X: Any, rows: NDArray
+    ) -> NDArray:
         kept = self._directions or self._neighbours
         size = _BATCH // kept.rows.shape[1]
         found = [np.zeros(0)]
         for start in range(0, len(rows), size):
-            found.append(self._measure(tables.take_rows(X, rows[start : start + size])))
+            found.append(work(tables.take_rows(X, rows[start : start + size])))
         return np.concatenate(found)
 
     def _measure(self, X: Any) -> NDArray:
@@ -304,6 +318,44 @@ class NoveltyDetector(Stored, OutlierMixin, BaseEstimator):
             As from scikit-learn's outlier detectors.
         """
         return np.where(self.decision_function(X) < 0, -1, 1)
+
+    @if_empty(no_names)
+    def explain(self, X: Any) -> NDArray:
+        """Say why each flagged row is flagged, as in "income: missing".
+
+        It names the cells of a kind that training never had. For a row that is only
+        far, it names up to three columns that add most to the distance, the farthest
+        first. "High" and "low" compare a number with those of the nearest rows.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The rows, with the columns of `fit`.
+
+        Returns
+        -------
+        details : ndarray of object of shape (n_samples,)
+            A text for each row, which is "" for an ordinary one.
+        """
+        flagged = np.flatnonzero(self.predict(X) == -1)
+        details = no_details(tables.count_rows(X))
+        details[flagged] = self._explain_flagged(tables.take_rows(X, flagged), [])
+        return details
+
+    def _explain_flagged(self, X: Any, names: list[Any]) -> NDArray:
+        X = tables.as_table(X)
+        names = list(getattr(self, "feature_names_in_", names))
+        explain = partial(self._explain_batch, name_columns(X, names, X.shape[-1]))
+        return self._in_batches(explain, X, np.arange(X.shape[0]))
+
+    def _explain_batch(self, names: NDArray, X: Any) -> NDArray:
+        if self._directions is not None:
+            _, is_odd = to_unit_length(X)
+            return np.where(is_odd, _NO_DIRECTION, _FAR_DIRECTION).astype(object)
+        values = tables.list_columns(X)
+        return explain_rows(
+            self._columns, self._neighbours, self._most_gaps, values, names
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

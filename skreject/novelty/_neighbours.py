@@ -36,7 +36,21 @@ class Neighbours:
         return cls(rows, spacing, distances[:, -1].copy(), widest, usual)
 
     def distances(self, points: NDArray) -> NDArray:
-        """Return the mean distance to the nearest rows, less where those are sparse.
+        """Return the mean distance to the nearest rows, less where those are sparse."""
+        distances, places, is_copy = self._nearest_others(points)
+        # A row that had the point among its nearest must reach further without it.
+        further = (self.beyond[places] - distances).clip(min=0) / _COUNT
+        spacing = self.spacing[places] + np.where(is_copy, further, 0)
+        sparseness = spacing.clip(max=self.widest).mean(axis=1) / self.usual
+        return np.asarray(distances.mean(axis=1) / (1 + sparseness))
+
+    def steps_from_nearest(self, points: NDArray) -> NDArray:
+        """Return the points less their nearest rows, as [neighbour, point, axis]."""
+        _, places, _ = self._nearest_others(points)
+        return np.asarray(points - self.rows[places.T])
+
+    def _nearest_others(self, points: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """Return the distances and places of the nearest rows, and a mask of copies.
 
         One copy of the point is left out, so that a training row scores as a new one.
         """
@@ -45,11 +59,7 @@ class Neighbours:
         if distances.shape[1] > 1:
             distances = np.where(is_copy, distances[:, 1:], distances[:, :-1])
             places = np.where(is_copy, places[:, 1:], places[:, :-1])
-        # A row that had the point among its nearest must reach further without it.
-        further = (self.beyond[places] - distances).clip(min=0) / _COUNT
-        spacing = self.spacing[places] + np.where(is_copy, further, 0)
-        sparseness = spacing.clip(max=self.widest).mean(axis=1) / self.usual
-        return np.asarray(distances.mean(axis=1) / (1 + sparseness))
+        return distances, places, is_copy
 
 
 def _nearest(points: NDArray, rows: NDArray, count: int) -> tuple[NDArray, NDArray]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context
 
-from skreject._base.decision import decide
+from skreject._base.decision import decide_after
 from skreject._base.unwrapping import transform
 from skreject._utils.rows import counted_as, on_rows
 from skreject._utils.tables import count_rows
@@ -77,6 +77,7 @@ def _waiting(served: ServedModel, order: Any) -> Answer:
         accepted=False,
         confidence=None,
         reason="waiting",
+        detail="",
         order_next=order,
         model=served.fingerprint,
         proba=None,
@@ -84,26 +85,24 @@ def _waiting(served: ServedModel, order: Any) -> Answer:
 
 
 def _decide(served: ServedModel, X: Any, proba: bool) -> list[Answer]:
-    decision = decide(served.rejector, deepcopy(X) if proba else X)
-    shares: list[Any] = [None] * len(decision.label)
+    decision = decide_after(served.steps, served.rejector, deepcopy(X) if proba else X)
+    shares: list[Any] = [None] * len(decision)
     if proba:
         classes = served.rejector.classes_.tolist()
         table = served.rejector.predict_proba(X).tolist()
         shares = [dict(zip(classes, row, strict=True)) for row in table]
-    columns = decision.label, decision.accepted, decision.confidence, decision.reason
     return [
         Answer(
             id=None,
-            label=label if accepted else None,
-            best_guess=label,
-            accepted=accepted,
-            confidence=confidence,
-            reason=reason,
+            label=row.label if row.accepted else None,
+            best_guess=row.label,
+            accepted=row.accepted,
+            confidence=row.confidence,
+            reason=row.reason,
+            detail=row.detail,
             order_next=None,
             model=served.fingerprint,
-            proba=row,
+            proba=own,
         )
-        for label, accepted, confidence, reason, row in zip(
-            *(column.tolist() for column in columns), shares, strict=True
-        )
+        for row, own in zip(decision, shares, strict=True)
     ]

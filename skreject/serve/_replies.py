@@ -26,6 +26,7 @@ class Answer:
     accepted: bool
     confidence: float | None
     reason: Literal["", "uncertain", "veto", "waiting"]
+    detail: str
     order_next: str | int | None
     model: str
     proba: dict[str, float | None] | None

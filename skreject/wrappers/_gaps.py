@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 
+from skreject._base.details import join_by_row, name_columns, no_details
 from skreject._base.parts import optional_columns
 from skreject._base.unwrapping import final_estimator, transformers_of
 from skreject._utils.gaps import find_gaps
+from skreject._utils.tables import count_rows
 from skreject.calibration.classifier import without_map
 from skreject.outputs.precomputed import PrecomputedClassifier, output_columns
 
@@ -83,3 +85,14 @@ def find_new_gaps(X: Any, allowed: list[int]) -> NDArray | None:
     is_checked = ~np.isin(np.arange(gaps.shape[1]), allowed)
     has_gap = np.asarray(gaps @ is_checked, dtype=bool)
     return has_gap if has_gap.any() else None
+
+
+def explain_gaps(allowed: list[int], names: list[Any], X: Any) -> NDArray:
+    """Name the gaps that `find_new_gaps` finds in each row."""
+    gaps = find_gaps(X)
+    if gaps is None:
+        return no_details(count_rows(X))
+    rows, columns = gaps.nonzero()
+    is_new = ~np.isin(columns, allowed)
+    phrases = name_columns(X, names, gaps.shape[1]) + ": missing"
+    return join_by_row(gaps.shape[0], rows[is_new], phrases[columns[is_new]])

@@ -16,10 +16,11 @@ from sklearn.utils.metaestimators import available_if
 
 from skreject._base.buyers import buyers_in, buying_once, columns_for_sale, seed_for
 from skreject._base.costs import or_function
+from skreject._base.details import name_columns, quote
 from skreject._base.diagnosis import check_ranking
 from skreject._base.empty import if_empty, no_margins, no_probabilities
 from skreject._base.fitting import check_classifier, routing_enabled
-from skreject._base.gate import Gate, Rating, Verdict
+from skreject._base.gate import Cause, Gate, Rating, Verdict
 from skreject._base.holder import FieldOf, read_fitted
 from skreject._base.marker import is_auto
 from skreject._base.parts import spends_anywhere
@@ -32,7 +33,7 @@ from skreject._utils.labels import positions_in, require_two_classes
 from skreject._utils.params import check_cost, check_parameters, refuse
 from skreject._utils.rows import on_rows
 from skreject._utils.subgroups import read_subgroups
-from skreject._utils.tables import count_rows
+from skreject._utils.tables import as_table, count_rows
 from skreject._utils.training import TrainingSet
 from skreject._utils.warn import warn
 from skreject.wrappers._cascades import CascadeMethods
@@ -314,9 +315,32 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
             subgroup = rating.code
         else:
             subgroup = self._look_up_subgroups(X, rating.is_rated)
-            gate = gate.followed_by(self._gate_for_unseen())
+            for_unseen = self._gate_for_unseen()
+            if for_unseen is None:
+                rating = rating.with_vetoed(subgroup < 0, Cause.SUBGROUP)
+            else:
+                gate = gate.followed_by(for_unseen)
         coins = partial(self._coins, X, rating)
         return gate.apply(replace(rating, subgroup=subgroup), coins)
+
+    def _explain(self, X: Any, verdict: Verdict, names: list[Any]) -> NDArray:
+        details = self._rater.explain(X, verdict, names)
+        is_unseen = verdict.is_vetoed_for(Cause.SUBGROUP)
+        if self._by is not None and is_unseen.any():
+            explain = partial(self._explain_subgroups, names)
+            details[is_unseen] = on_rows(explain, self._rater.own_columns(X), is_unseen)
+        return details
+
+    def _explain_subgroups(self, names: list[Any], X: Any) -> NDArray:
+        found = read_subgroups(self._by, X)
+        where = ""
+        if not callable(self._by):
+            columns = name_columns(X, names, as_table(X).shape[1])
+            where = ", ".join(columns[self._by]) + ": "
+        texts = [f"{where}new subgroup {quote(name)}" for name in found.names]
+        details = np.array(texts, dtype=object)[found.codes]
+        details[found.among(self.subgroups_ or []) >= 0] = ""
+        return details
 
     def _columns_for_sale(self) -> list[str]:
         return sorted(columns_for_sale(self._rater.classifier))
@@ -331,9 +355,9 @@ class Wrapper(CascadeMethods, MetaEstimatorMixin, Rejector):
                 warn(self._describe_unseen(inputs.listing(unseen)))
         return subgroup
 
-    def _gate_for_unseen(self) -> Gate:
-        """Return the gate of a subgroup that `fit` never saw."""
-        return Gate(np.inf)
+    def _gate_for_unseen(self) -> Gate | None:
+        """Return the gate of a subgroup that `fit` never saw, or None to veto it."""
+        return None
 
     def _describe_unseen(self, names: str) -> str:
         return f"The subgroups {names} have no threshold, so their rows are rejected."

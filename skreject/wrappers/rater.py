@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from sklearn.frozen import FrozenEstimator
 
 from skreject._base.buyers import columns_for_sale
+from skreject._base.details import no_details
 from skreject._base.fitting import fit_clone, unfitted_copy
-from skreject._base.gate import Rating
+from skreject._base.gate import Cause, Rating
 from skreject._base.holder import Holder
 from skreject._base.parts import (
     find_method,
@@ -29,7 +30,7 @@ from skreject._utils.tables import column_names, count_rows, has_no_rows, take_c
 from skreject._utils.training import TrainingSet
 from skreject.outputs.precomputed import stated_confidence, states_confidence
 from skreject.wrappers._confidence import rate, require_scores
-from skreject.wrappers._gaps import find_new_gaps
+from skreject.wrappers._gaps import explain_gaps, find_new_gaps
 from skreject.wrappers._labels import (
     Labeller,
     Trust,
@@ -39,7 +40,7 @@ from skreject.wrappers._labels import (
     trusting,
 )
 from skreject.wrappers._learned import LearnedConfidence
-from skreject.wrappers.veto import apply_veto, class_shares, fit_veto
+from skreject.wrappers.veto import apply_veto, class_shares, explain_veto, fit_veto
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,10 +175,10 @@ class Rater(Holder):
             rating = Rating(np.zeros(0, dtype=np.intp), np.zeros(0))
             if not vetoed.all():
                 rating = on_rows(rate_all, X, ~vetoed)
-            rating = rating.among_vetoed(vetoed, code=int(self.shares.argmax()))
+            rating = rating.among_vetoed(vetoed, int(self.shares.argmax()), Cause.VETO)
         # This comes last, so that a classifier that raises on a gap still does.
         has_gap = self.new_gaps(X)
-        return rating if has_gap is None else rating.with_vetoed(has_gap)
+        return rating if has_gap is None else rating.with_vetoed(has_gap, Cause.GAP)
 
     def new_gaps(self, X: Any) -> NDArray | None:
         """Mark the rows with a gap of a kind that `fit` never saw, if there are any."""
@@ -234,6 +235,26 @@ class Rater(Holder):
         if self.veto is None:
             return np.zeros(count_rows(X), dtype=bool)
         return apply_veto(self.veto, self.own_columns(X))
+
+    def explain(self, X: Any, rating: Rating, names: list[Any]) -> NDArray:
+        """Say why its own vetoes took these rows. One that is not theirs gets ""."""
+        X = self.own_columns(X)
+        if self.column_names is not None:
+            names = self.column_names.tolist()
+        details = no_details(len(rating.code))
+        has_gap = rating.is_vetoed_for(Cause.GAP)
+        if self.may_have_gaps is not None and has_gap.any():
+            explain = partial(explain_gaps, self.may_have_gaps, names)
+            details[has_gap] = on_rows(explain, X, has_gap)
+        is_own = rating.is_vetoed_for(Cause.VETO)
+        if self.veto is None or not is_own.any():
+            return details
+        if has_veto(self.classifier):
+            is_own[is_own] = on_rows(partial(apply_veto, self.veto), X, is_own)
+        if is_own.any():
+            explain = partial(explain_veto, self.veto, names)
+            details[is_own] = on_rows(explain, X, is_own)
+        return details
 
     def own_columns(self, X: Any) -> Any:
         """Return X without the results that a request brings for a learner inside."""

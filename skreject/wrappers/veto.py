@@ -1,5 +1,6 @@
 """Finding the rows that must not reach the classifier."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,10 @@ from numpy.typing import NDArray
 from sklearn.base import is_outlier_detector
 from sklearn.frozen import FrozenEstimator
 
+from skreject._base.details import SelfExplaining, names_after
 from skreject._base.fitting import unfitted_copy
 from skreject._base.marker import is_auto
-from skreject._base.unwrapping import final_estimator
+from skreject._base.unwrapping import final_estimator, transform, transformers_of
 from skreject._utils.inputs import listing
 from skreject._utils.labels import positions_in
 from skreject._utils.params import refuse
@@ -64,6 +66,20 @@ def apply_veto(veto: Any, X: Any) -> NDArray:
     if hasattr(veto, "fit"):
         return _read_detector(np.asarray(veto.predict(X)))
     return _read_mask(as_array(veto(X)), count_rows(X))
+
+
+def explain_veto(veto: Any, names: list[Any], X: Any) -> NDArray:
+    """Say why a fitted veto has turned each of these rows away."""
+    final = final_estimator(veto)
+    if isinstance(final, SelfExplaining):
+        steps = transformers_of(veto)
+        return final._explain_flagged(transform(steps, X), names_after(steps, names))
+    while isinstance(final, partial):
+        final = final.func
+    name = getattr(final, "__name__", type(final).__name__)
+    if name == "<lambda>":
+        name = "the veto function"
+    return np.full(count_rows(X), f"flagged by {name}", dtype=object)
 
 
 def _read_detector(labels: NDArray) -> NDArray:

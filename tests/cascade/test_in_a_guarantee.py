@@ -53,6 +53,9 @@ def test_nor_are_they_answered(how):
     is_waiting = SKIPPING.required_stage(UNFETCHED) == "api"
     assert decide(model, X).accepted[is_waiting].mean() > 0.9
     assert_array_equal(decide(model, UNFETCHED).reason == "veto", is_waiting)
+    assert all(
+        "not filled in" in row.detail for row in decide(model, UNFETCHED)[is_waiting]
+    )
 
 
 def test_a_failed_call_is_answered_only_if_some_were_tested():
@@ -64,6 +67,7 @@ def test_a_failed_call_is_answered_only_if_some_were_tested():
     model = RiskThresholdWrapper(FROZEN, max_risk=0.2, random_state=0).fit(X, y)
     is_needed = SKIPPING.required_stage(UNFETCHED) == "api"
     assert_array_equal(decide(model, failing(X, 1)).reason == "veto", is_needed)
+    assert "failed" in decide(model, failing(X, 1)).detail[is_needed][0]
     model.certify(failing(X_NEW, 20), y_NEW)
     assert decide(model, failing(X, 20)).accepted.mean() > 0.99
 
@@ -141,3 +145,17 @@ def test_failed_and_unneeded_answers_have_no_scale():
         api=rows.api.mask(is_unneeded), sure=rows.sure.mask(is_unneeded)
     )
     assert_same_decision(decide(model, blanked), decision)
+
+
+@pytest.mark.filterwarnings("ignore:.*outputs far larger")
+def test_the_detail_names_the_stages_or_the_outputs():
+    model = RiskThresholdWrapper(FROZEN, max_risk=0.2, random_state=0).fit(X, y)
+    rows = X[:2].assign(cheap=[np.nan, 0], api=[np.nan, 900])
+    assert decide(SKIPPING, rows).detail.tolist() == [
+        "cheap, api: no usable output",
+        "",
+    ]
+    assert decide(model, rows).detail.tolist() == [
+        "cheap, api: no usable output",
+        "api: on a larger scale than was certified",
+    ]

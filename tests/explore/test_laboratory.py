@@ -281,3 +281,6 @@ def test_failed_is_no_result_among_words_either(dtype):
     is_lost = FAILS & (model.trace(table).layer == 1)
     assert is_lost.any()
     assert_array_equal(decide(model, table).reason == "veto", is_lost)
+    assert set(decide(model, table).detail[is_lost]) == {"culture: the result failed"}
+    unordered = table[is_lost].assign(culture=table.culture.mask(is_lost))
+    assert set(decide(model, unordered).detail) == {"culture: missing"}

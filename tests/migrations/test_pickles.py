@@ -253,7 +253,7 @@ def test_a_guarantee_stops_growing_at_a_thousand_tuning_rows():
 
 
 def test_a_decision_of_version_0_1_gets_its_reasons():
-    decision = Decision(*np.array([[0, 1]] * 5))
+    decision = Decision(*np.array([[0, 1]] * 6))
     assert as_loaded_from_0_1(decision, "reason").reason.tolist() == ["uncertain", ""]
 
 

@@ -149,7 +149,7 @@ def assert_same_replies(response, decision):
     assert status == 200, reply
     table = pd.DataFrame(reply)
     assert set(table.accepted) == {True, False}
-    for field in "accepted", "reason":
+    for field in "accepted", "reason", "detail":
         assert table[field].tolist() == getattr(decision, field).tolist()
     assert table.best_guess.tolist() == decision.label.tolist()
     labels = np.where(decision.accepted, decision.label.astype(object), None)
