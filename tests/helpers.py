@@ -6,6 +6,7 @@ import sys
 import warnings
 from contextlib import contextmanager
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
@@ -28,6 +29,7 @@ from skreject import (
 )
 
 ROOT = Path(__file__).parents[1]
+MARKUP = ["<script>x()</script>", "é &amp; $5 to $9", '</td><img src="x">']
 
 
 def overlapping(n_rows=300, n_classes=2, seed=0):
@@ -132,6 +134,12 @@ def assert_same_decision(first, second, atol=1e-9):
     assert_array_equal(first.reason, second.reason)
     assert_allclose(first.accept_proba, second.accept_proba, atol=atol)
     assert_allclose(first.confidence, second.confidence, atol=atol)
+
+
+def read_html(page):
+    """Return the tags of a piece of HTML, and all its text."""
+    root = ElementTree.fromstring(page)
+    return {element.tag for element in root.iter()}, " ".join(root.itertext())
 
 
 def run_python(code, *arguments, env=None, check=True):

@@ -190,6 +190,7 @@ def _note_one_test_of_whole_levels(state: State) -> None:
     if certificate is not None:
         n_bounds = len(certificate["bound"])
         certificate.update(tie_proba=[1.0] * n_bounds, max_labels=[None] * n_bounds)
+        certificate.update(rule=[None] * n_bounds)  # It takes the certifying rows.
 
 
 def _note_a_single_round(state: State) -> None:

@@ -11,7 +11,7 @@ from scipy.stats import binom
 from sklearn.utils import Bunch
 
 from skreject._base.gate import Rating
-from skreject._utils.report import write_table
+from skreject._utils.report import Sheet, Table, write_html
 from skreject.guarantee._design import Counts
 from skreject.guarantee._plan import LabelPlan
 from skreject.guarantee._policy import Certified
@@ -30,26 +30,45 @@ _LIBRARIES = {
 
 
 class Certificate(Bunch):
-    """A dict of columns, with an entry for each bound. It prints as a table."""
+    """A dict of columns, with an entry for each bound. It shows as a table."""
 
     def __repr__(self) -> str:
+        return str(Sheet(self._parts()))
+
+    def _repr_html_(self) -> str:
+        return write_html(self._parts())
+
+    def _parts(self) -> list[Table | str]:
         has_subgroups = any(name is not None for name in self["subgroup"])
-        table = [
-            ["subgroup", "bound", "level", "threshold", "rows", "errors", "coverage"]
+        header = [
+            "subgroup",
+            "bound",
+            "level",
+            "threshold",
+            "rows",
+            "errors",
+            "coverage",
         ]
-        lines = self._lines()
-        for line in lines:
+        rows = []
+        rules = {}
+        for line in self._lines():
             threshold = f"{line.threshold:.6g}" if line.certified else "not certified"
             if line.certified and line.tie_proba < 1:
                 threshold += f" ({line.tie_proba:.0%} of ties)"
             coverage = "-" if np.isnan(line.coverage) else f"{line.coverage:.3f}"
             names = [str(line.subgroup), name_bound(line), f"{line.level:g}"]
-            table.append(
-                [*names, threshold, str(line.rows), str(line.errors), coverage]
-            )
+            rows.append([*names, threshold, str(line.rows), str(line.errors), coverage])
+            if line.rule is not None:
+                where = f" for {line.subgroup}" if has_subgroups else ""
+                rules[line.subgroup] = f"Rule{where}: {line.rule}."
+        table = Table(header, [rows], n_titles=2)
         if not has_subgroups:
-            table = [row[1:] for row in table]
-        n_titles = 2 if has_subgroups else 1
+            table = Table(header[1:], [[row[1:] for row in rows]])
+        if not rules:
+            return [table, self._describe_test()]
+        return [table, "\n".join(rules.values()), self._describe_test()]
+
+    def _describe_test(self) -> str:
         level = self["confidence_level"][0]
         outcome = f"The bounds hold together with a probability of {level:g}."
         if max_labels := self["max_labels"][0]:
@@ -58,11 +77,11 @@ class Certificate(Bunch):
             )
         if not any(self["certified"]):
             outcome = "Nothing was certified."
+        lines = self._lines()
         if any(not line.certified and line.threshold == np.inf for line in lines):
             outcome += " The answers that could break a failed bound are rejected."
         return (
-            f"{write_table([table], n_titles)}\n\n{outcome}\n"
-            f"Tested on {self['date'][0]}, with {self['versions'][0]}.\n"
+            f"{outcome}\nTested on {self['date'][0]}, with {self['versions'][0]}.\n"
             f"Digest of the certifying rows: {self['digest'][0]}"
         )
 
@@ -82,6 +101,7 @@ def write_certificate(
     tested: Certified,
     rating: Rating,
     coverages: list[float],
+    rules: list[str],
     subgroups: list[Any],
     labels: NDArray,
     confidence_level: float,
@@ -109,6 +129,7 @@ def write_certificate(
             "certified": bound.is_certified,
             "threshold": float(tested.gate.threshold[lowest]),
             "tie_proba": float(tested.gate.tie_proba[lowest]),
+            "rule": rules[bound.subgroup],
             "rows": int(answered.sum()) if design.kind == "max_risk" else len(answered),
             "errors": int((answered & rating.wrong[rows]).sum()),
             "coverage": coverage,
@@ -216,6 +237,7 @@ def confirm(certificate: Certificate, accepted: NDArray, tested: NDArray) -> Non
 
 
 def withdrawn(certificate: Certificate) -> Certificate:
-    """Return the same record, with no bound certified."""
-    uncertified = [False] * len(certificate["bound"])
-    return Certificate(**certificate | {"certified": uncertified})
+    """Return the same record, with no bound certified and no rule."""
+    n_bounds = len(certificate["bound"])
+    changes = {"certified": [False] * n_bounds, "rule": [None] * n_bounds}
+    return Certificate(**certificate | changes)

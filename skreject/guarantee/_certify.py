@@ -23,6 +23,7 @@ from skreject.guarantee._plan import LabelPlan, describe_settings
 from skreject.guarantee._policy import Certified, by_policy
 from skreject.guarantee._ranking import Ranking
 from skreject.guarantee._rounds import LastRound, Rounds
+from skreject.guarantee._rule import write_rules
 from skreject.guarantee._scale import find_limits, widest_limits
 from skreject.guarantee._scope import Scope, find_scope
 from skreject.guarantee._streams import OneLook, Streams
@@ -129,13 +130,21 @@ def run_tests(
     if not policy.by_class:
         gate = gate.of_any_class()
     coverage, coverages = measure_coverage(tested, rating, plan)
+    rules = write_rules(rater, tested.gate, rating, tested.answered, len(names))
     max_labels = None if plan is None else plan.max_labels
     return Certification(
         gate=gate,
         subgroups=None if by is None else names,
         scope=find_scope(rater.classifier, rating, gate, limits),
         certificate=write_certificate(
-            tested, rating, coverages, names, labels, confidence_level, max_labels
+            tested,
+            rating,
+            coverages,
+            rules,
+            names,
+            labels,
+            confidence_level,
+            max_labels,
         ),
         coverage=coverage,
         tested=tested,

@@ -178,10 +178,12 @@ class RiskThresholdWrapper(Wrapper):
         A dict of columns with an entry for each bound as it was certified, which
         prints as a table. "subgroup", "bound" (such as "max_risk"), "label",
         "level" and "confidence_level" say what was asked. "certified", "threshold" and
-        "tie_proba" say what came of it. "errors" among "rows" is the bounded rate on
-        the certifying rows, and "coverage" the answered share of the class or subgroup.
-        "rows_needed" is the least that could certify it. "max_labels", "date",
-        "versions" and "digest" record what it was made from. None without a record.
+        "tie_proba" say what came of it. "rule" is the subgroup's gate in words, such as
+        "toxic if p >= 0.66, fine if p <= 0.34, otherwise reject". "errors" among "rows"
+        is the bounded rate on the certifying rows, and "coverage" the answered share of
+        the class or subgroup. "rows_needed" is the least that could certify it.
+        "max_labels", "date", "versions" and "digest" record what it was made from. None
+        without a record.
     coverage_ : float
         The share of the certifying rows that is accepted, or with a plan, of the pool.
         After an audit of the answered rows, it is a share of those, and not of all.

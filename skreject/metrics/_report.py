@@ -1,4 +1,4 @@
-"""A table of coverage and selective risk, overall and for parts of the data."""
+"""A table of coverage, selective risk and loss, overall and for parts of the data."""
 
 from __future__ import annotations
 
@@ -8,23 +8,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from skreject._base.costs import read_cost
 from skreject._base.gate import split_rows
+from skreject._base.loss import answer_loss, rejection_loss
 from skreject._utils.inputs import require_one_order
 from skreject._utils.labels import codes_by_appearance, encode
-from skreject._utils.params import check_flag, check_integer, check_real
-from skreject._utils.report import write_table
+from skreject._utils.params import check_cost, check_flag, check_integer, check_real
+from skreject._utils.report import Sheet
 from skreject._utils.subgroups import Subgroups
 from skreject._utils.training import check_groups
 from skreject.metrics._intervals import clopper_pearson, korn_graubard
-from skreject.metrics.outcomes import read_outcomes
+from skreject.metrics._report_tables import lay_out
+from skreject.metrics.outcomes import Outcomes, read_outcomes
 
 _REPEATS_NOTE = (
-    "\n\nWeights count as repeats of a row. If they scale up a sample, such as an"
+    "Weights count as repeats of a row. If they scale up a sample, such as an"
     "\naudit, the intervals are too narrow: report on the sample without weights."
 )
 _POOLED_NOTE = (
-    "\n\nThe classes shown have the most errors or the lowest coverage, some by chance."
+    "The classes shown have the most errors or the lowest coverage, some by chance."
     "\nFor all classes, pass output_dict=True."
+)
+_RATIO_NOTE = "The ratio is a group's share of rejected rows over that of group {}."
+_GUESSES_NOTE = (
+    "For the loss of answering every row, pass decide(model, X) in place of y_pred."
 )
 # The text lists up to so many classes. Of more, it shows the worst and pools the rest.
 _MOST_CLASSES = 30
@@ -36,6 +43,8 @@ def rejection_report(
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
+    cost: float | ArrayLike | None = None,
+    cost_matrix: ArrayLike | None = None,
     groups: Any = None,
     clusters: ArrayLike | None = None,
     confidence_level: float = 0.95,
@@ -45,7 +54,7 @@ def rejection_report(
     labels: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
 ) -> str | dict[str, Any]:
-    """Report coverage and selective risk overall, by class and by group.
+    """Report the rejections, errors and losses overall, by class and by group.
 
     A good overall coverage can hide a class or a group that is mostly rejected. A
     line for a true class says how its rows fare. A line for a predicted class says
@@ -59,12 +68,21 @@ def rejection_report(
     ----------
     y_true : array-like of shape (n_samples,)
         The true labels.
-    y_pred : array-like of shape (n_samples,)
-        The output of `predict`: classes, and the marker for rejected rows.
+    y_pred : array-like of shape (n_samples,) or Decision
+        The output of `predict`, with the marker for rejected rows, or of
+        :func:`~skreject.decide`. Only that shows what answering every row would lose.
+    cost : float or array-like of shape (n_samples,), default=None
+        What a rejection costs, an error costing 1. With it, each line has the mean
+        loss of its rows, and a second table compares the loss with those of answering
+        and of rejecting every row. Money that a cascade spends is not counted.
+    cost_matrix : array-like, default=None
+        What each answer costs, in the units of `cost`, such as money. It is as for
+        :func:`rejection_risk`.
     groups : array-like of shape (n_samples,) or (n_samples, n_columns), default=None
         A column to break the figures down by. Missing values form the group None.
         Several columns, in a table or a list, give a line for each combination that
-        occurs, named by a tuple.
+        occurs, named by a tuple. A group's *rejection ratio* is its share of rejected
+        rows over that of the largest group.
     clusters : array-like of shape (n_samples,), default=None
         The patient or day of each row. The rates stay the same, and their intervals
         widen as far as the clusters differ (Korn and Graubard, 1998). They are then
@@ -87,25 +105,24 @@ def rejection_report(
     Returns
     -------
     report : str or dict
-        The dict is ``{"overall": line, "classes": {true label: line}, "predicted":
-        {label: line}}``, with ``"groups": {group: line}`` if asked for. A line has
-        the keys "support", "accepted", "errors", "coverage", "coverage_interval",
-        "selective_risk" and "selective_risk_interval". What is undefined is NaN, or
-        "-" in text.
+        A notebook shows the text as a table. The dict is ``{"overall": line,
+        "classes": {true label: line}, "predicted": {label: line}}``, with ``"groups":
+        {group: line}`` if asked for. A line has the keys "support", "accepted",
+        "rejected", "errors", "coverage", "coverage_interval", "selective_risk" and
+        "selective_risk_interval". A group's also has "rejection_ratio". With a `cost`,
+        all have the means "loss", "loss_answering_all" and "loss_rejecting_all". What
+        is undefined is NaN, or "-" in text.
 
     Examples
     --------
     >>> from skreject.metrics import rejection_report
     >>> y_true, y_pred = ["a", "a", "b", "b"], ["a", "reject", "a", "b"]
-    >>> print(rejection_report(y_true, y_pred, digits=2))
-                  support  coverage  95% interval  selective risk  95% interval
-    overall             4      0.75  [0.19, 0.99]            0.33  [0.01, 0.91]
-    <BLANKLINE>
-    true class a        2      0.50  [0.01, 0.99]            0.00  [0.00, 0.97]
-    true class b        2      1.00  [0.16, 1.00]            0.50  [0.01, 0.99]
-    <BLANKLINE>
-    predicted a         2         -             -            0.50  [0.01, 0.99]
-    predicted b         1         -             -            0.00  [0.00, 0.97]
+    >>> report = rejection_report(y_true, y_pred, cost=0.2, output_dict=True)
+    >>> [report["overall"][key] for key in ("rejected", "errors", "loss")]
+    [1, 1, 0.3]
+    >>> print(rejection_report(y_true, y_pred))  # doctest: +ELLIPSIS
+                  support  rejected  errors  coverage    95% interval ...
+    overall             4         1       1     0.750  [0.194, 0.994] ...
     """
     level = check_real("confidence_level", confidence_level, 0, 1, ends="()")
     check_integer("digits", digits, 0)
@@ -115,6 +132,7 @@ def rejection_report(
     n_rows = len(outcomes.y_true)
     weights = np.ones(n_rows) if outcomes.weights is None else outcomes.weights
     counts = np.array([weights, outcomes.answered, outcomes.answered * outcomes.loss()])
+    losses = _weigh_losses(outcomes, cost, cost_matrix, weights)
     whole = bool((weights % 1 == 0).all())
     if clusters is not None:
         clusters = codes_by_appearance(check_groups(clusters, n_rows, "clusters"))
@@ -126,6 +144,8 @@ def rejection_report(
             own = places[members]
             own_clusters = None if clusters is None else clusters[own]
             found[name] = _line(counts[:, own], own_clusters, level, whole)
+            for key, values in losses.items():
+                found[name][key] = _ratio(values[own].sum(), weights[own].sum())
         return found
 
     def class_lines(
@@ -149,17 +169,63 @@ def rejection_report(
     codes = encode(answers, np.array(names, dtype=object), "")
     report["predicted"] = class_lines(names, codes, answered)
     for line in report["predicted"].values():  # A rejected row has no prediction.
-        line.update(coverage=np.nan, coverage_interval=(np.nan, np.nan))
+        line.update(
+            rejected=np.nan, coverage=np.nan, coverage_interval=(np.nan, np.nan)
+        )
+    notes = []
     if groups is not None:
         report["groups"] = lines(*Subgroups.of(groups, n_rows, "groups"))
+        notes.append(_RATIO_NOTE.format(_compare_rejections(report["groups"])))
     if output_dict:
         return report
-    text = _as_text(report, level, digits)
+    if losses and not outcomes.has_guesses:
+        notes.append(_GUESSES_NOTE)
     if len(names) > _MOST_CLASSES:
-        text += _POOLED_NOTE
+        notes.append(_POOLED_NOTE)
     if whole and weights.max() > 1 and clusters is None:
-        text += _REPEATS_NOTE
-    return text
+        notes.append(_REPEATS_NOTE)
+    return Sheet([*lay_out(report, level, digits), *notes])
+
+
+def _weigh_losses(
+    outcomes: Outcomes, cost: Any, cost_matrix: Any, weights: NDArray
+) -> dict[str, NDArray]:
+    """Return each row's weighted loss as decided, and under the two baselines."""
+    if cost is None:
+        if cost_matrix is not None:
+            raise ValueError(
+                "cost_matrix needs cost too, which is what a rejection costs in the "
+                "same units."
+            )
+        return {}
+    cost = read_cost(cost, len(weights))
+    if cost_matrix is None:
+        check_cost("cost", float(np.min(cost)))
+    if_answered = np.full(len(weights), np.nan)
+    if outcomes.has_guesses:
+        guesses = outcomes.y_true, outcomes.answers, outcomes.classes
+        if_answered = answer_loss(*guesses, cost_matrix)
+    loss = rejection_loss(outcomes.loss(cost_matrix), outcomes.accept_proba, cost)
+    return {
+        "loss": weights * loss,
+        "loss_answering_all": weights * if_answered,
+        "loss_rejecting_all": weights * cost,
+    }
+
+
+def _compare_rejections(lines: dict[Any, dict[str, Any]]) -> Any:
+    """Give each group its rejection ratio, and return the name of the largest."""
+    largest = max(lines, key=lambda name: lines[name]["support"])
+    usual = _ratio(lines[largest]["rejected"], lines[largest]["support"])
+    for line in lines.values():
+        own = _ratio(line["rejected"], line["support"])
+        line["rejection_ratio"] = _ratio(own, usual)
+    return largest
+
+
+def _ratio(part: float, whole: float) -> float:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return float(np.divide(part, whole))
 
 
 @dataclass(frozen=True)
@@ -186,13 +252,15 @@ def _line(
     counts: NDArray, clusters: NDArray | None, level: float, whole: bool
 ) -> dict[str, Any]:
     """`counts` has each row's weight, as a row, as an answer and as an error."""
-    totals = counts.sum(axis=1).astype(int if whole else float).tolist()
-    line = dict(zip(("support", "accepted", "errors"), totals, strict=True))
+    support, accepted, errors = counts.sum(axis=1)
+    totals = np.array([support, accepted, support - accepted, errors])
+    keys = "support", "accepted", "rejected", "errors"
+    line = dict(zip(keys, totals.astype(int if whole else float).tolist(), strict=True))
     for name, (trials, hits) in (
         ("coverage", counts[:2]),
         ("selective_risk", counts[1:]),
     ):
-        line[name] = float(hits.sum() / trials.sum()) if trials.any() else np.nan
+        line[name] = _ratio(hits.sum(), trials.sum())
         interval = np.nan, np.nan
         if trials.any() and clusters is not None:
             interval = korn_graubard(hits, trials, clusters, level)
@@ -200,27 +268,3 @@ def _line(
             interval = clopper_pearson(hits.sum(), trials.sum(), level)
         line[f"{name}_interval"] = interval
     return line
-
-
-def _as_text(report: dict[str, Any], level: float, digits: int) -> str:
-    def cells(title: str, line: dict[str, Any]) -> list[str]:
-        row = [title, f"{line['support']:.12g}"]
-        for name in ("coverage", "selective_risk"):
-            rate = line[name]
-            (low, high) = line[f"{name}_interval"]
-            row.append("-" if np.isnan(rate) else f"{rate:.{digits}f}")
-            row.append(
-                "-" if np.isnan(low) else f"[{low:.{digits}f}, {high:.{digits}f}]"
-            )
-        return row
-
-    interval = f"{100 * level:g}% interval"
-    header = ["", "support", "coverage", interval, "selective risk", interval]
-    blocks = [[header, cells("overall", report["overall"])]]
-    titles = {"classes": "true class", "predicted": "predicted", "groups": "group"}
-    for key, title in titles.items():
-        if key in report:
-            blocks.append(
-                [cells(f"{title} {n}", line) for n, line in report[key].items()]
-            )
-    return write_table(blocks)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
 from skreject._base.costs import read_cost
+from skreject._base.decision import Decision
 from skreject._base.loss import answer_loss, check_truth, find_errors, rejection_loss
 from skreject._base.marker import (
     check_reject_label,
@@ -28,7 +29,7 @@ _MOST_UNMATCHED = 4
 class Outcomes:
     """True labels beside answers, each given with some probability.
 
-    `answers` means nothing where `accept_proba` is 0. An undefined measure is NaN.
+    An undefined measure is NaN.
     """
 
     y_true: NDArray
@@ -36,6 +37,8 @@ class Outcomes:
     accept_proba: NDArray
     weights: NDArray | None
     classes: NDArray
+    #: Whether `answers` has a best guess where `accept_proba` is 0, or means nothing.
+    has_guesses: bool = False
 
     @property
     def answered(self) -> NDArray:
@@ -96,9 +99,17 @@ def warn_undefined(name: str) -> None:
 def read_outcomes(
     y_true: Any, y_pred: Any, reject_label: Any, labels: Any, sample_weight: Any
 ) -> Outcomes:
-    """Split the output of `predict` into answers and rejections."""
+    """Split the output of `predict` or of `decide` into answers and rejections."""
     check_reject_label("reject_label", reject_label)
     require_one_order(y_true=y_true, y_pred=y_pred, sample_weight=sample_weight)
+    if isinstance(y_pred, Decision):
+        y_true = check_truth(y_true, len(y_pred))
+        weights = check_weights(sample_weight, len(y_true))
+        chance = y_pred.accepted.astype(np.float64)
+        classes = read_classes(y_true, labels)
+        return Outcomes(
+            y_true, y_pred.label, chance, weights, classes, has_guesses=True
+        )
     y_pred = as_labels(y_pred, "y_pred")
     y_true = check_truth(y_true, len(y_pred))
     classes = read_classes(y_true, labels)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._base.decision import Decision
 from skreject._base.loss import answer_loss, check_truth, find_errors
 from skreject._utils.inputs import check_weights, listing, require_one_order
 from skreject._utils.labels import as_labels, find_unlabelled
@@ -37,9 +38,17 @@ def read_curve(
     require_one_order(
         y_true=y_true, y_pred=y_pred, confidence=confidence, sample_weight=sample_weight
     )
+    loss = read_losses(y_true, y_pred, cost_matrix, labels)
+    confidence = check_confidence(confidence, len(loss))
+    return build_curve(loss, confidence, check_weights(sample_weight, len(loss)))
+
+
+def read_losses(y_true: Any, y_pred: Any, cost_matrix: Any, labels: Any) -> NDArray:
+    """Return a mask of the wrong guesses, or with a matrix, the loss of each."""
+    if isinstance(y_pred, Decision):
+        y_pred = y_pred.label
     y_pred = as_labels(y_pred, "y_pred")
     y_true = check_truth(y_true, len(y_pred))
-    confidence = _check_confidence(confidence, len(y_pred))
     way_out = (
         "A curve needs a real class for every row: pass skreject.decide(model, X)"
         ".label, or list the classes in labels."
@@ -49,12 +58,13 @@ def read_curve(
     wrong = find_errors(y_true, y_pred)
     if y_pred.dtype.kind not in "biuf" or y_pred.min() < 0:
         refuse_markers(y_pred[wrong], read_classes(y_true, labels), way_out)
-    if cost_matrix is not None:
-        wrong = answer_loss(y_true, y_pred, read_classes(y_true, labels), cost_matrix)
-    return build_curve(wrong, confidence, check_weights(sample_weight, len(y_true)))
+    if cost_matrix is None:
+        return wrong
+    return answer_loss(y_true, y_pred, read_classes(y_true, labels), cost_matrix)
 
 
-def _check_confidence(confidence: Any, n_rows: int) -> NDArray:
+def check_confidence(confidence: Any, n_rows: int) -> NDArray:
+    """Return a number for each row, of which none is NaN."""
     try:
         confidence = np.asarray(confidence, dtype=np.float64)
     except (TypeError, ValueError) as error:

@@ -392,6 +392,22 @@ def output_columns(stand_in: PrecomputedClassifier) -> list[int]:
     return stand_in._positions
 
 
+def name_confidence(stand_in: PrecomputedClassifier) -> str:
+    """Return the header of a stated confidence, or a word for it."""
+    names = getattr(stand_in, "feature_names_in_", None)
+    return "the confidence" if names is None else names[stand_in._positions[-1]]
+
+
+def name_probability(classifier: Any) -> tuple[int, str] | None:
+    """Return the class and the header of a stand-in's one column of probabilities."""
+    if not isinstance(classifier, PrecomputedClassifier) or classifier._kind != "proba":
+        return None
+    names = getattr(classifier, "feature_names_in_", None)
+    if names is None or len(classifier._positions) > 1:
+        return None
+    return int(classifier._sorter.argmax()), names[classifier._positions[0]]
+
+
 def has_open_scale(classifier: Any) -> bool:
     """Tell whether this is a stand-in whose outputs have no upper limit."""
     return isinstance(classifier, PrecomputedClassifier) and classifier._kind != "proba"
