@@ -105,8 +105,8 @@ def test_of_150_classes_the_text_shows_the_worst_and_pools_the_rest():
     assert len(lines) < 30
     true = {line[2]: line[3:] for line in lines if line[:2] == ["true", "class"]}
     assert next(iter(true)) == "intent0"
-    assert true["intent5"][:2] == ["20", "0.250"]
-    assert true["(139"][:3] == ["others)", "2780", "1.000"]
+    assert true["intent5"][:4] == ["20", "15", "0", "0.250"]
+    assert true["(139"][:5] == ["others)", "2780", "0", "4", "1.000"]
     predicted = [line[1:3] for line in lines if line[:1] == ["predicted"]]
     assert predicted == [["intent9", "33"], ["intent7", "32"], ["(148", "others)"]]
     assert len(rejection_report(y_true, y_pred, output_dict=True)["classes"]) == 150
