@@ -364,10 +364,11 @@ def _as_series(name: str, cells: NDArray, library: Any) -> Any:
         return nw.new_series(name, cells, backend=library)
     sample = Counter(cells[:: len(cells) // _SAMPLED_CELLS + 1].tolist())
     common = [value for value, _ in sample.most_common(_COMMON_TEXTS)]
-    places = np.full(len(cells), -1, dtype=np.int32)
+    numbers = np.full(len(cells), -1, dtype=np.int8)
     for number, value in enumerate(common, start=1):
-        places += (cells == value) * np.int32(number)
-    rare = np.flatnonzero(places < 0)
+        numbers += (cells == value) * np.int8(number)
+    rare = np.flatnonzero(numbers < 0)
+    places = numbers.astype(np.intp)
     places[rare] = len(common) + np.arange(len(rare))
     values = common + cells[rare].tolist()
     dtype = nw.String if all(isinstance(value, str) for value in common) else None

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skreject._base.unwrapping import final_estimator
 from skreject.explore import ExploratoryLearner
-from skreject.plot._canvas import literal, pyplot
+from skreject.plot._canvas import literal, pyplot, two_axes
 
 
 class ExplorationDisplay:
@@ -106,7 +106,7 @@ class ExplorationDisplay:
             raise ValueError(
                 "The learner bought nothing, so there is no history to draw."
             )
-        top, bottom = _two_axes(ax)
+        top, bottom = two_axes(ax)
         self.ax_ = np.array([top, bottom])
         self.figure_ = top.figure
         self.lines_ = {}
@@ -193,15 +193,3 @@ class ExplorationDisplay:
                 color="0.35",
                 fontsize="small",
             )
-
-
-def _two_axes(ax: Any) -> Any:
-    if ax is None:
-        return pyplot().subplots(
-            2, sharex=True, height_ratios=[2, 1], layout="constrained"
-        )[1]
-    if np.ndim(ax):
-        return ax
-    halves = ax.get_subplotspec().subgridspec(2, 1, height_ratios=[2, 1])
-    ax.set_subplotspec(halves[0])
-    return ax, ax.figure.add_subplot(halves[1], sharex=ax)

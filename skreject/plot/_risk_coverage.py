@@ -13,7 +13,7 @@ from skreject._base.unwrapping import final_estimator, verdict_of
 from skreject._utils.inputs import check_weights, require_one_order
 from skreject.metrics.curve import Curve, build_curve
 from skreject.metrics.ranking import read_curve
-from skreject.plot._canvas import axes, literal, pyplot
+from skreject.plot._canvas import axes, explain_style, literal, pyplot, show_legend
 
 # About a point for each pixel of a figure's width.
 _GRID = np.linspace(0, 1, 501)
@@ -216,18 +216,12 @@ class RiskCoverageDisplay:
             along, curve.risk_along(along), **{"label": label} | kwargs
         )
         colour = self.line_.get_color()
-        shown = ax.get_legend_handles_labels()[1]
-
-        def explain(text: str, **style: Any) -> None:
-            if text not in shown:
-                ax.plot([], [], color="0.35", label=text, **style)
-
         self.best_line_ = self.point_ = None
         if show_best:
             best = curve.best if self.best is None else _as_curve(*self.best)
             risks = best.risk_along(along)
             (self.best_line_,) = ax.plot(along, risks, ":", color=colour)
-            explain("Best possible ranking", linestyle=":")
+            explain_style(ax, "Best possible ranking", linestyle=":")
         if self.operating_point is not None and self.operating_point[0] > 0:
             style = {
                 "marker": "o",
@@ -238,16 +232,10 @@ class RiskCoverageDisplay:
             (self.point_,) = ax.plot(
                 *self.operating_point, color=colour, zorder=3, **style
             )
-            explain("Operating point", **style)
+            explain_style(ax, "Operating point", **style)
         ylabel = "Selective risk" if self.best is None else "Mean loss of an answer"
         ax.set(xlabel="Coverage", ylabel=ylabel, xlim=(0, 1.01))
-        # Models first, then the entries that explain the styles.
-        entries = zip(*ax.get_legend_handles_labels(), strict=True)
-        ranked = sorted(
-            entries,
-            key=lambda entry: entry[1] in ("Best possible ranking", "Operating point"),
-        )
-        ax.legend(*zip(*ranked, strict=True), loc="best")
+        show_legend(ax, ["Best possible ranking", "Operating point"], loc="best")
         return self
 
 
