@@ -188,6 +188,19 @@ def test_a_plan_of_version_0_3_needs_a_veto_if_it_had_one():
         model.set_params(veto=None).fit(*rows, plan=plan)
 
 
+@pytest.mark.usefixtures("_old_pickles")
+def test_a_plan_in_rounds_of_version_0_4_can_be_continued():
+    path = STORED / "rounds-of-0.4.pkl"
+    model, pool, is_right, plan, expected = pickle.loads(path.read_bytes())
+    assert 0 < model.tie_proba_ < 1
+    again = clone(model).fit(pool[plan.rows], is_right[plan.rows], plan=plan)
+    for each in model, again:
+        assert_same_answers(answers(each, pool), expected)
+    plan = plan.extend(model, 240)
+    model.fit(pool[plan.rows], is_right[plan.rows], plan=plan)
+    assert model.coverage_ > again.coverage_
+
+
 @pytest.mark.parametrize("version", ["0.2", "0.3"])
 @pytest.mark.usefixtures("_old_pickles")
 def test_a_stored_monitor_and_detector(version):

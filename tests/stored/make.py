@@ -122,6 +122,20 @@ def make_plan():
     return model, pool, pool > 0.7, sk.plan_labels(model, pool, 60, random_state=0)
 
 
+def make_rounds():
+    """Return a model that splits ties, a plan half-way, and what came of the plan."""
+    rng = np.random.default_rng(0)
+    pool = np.column_stack([np.arange(900), rng.choice([0.6, 0.95], 900)])
+    is_right = rng.random(900) < pool[:, 1]
+    outputs = sk.PrecomputedClassifier("score", columns=1)
+    model = sk.RiskThresholdWrapper(outputs, max_risk=0.2, tie_break="hash")
+    first = sk.plan_labels(model, pool, 60, max_labels=500, random_state=0)
+    model.fit(pool[first.rows], is_right[first.rows], plan=first)
+    plan = first.extend(model, 200)
+    model.fit(pool[plan.rows], is_right[plan.rows], plan=plan)
+    return model, pool, is_right, plan, answers(model, pool)
+
+
 def answers(model, X):
     return vars(sk.decide(model, X)) | {"predicted": model.predict(X)}
 
