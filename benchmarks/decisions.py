@@ -20,7 +20,7 @@ N_ROWS = 1_000_000
 def break_cells(
     rows: pd.DataFrame, rng: np.random.Generator
 ) -> Iterator[tuple[str, pd.DataFrame, Any]]:
-    """Yield each fault, the rows with one random cell of each changed, and its column."""
+    """Yield each fault, the rows with a random cell of each changed, and its column."""
     numbers = rows.select_dtypes("number").columns
     faults = {
         "missing": (rows.notna(), lambda cells: np.nan),

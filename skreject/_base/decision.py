@@ -22,11 +22,13 @@ from skreject._base.unwrapping import (
     verdict_of,
 )
 from skreject._utils import tables
+from skreject._utils.inputs import require_one_order
 from skreject._utils.params import check_option
 from skreject._utils.rows import counted_as
 from skreject._utils.stored import Stored
 
-Row = namedtuple("Row", "label accepted accept_proba confidence reason detail")
+_COLUMNS = ("label", "accepted", "accept_proba", "confidence", "reason", "detail")
+Row = namedtuple("Row", _COLUMNS)  # type: ignore[misc]
 _REASONS = np.array(["uncertain", ""])
 
 
@@ -36,7 +38,8 @@ class Decision(Stored, Sequence):
 
     It behaves as a table. A slice, a mask or a list of positions gives the `Decision`
     of those rows, one position gives a named tuple, and a name gives a column. The
-    metrics take it in place of the output of `predict`.
+    metrics take it in place of the output of `predict`. For a frame that has the index
+    of X, call :meth:`to_frame`.
 
     Attributes
     ----------
@@ -73,12 +76,17 @@ class Decision(Stored, Sequence):
         object.__setattr__(self, "_home", (library, index))
         return self
 
+    def _require_order_of(self, **others: Any) -> None:
+        """Refuse pandas objects that have the index of X, but in another order."""
+        _, index = self._home
+        if index is not None:
+            require_one_order(X=index.to_frame(), **others)
+
     def __len__(self) -> int:
         return len(self.label)
 
     def __iter__(self) -> Iterator[Row]:
-        columns = (getattr(self, name).tolist() for name in Row._fields)
-        return map(Row._make, zip(*columns, strict=True))
+        return map(Row, *(getattr(self, name).tolist() for name in _COLUMNS))
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, str):
@@ -86,6 +94,8 @@ class Decision(Stored, Sequence):
         if isinstance(key, int | np.integer):
             return next(iter(self[[key]]))
         library, index = self._home
+        if hasattr(key, "loc"):
+            self._require_order_of(mask=key)
         if not isinstance(key, slice):
             key = np.asarray(key) if len(key) else slice(0)
         rows = Decision(**{name: column[key] for name, column in vars(self).items()})
@@ -106,7 +116,7 @@ class Decision(Stored, Sequence):
         """
         check_option("library", library, (None, "pandas", "polars", "pyarrow"))
         own, index = self._home
-        columns = {name: getattr(self, name) for name in Row._fields}
+        columns = {name: getattr(self, name) for name in _COLUMNS}
         return tables.build_frame(columns, library or own or "pandas", index)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -372,7 +372,8 @@ def _as_series(name: str, cells: NDArray, library: Any) -> Any:
     places[rare] = len(common) + np.arange(len(rare))
     values = common + cells[rare].tolist()
     dtype = nw.String if all(isinstance(value, str) for value in common) else None
-    return nw.new_series(name, values, dtype, backend=library)[places]
+    few = nw.new_series(name, values, dtype, backend=library)
+    return nw.maybe_reset_index(few[places])
 
 
 def append_columns(X: Any, values: NDArray, names: list[str], kinds: list[Kind]) -> Any:

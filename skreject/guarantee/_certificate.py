@@ -66,7 +66,8 @@ class Certificate(Bunch):
             table = Table(header[1:], [[row[1:] for row in rows]])
         if not rules:
             return [table, self._describe_test()]
-        return [table, "\n".join(rules.values()), self._describe_test()]
+        vetoes = "A vetoed row is rejected in any case."
+        return [table, "\n".join([*rules.values(), vetoes]), self._describe_test()]
 
     def _describe_test(self) -> str:
         level = self["confidence_level"][0]

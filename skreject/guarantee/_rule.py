@@ -57,6 +57,9 @@ def write_rules(
 
 
 def _write_rule(rater: Rater, gate: Gate, rating: Rating, answered: NDArray) -> str:
+    if _ranks_by_probability(rater):  # None exceeds 1.
+        is_open = gate.threshold - gate.tolerance <= 1
+        gate = gate._replace(threshold=np.where(is_open, gate.threshold, np.inf))
     if np.all(gate.threshold == np.inf):
         return "reject every row"
     clauses = _in_probabilities(rater, gate, rating, answered)
@@ -64,8 +67,7 @@ def _write_rule(rater: Rater, gate: Gate, rating: Rating, answered: NDArray) -> 
         clauses = _in_confidences(rater, gate, rating, answered)
     if (n_more := len(clauses) - _MOST_CLAUSES) > 0:
         clauses[_MOST_CLAUSES:] = [f"{n_more} more thresholds as in threshold_"]
-    veto = "" if rater.shares is None else "unless it is vetoed: "
-    return f"{veto}{', '.join(clauses)}, otherwise reject"
+    return f"{', '.join(clauses)}, otherwise reject"
 
 
 def _in_probabilities(
@@ -83,14 +85,25 @@ def _in_probabilities(
         own = gate.of_subgroup(code)
         if own.threshold == np.inf:
             continue
-        measure = Measure(name, values, max(own.threshold, 0.5))
+        measure = Measure(name, values, own.threshold)
         if code != shown:
-            measure = Measure(name, values, min(_doubt_of(own), 0.5), falls=True)
-        condition = _condition(measure, own, answered & (rating.code == code))
+            measure = Measure(name, values, _doubt_of(own), falls=True)
+        passes = answered & (rating.code == code)
+        if own.threshold + own.tolerance <= 0.5:
+            condition = _when_likelier(measure, passes, wins_ties=code == 0)
+        else:
+            condition = _condition(measure, own, passes)
         if condition is None:
             return None
         clauses.append(f"{_name_class(classes[code])} if {condition}")
     return clauses
+
+
+def _when_likelier(measure: Measure, passes: NDArray, *, wins_ties: bool) -> str | None:
+    """Return the comparison with one half, if just these rows pass it."""
+    sign = ("<" if measure.falls else ">") + ("=" if wins_ties else "")
+    is_exact = np.array_equal(_SIGNS[sign](measure.values, 0.5), passes)
+    return f"{measure.name} {sign} 0.5" if is_exact else None
 
 
 def _in_confidences(
@@ -121,17 +134,15 @@ def _in_confidences(
             clause = f"a best guess of {' or '.join(names)}"
         if own.threshold > -np.inf:
             rows = np.isin(rating.code, codes)
-            clause += (
-                f" if {_least_confidence(name, own, rating.take(rows), answered[rows])}"
-            )
+            condition = _least_confidence(name, own, rating.take(rows), answered[rows])
+            clause += f" if {condition}"
         clauses.append(clause)
     return clauses
 
 
 def _least_confidence(name: str, gate: Gate, rating: Rating, passes: NDArray) -> str:
-    condition = _condition(
-        Measure(name, rating.confidence, gate.threshold), gate, passes
-    )
+    confidence = Measure(name, rating.confidence, gate.threshold)
+    condition = _condition(confidence, gate, passes)
     if condition is None and rating.doubt is not None:  # They may all round to 1.
         doubt = Measure(f"1 - {name}", rating.doubt, _doubt_of(gate), falls=True)
         condition = _condition(doubt, gate, passes)

@@ -29,7 +29,7 @@ _POOLED_NOTE = (
     "The classes shown have the most errors or the lowest coverage, some by chance."
     "\nFor all classes, pass output_dict=True."
 )
-_RATIO_NOTE = "The ratio is a group's share of rejected rows over that of group {}."
+_RATIO_NOTE = "The ratio is a group's share of rejected rows over that of group {!r}."
 _GUESSES_NOTE = (
     "For the loss of answering every row, pass decide(model, X) in place of y_pred."
 )

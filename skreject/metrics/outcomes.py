@@ -103,13 +103,7 @@ def read_outcomes(
     check_reject_label("reject_label", reject_label)
     require_one_order(y_true=y_true, y_pred=y_pred, sample_weight=sample_weight)
     if isinstance(y_pred, Decision):
-        y_true = check_truth(y_true, len(y_pred))
-        weights = check_weights(sample_weight, len(y_true))
-        chance = y_pred.accepted.astype(np.float64)
-        classes = read_classes(y_true, labels)
-        return Outcomes(
-            y_true, y_pred.label, chance, weights, classes, has_guesses=True
-        )
+        return _read_decision(y_true, y_pred, labels, sample_weight)
     y_pred = as_labels(y_pred, "y_pred")
     y_true = check_truth(y_true, len(y_pred))
     classes = read_classes(y_true, labels)
@@ -135,6 +129,18 @@ def read_outcomes(
         )
     weights = check_weights(sample_weight, len(y_true))
     return Outcomes(y_true, y_pred, accepted.astype(np.float64), weights, classes)
+
+
+def _read_decision(
+    y_true: Any, decision: Decision, labels: Any, sample_weight: Any
+) -> Outcomes:
+    decision._require_order_of(y_true=y_true, sample_weight=sample_weight)
+    y_true = check_truth(y_true, len(decision))
+    find_errors(y_true, decision.label)  # It refuses labels of another type.
+    classes = read_classes(np.append(y_true, decision.label), labels)
+    weights = check_weights(sample_weight, len(y_true))
+    chance = decision.accepted.astype(np.float64)
+    return Outcomes(y_true, decision.label, chance, weights, classes, has_guesses=True)
 
 
 def refuse_regression(y_true: NDArray, answers: NDArray, labels: Any) -> None:

@@ -46,6 +46,7 @@ def read_curve(
 def read_losses(y_true: Any, y_pred: Any, cost_matrix: Any, labels: Any) -> NDArray:
     """Return a mask of the wrong guesses, or with a matrix, the loss of each."""
     if isinstance(y_pred, Decision):
+        y_pred._require_order_of(y_true=y_true)
         y_pred = y_pred.label
     y_pred = as_labels(y_pred, "y_pred")
     y_true = check_truth(y_true, len(y_pred))

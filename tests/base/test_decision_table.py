@@ -94,7 +94,7 @@ def test_the_index_passes_through_steps_and_comes_from_a_series():
 
 
 def test_an_array_gives_pandas_unless_another_library_is_named():
-    decision = decide(fitted(ARRAY), ARRAY)
+    decision = decide(fitted(ARRAY, np.array(list("abc"))[CODES]), ARRAY)
     assert_array_equal(decision.to_frame().index, range(3000))
     assert isinstance(decision.to_frame("polars"), pl.DataFrame)
     with pytest.raises(ValueError, match="library must be one of"):

@@ -58,6 +58,21 @@ def test_the_rule_gives_the_models_answers(bounds, n_levels):
         assert line.rule in repr(model.certificate_)
 
 
+@pytest.mark.parametrize("protected", ["fine", "toxic"])
+def test_an_even_chance_that_no_certifying_row_had(protected):
+    rows = X.round(2)
+    is_even = rows.p == 0.5
+    model = RiskThresholdWrapper(OUTPUTS, max_risk=None, max_miss={protected: 0.05})
+    (rule,) = model.fit(rows[~is_even], Y[~is_even]).certificate_.rule
+    assert_array_equal(follow(rule, rows[is_even]), model.predict(rows[is_even]))
+
+
+@pytest.mark.filterwarnings("ignore:.*reject")
+def test_no_clause_asks_for_a_probability_above_one():
+    rule = rule_of(OUTPUTS, X.round(), Y, max_risk=None, max_wrong=0.03)
+    assert rule == "reject every row"
+
+
 def test_a_column_may_be_the_probability_of_the_first_class():
     rows = X.assign(p=1 - X.p).round(1)
     outputs = PrecomputedClassifier(columns="p", classes=["toxic", "fine"])
@@ -79,7 +94,7 @@ def test_it_is_never_laxer_than_the_gate_where_no_row_was_tested():
     ("estimator", "params", "pattern"),
     [
         (LogisticRegression(), {}, r"class 1 if P\(1\) >= \S+ class 0 if P\(1\) <= "),
-        (LogisticRegression(), {"veto": is_noisy}, "unless it is vetoed: class 1"),
+        (LogisticRegression(), {"veto": is_noisy}, r"class 1 if P\(1\) >"),
         (LogisticRegression(), {"confidence": "margin"}, "the best guess if score_sam"),
         (
             FixedThresholdClassifier(LogisticRegression(), threshold=0.8),

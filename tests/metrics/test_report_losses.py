@@ -1,8 +1,10 @@
 """The report's counts, money and ratios, and its form in a notebook."""
 
 import pickle
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from skreject import PrecomputedClassifier, RejectOptionClassifier, decide, metrics
@@ -50,6 +52,21 @@ def test_the_other_metrics_take_a_decision_too():
     assert metrics.aurc(Y, DECISION, DECISION.confidence) == metrics.aurc(Y, *curve)
 
 
+def test_a_part_of_the_rows_may_lack_a_class():
+    report = rejection_report(Y[Y == 1], DECISION[Y == 1], **MONEY, output_dict=True)
+    assert report["overall"]["loss"] == 110 / 4
+
+
+def test_labels_in_another_order_than_the_rows_are_refused():
+    decision = decide(MODEL, pd.Series(P)[::-1])
+    assert metrics.selective_risk(pd.Series(Y)[::-1], decision) == 1 / 3
+    for call in rejection_report, partial(metrics.aurc, confidence=P):
+        with pytest.raises(ValueError, match=r"y_true\.loc\[X\.index\]"):
+            call(pd.Series(Y), decision)
+    with pytest.raises(ValueError, match="in another order"):
+        decision[pd.Series(Y) == 1]
+
+
 def test_each_group_is_compared_with_the_largest():
     groups = ["a"] * 2 + ["b"] * 8 + ["c"] * 4 + ["d"]
     said = [-1, 0] + [-1, -1] + [0] * 6 + [-1, -1, -1, 0] + [0]
@@ -58,7 +75,7 @@ def test_each_group_is_compared_with_the_largest():
     assert ratios == {"a": 2, "b": 1, "c": 3, "d": 0}
     text = rejection_report([0] * 3, [0, 0, -1], groups=["x", "x", "y"])
     assert text.endswith(
-        "inf\n\nThe ratio is a group's share of rejected rows over that of group x."
+        "inf\n\nThe ratio is a group's share of rejected rows over that of group 'x'."
     )
 
 
