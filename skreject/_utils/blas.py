@@ -19,6 +19,22 @@ def blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _blas_counts() -> list[int]:
+    return [library["num_threads"] for library in blas().info()]
+
+
+def allowed_threads() -> int:
+    """Return how many threads BLAS may use, which joblib limits in its workers.
+
+    BLAS counts the host's cores, so a container's quota is applied here.
+    """
+    counts = _blas_counts()
+    if not counts:  # Apple's Accelerate cannot be asked, so read what joblib set.
+        given = (os.environ.get(name, "") for name in _LIMIT_VARIABLES)
+        counts = [int(count) for count in given if count.isdigit()]
+    return int(min([cpu_count(), *counts]))
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[tuple[int, bool]]:
     """Hold BLAS to one thread. Provide how many it had, and whether we took any away.
@@ -28,14 +44,11 @@ def one_blas_thread() -> Iterator[tuple[int, bool]]:
     """
     limit = ExitStack()
     with _lock:
-        counts = [library["num_threads"] for library in blas().info()]
-        if lowers := max(counts, default=1) > 1:
+        allowed = allowed_threads()
+        if lowers := max(_blas_counts(), default=1) > 1:
             limit.enter_context(blas().limit(limits=1))
-    if not counts:  # Apple's Accelerate cannot be asked, so read what joblib set.
-        given = (os.environ.get(name, "") for name in _LIMIT_VARIABLES)
-        counts = [int(count) for count in given if count.isdigit()]
     try:
-        yield min(counts or [cpu_count()]), lowers
+        yield allowed, lowers
     finally:
         with _lock:
             limit.close()
