@@ -248,6 +248,7 @@ STEPS: Steps = [
     (CoverageThresholdWrapper, if_fitted(adds(_hash_keeps_ids=False))),
     (AdaptiveThresholdWrapper, if_fitted(_gather_the_gate)),
     (KernelRejectionSVMCV, if_fitted(_gather_the_gate)),
+    (KernelRejectionSVMCV, adds(cache_size=2048)),
     (CascadeClassifier, if_fitted(_gather_the_links)),
     (ExploratoryLearner, if_fitted(_gather_the_gates_of_a_learner)),
     (RiskThresholdWrapper, if_fitted(_gather_the_gate)),

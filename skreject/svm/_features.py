@@ -13,7 +13,7 @@ from skreject.svm._fused import exact_pairs
 from skreject.svm._kernels import Kernel
 from skreject.svm._linear import add_rows, project_rows, sweep_features
 from skreject.svm._sweeps import sweep_with
-from skreject.svm._threads import AT_ONCE, Run, slices
+from skreject.svm._threads import Run, slices
 
 # Cells handled in one call, which bounds both temporaries and the wait for a Ctrl-C.
 _CHUNK_CELLS = 2**20
@@ -23,8 +23,9 @@ class FeatureSpace:
     """A `Space` with K = F F' + offset, where the offset is 0 or 1."""
 
     definite = True
-    at_once = AT_ONCE
     is_dear = False
+    coarseness = 0.0
+    all_from = np.inf
 
     def __init__(self, F: Any, offset: float, run: Run) -> None:
         self._F = F
@@ -54,6 +55,9 @@ class FeatureSpace:
         self._chunk = max(_CHUNK_CELLS * n_rows // max(len(data), n_rows), 1)
 
     def begin(self) -> None:
+        pass
+
+    def refine(self) -> None:
         pass
 
     def sweep(self, rows: NDArray, pace: NDArray, records: NDArray) -> None:

@@ -7,24 +7,27 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from skreject.svm._jit import compiled
-from skreject.svm._kernels import Kernel, Pairs, Rows, take
+from skreject.svm._kernels import FUSED_COLUMNS, Kernel, Pairs, Rows, take
 from skreject.svm._lanes import MOST_LANES, count_lanes, exp2, load, store
 from skreject.svm._stored import StoredPairs
-from skreject.svm._threads import Run
+from skreject.svm._threads import Run, run_serially
 
 # Kernel values in one task of a thread: enough to pay for handing it over.
 _TASK_SIZE = 2**20
 # Sources whose sum is taken in the rows' own precision, before it joins the rest.
 _RUN = 512
+# A product, which stores no kernel value, is faster than BLAS up to about this width.
+_PRODUCT_COLUMNS = 128
 
 
 class FusedPairs(Pairs):
-    """`Pairs` for a kernel and rows that `Kernel.can_fuse`."""
+    """`Pairs` for a kernel that `is_dense_rbf`."""
 
     def fill(
         self, out: NDArray, rows: NDArray, columns: NDArray, run: Run, offset: float = 0
     ) -> NDArray:
-        if len(columns) % MOST_LANES or out.dtype != self.left.dtype:
+        is_wide = self.left.shape[1] > FUSED_COLUMNS + 2
+        if is_wide or len(columns) % MOST_LANES or out.dtype != self.left.dtype:
             return super().fill(out, rows, columns, run, offset)
         right = self.right.take(columns, axis=0)
         right = right.reshape(-1, MOST_LANES, right.shape[1]).transpose(0, 2, 1).copy()
@@ -42,7 +45,7 @@ class FusedPairs(Pairs):
             rows = np.arange(rows.start, rows.stop)
         dtype = self.left.dtype
         n_sources = len(columns) + -len(columns) % 4
-        right = np.zeros((n_sources, self.right.shape[1]), dtype)
+        right = np.zeros((n_sources, self.left.shape[1]), dtype)
         weights = np.zeros((n_sources, coef.shape[1]), dtype)
         right[: len(columns)] = take(self.right, columns)
         weights[: len(columns)] = coef
@@ -58,16 +61,17 @@ class FusedPairs(Pairs):
         return out
 
 
-def pairs_among(kernel: Kernel, X: Any, dtype: DTypeLike) -> Pairs:
+def pairs_among(kernel: Kernel, X: Any, dtype: DTypeLike, run: Run) -> Pairs:
     """Pair the training rows with themselves, in the fastest way."""
-    return (FusedPairs if kernel.can_fuse(X) else Pairs).among(kernel, X, dtype)
+    is_fused = kernel.is_dense_rbf and X.shape[1] <= _PRODUCT_COLUMNS
+    return (FusedPairs if is_fused else Pairs).among(kernel, X, dtype, run)
 
 
-def exact_pairs(kernel: Kernel, X: Any) -> Pairs | StoredPairs:
+def exact_pairs(kernel: Kernel, X: Any, run: Run = run_serially) -> Pairs | StoredPairs:
     """The same in double precision, for a precomputed kernel too."""
     if kernel.function == "precomputed":
         return StoredPairs(X.T if X.flags.f_contiguous else X)
-    return pairs_among(kernel, X, np.float64)
+    return pairs_among(kernel, X, np.float64, run)
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:

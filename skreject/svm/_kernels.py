@@ -1,7 +1,7 @@
 """Kernel values, a tile at a time. Nothing here needs numba."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms
 
 from skreject._utils.tables import as_array
-from skreject.svm._threads import Run, slices
+from skreject.svm._threads import Run, run_serially, slices
 
 #: Positions of rows. Those of a range need not be copied.
 Rows = NDArray | range
@@ -23,13 +23,16 @@ _TILE_SIDE = 256
 # The side of a tile where symmetry saves half of them, and the tasks that share those.
 _SQUARE = 512
 _MOST_SHARES = 16
+_WIDE_COLUMNS = 300
 # Kernel values in one task of a thread: enough to pay for handing it over.
 _TASK_SIZE = 2**19
+# Cells of X that are converted at a time, so that no copy of it is made on the way.
+_BAND_CELLS = 2**16
 # Expanding |x - z|^2 loses about eps * gamma * |x|^2 in the exponent.
 _SINGLE_REACH = 2e3
 _DOUBLE_REACH = 1e6
-# Up to about this width, our compiled loop is faster than a matrix product.
-_FUSED_COLUMNS = 64
+#: Up to about this width, our compiled loop is faster than a matrix product.
+FUSED_COLUMNS = 64
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,12 @@ class Kernel:
         centre = None
         if not sparse.issparse(X):
             centre = np.median(X[:: len(X) // 1000 + 1], axis=0)
-        norms = row_norms(X if centre is None else X - centre, squared=True)
-        reach = gamma * float(norms.max())
+        if centre is None:
+            norms = row_norms(X, squared=True)
+        else:
+            bands = slices(len(X), _band_rows(X))
+            norms = [row_norms(X[b] - centre, squared=True).max() for b in bands]
+        reach = gamma * float(np.max(norms))
         if not np.isfinite(reach) or (centre is None and reach > 1e3 * _DOUBLE_REACH):
             raise ValueError(
                 f"gamma * |x|^2 reaches {reach:.3g}, too large for accurate distances. "
@@ -73,10 +80,14 @@ class Kernel:
         """Whether distances must be taken by subtraction, which is slower."""
         return self.centre is not None and self.reach > _DOUBLE_REACH
 
+    @property
+    def is_dense_rbf(self) -> bool:
+        """Whether this is "rbf" on dense rows, whose distances come from products."""
+        return self.centre is not None and not self.is_direct
+
     def can_fuse(self, X: Any) -> bool:
         """Whether compiled code computes this kernel on such rows faster than BLAS."""
-        dense_rbf = self.centre is not None and not self.is_direct
-        return dense_rbf and X.shape[1] <= _FUSED_COLUMNS
+        return self.is_dense_rbf and X.shape[1] <= FUSED_COLUMNS
 
     def operand(self, X: Any, dtype: DTypeLike, *, left: bool) -> Any:
         """Extend rows so that left @ right.T is the kernel's argument."""
@@ -98,6 +109,19 @@ class Kernel:
 
 
 @dataclass(frozen=True)
+class Mirrored:
+    """The right operand of "rbf" on dense rows, which is read from the left one."""
+
+    left: NDArray
+
+    def take(self, rows: Rows, axis: int) -> NDArray:
+        right = self.left.take(rows, axis)
+        right[:, -1] = right[:, -2]
+        right[:, -2] = 1
+        return right
+
+
+@dataclass(frozen=True)
 class Pairs:
     """The kernel between two sets of rows, given as operands.
 
@@ -109,16 +133,27 @@ class Pairs:
     right: Any
 
     @classmethod
-    def among(cls, kernel: Kernel, X: Any, dtype: DTypeLike) -> Self:
+    def among(
+        cls, kernel: Kernel, X: Any, dtype: DTypeLike, run: Run = run_serially
+    ) -> Self:
         """Pair the training rows with themselves."""
-        right = kernel.operand(X, dtype, left=False)
-        return cls(kernel, kernel.operand(X, dtype, left=True), right)
+        if not kernel.is_dense_rbf:
+            right = kernel.operand(X, dtype, left=False)
+            return cls(kernel, kernel.operand(X, dtype, left=True), right)
+        left = np.empty((len(X), X.shape[1] + 2), dtype)
+
+        def extend(band: slice) -> None:
+            left[band] = kernel.operand(X[band], dtype, left=True)
+
+        run(extend, len(X), _band_rows(X))
+        return cls(kernel, left, Mirrored(left))
 
     def tile(self, rows: Rows, columns: Rows) -> NDArray:
         """Return the kernel values of a few rows and columns."""
+        return self._between(take(self.left, rows), take(self.right, columns))
+
+    def _between(self, left: Any, right: Any) -> NDArray:
         kernel = self.kernel
-        left = take(self.left, rows)
-        right = take(self.right, columns)
         if kernel.function == "precomputed":
             return left.take(right, axis=1)
         if callable(kernel.function):
@@ -158,10 +193,10 @@ class Pairs:
 
     def own_product(self, rows: NDArray, coef: NDArray, run: Run) -> NDArray:
         """Return ``K[rows, rows] @ coef``, from half of those kernel values."""
-        own = replace(self, left=take(self.left, rows), right=take(self.right, rows))
         size = self._side
         # Each band has its own sums, so that their order does not depend on threads.
-        sums = np.zeros((min(len(slices(len(rows), size)), _MOST_SHARES), *coef.shape))
+        n_shares = min(len(slices(len(rows), size)), _MOST_SHARES)
+        sums = np.zeros((n_shares, *coef.shape), coef.dtype)
 
         def add(band: slice, part: slice, tile: NDArray) -> None:
             out = sums[band.start // size % _MOST_SHARES]
@@ -169,15 +204,17 @@ class Pairs:
             if part != band:
                 out[part] += tile.T @ coef[band]
 
-        own._visit_half(add, range(len(rows)), run)
-        return np.asarray(sums.sum(axis=0))
+        self._visit_half(add, rows, run)
+        return np.asarray(sums.sum(axis=0, dtype=np.float64))
 
     @property
     def _side(self) -> int:
-        return _SQUARE * (2 if sparse.issparse(self.left) else 1)
+        """Wide rows take long to pack for a product, and sparse ones to slice."""
+        is_slow = sparse.issparse(self.left) or self.left.shape[1] > _WIDE_COLUMNS
+        return 2 * _SQUARE if is_slow else _SQUARE
 
     def _visit_half(
-        self, use: Callable[[slice, slice, NDArray], None], rows: range, run: Run
+        self, use: Callable[[slice, slice, NDArray], None], rows: Rows, run: Run
     ) -> None:
         """Hand `use` the square tiles on and above the diagonal.
 
@@ -188,8 +225,10 @@ class Pairs:
         def task(share: slice) -> None:
             with np.errstate(over="ignore", under="ignore", invalid="ignore"):
                 for k in range(share.start, len(bands), _MOST_SHARES):
+                    left = take(self.left, rows[bands[k]])
                     for part in bands[k:]:
-                        use(bands[k], part, self.tile(rows[bands[k]], rows[part]))
+                        right = take(self.right, rows[part])
+                        use(bands[k], part, self._between(left, right))
 
         run(task, min(len(bands), _MOST_SHARES), 1)
 
@@ -212,10 +251,10 @@ class Pairs:
     ) -> None:
         """Hand each tile to `use`. No two threads share a band of rows."""
         # Wide rows take long to pack for a product, and sparse ones to slice.
-        side = _TILE_SIDE if self.left.shape[1] <= _FUSED_COLUMNS + 2 else _SQUARE
+        side = _TILE_SIDE if self.left.shape[1] <= FUSED_COLUMNS + 2 else _SQUARE
         area = side**2 * (4 if sparse.issparse(self.left) else 1)
         width = max(min(len(columns), area // min(max(len(rows), 1), side)), 1)
-        height = area // width
+        height = min(area // width, max(area // self.left.shape[1], side))
         bands = max(_TASK_SIZE // (height * max(len(columns), 1)), 1)
 
         def task(share: slice) -> None:
@@ -223,17 +262,23 @@ class Pairs:
             with np.errstate(over="ignore", under="ignore", invalid="ignore"):
                 for top in range(share.start, share.stop, height):
                     band = slice(top, min(top + height, share.stop))
+                    left = take(self.left, rows[band])
                     for part in slices(len(columns), width):
-                        use(band, part, self.tile(rows[band], columns[part]))
+                        right = take(self.right, columns[part])
+                        use(band, part, self._between(left, right))
 
         run(task, len(rows), height * bands)
 
 
 def take(X: Any, rows: Rows) -> Any:
     """Select rows of an operand."""
-    if isinstance(rows, range):
+    if isinstance(rows, range) and not isinstance(X, Mirrored):
         return X if len(rows) == X.shape[0] else X[rows.start : rows.stop]
     return X[rows] if sparse.issparse(X) else X.take(rows, axis=0)
+
+
+def _band_rows(X: Any) -> int:
+    return int(_BAND_CELLS // X.shape[1] + 1)
 
 
 def _power(block: NDArray, degree: int) -> NDArray:

@@ -4,6 +4,10 @@ Compiled code may `load` and `store` such *lanes*, add them, multiply them by a 
 and take `exp2`. They stay in registers, where numba's own vectorised loops go through
 memory at each step of a dot product: that is two to three times slower, and takes ten
 times as long to compile. LLVM maps them to whatever the processor has.
+
+An array of `COARSE` cells holds numbers from 1 to 2 in half the memory of singles. The
+cell q stands for 1 + q / 2**16. `load` and `read` give that number, and `write` gives
+the cell.
 """
 
 import operator
@@ -12,10 +16,12 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
+from numba.core import cgutils
 from numba.extending import (
     intrinsic,
     lower_builtin,
     models,
+    overload,
     register_model,
     type_callable,
 )
@@ -23,19 +29,31 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 #: A multiple of the number of lanes, in either precision and on any processor.
 MOST_LANES = 32
+COARSE = np.dtype(np.uint16)
+#: The root mean square of the error in a coarse cell.
+COARSE_ERROR = 2**-16 / 12**0.5
 
 # Two registers' worth. Wider lanes would spill, and narrower ones wait on each other.
 _FEATURES = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
 _BITS = 1024 if "+avx512f" in _FEATURES else 512
 # The only liberty that LLVM may take. Without flags, numba would add its own.
 _FUSE = ["contract"]
+# A coarse cell is the first 16 of the 23 bits in the fraction of a single.
+_SPARE_BITS = 7
+_BITS_OF_ONE = 0x3F800000
+# What LLVM takes for a read, into the second cache, of data and not of code.
+_READ_DATA_SOON = 0, 2, 1
+
+
+def _read_as(dtype: Any) -> Any:
+    return types.float32 if dtype == types.uint16 else dtype
 
 
 class Lanes(types.Type):
     def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        self.count = _BITS // dtype.bitwidth
-        super().__init__(f"Lanes({dtype})")
+        self.dtype = _read_as(dtype)
+        self.count = _BITS // self.dtype.bitwidth
+        super().__init__(f"Lanes({self.dtype})")
 
 
 @register_model(Lanes)
@@ -60,16 +78,70 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     assert (kind.ndim, kind.layout) == (2, "C")
     array = context.make_array(kind)(context, builder, array)
     start = builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), column)
-    pointer = context.get_value_type(Lanes(kind.dtype)).as_pointer()
-    return builder.bitcast(builder.gep(array.data, [start]), pointer)
+    cells = ir.VectorType(context.get_value_type(kind.dtype), Lanes(kind.dtype).count)
+    return builder.bitcast(builder.gep(array.data, [start]), cells.as_pointer())
+
+
+def _unpack(builder: Any, cells: Any, floats: Any) -> Any:
+    """Return one or many cells as floats. Floats stay as they are."""
+    if cells.type == floats:
+        return cells
+    bits = ir.IntType(32)
+    if isinstance(floats, ir.VectorType):
+        bits = ir.VectorType(bits, floats.count)
+    fraction = builder.shl(builder.zext(cells, bits), bits(_SPARE_BITS))
+    return builder.bitcast(builder.or_(fraction, bits(_BITS_OF_ONE)), floats)
+
+
+@intrinsic
+def read(_: Any, cell: Any) -> Any:
+    """Return the number that one cell of an array stands for."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        floats = context.get_value_type(signature.return_type)
+        return _unpack(builder, arguments[0], floats)
+
+    return _read_as(cell)(cell), build
+
+
+def write(number: float, array: Any) -> Any:
+    """In compiled code, return the cell that stands for a number in this array."""
+    raise NotImplementedError
+
+
+@overload(write, inline="always")
+def _write(number: Any, array: Any) -> Any:
+    def nearest(number: Any, array: Any) -> Any:
+        steps = (number - np.float32(1)) * np.float32(2**16) + np.float32(0.5)
+        return min(np.int32(steps), np.int32(2**16 - 1))
+
+    def itself(number: Any, array: Any) -> Any:
+        return number
+
+    return nearest if array.dtype == types.uint16 else itself
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
+    """Ask memory for the lanes at ``array[row, column]``, without waiting for them."""
+
+    def build(context: Any, builder: Any, *call: Any) -> None:
+        address = builder.bitcast(_address(context, builder, *call), cgutils.voidptr_t)
+        flags = [ir.IntType(32)(flag) for flag in _READ_DATA_SOON]
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(f.type for f in flags)])
+        ask = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(ask, [address, *flags])
+
+    return types.none(array, types.intp, types.intp), build
 
 
 @intrinsic
 def load(_: Any, array: Any, row: Any, column: Any) -> Any:
     """Return the lanes that start at ``array[row, column]``."""
 
-    def build(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(_address(context, builder, *call), align=1)
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cells = builder.load(_address(context, builder, signature, arguments), align=1)
+        return _unpack(builder, cells, context.get_value_type(signature.return_type))
 
     return Lanes(array.dtype)(array, types.intp, types.intp), build
 

@@ -64,11 +64,14 @@ class Problem:
         coef[:, 0] *= self.signs[rows]
         return coef
 
+    def pieces(self, values: NDArray) -> NDArray:
+        """Return both pieces of each row's loss."""
+        margins = values * np.column_stack([self.signs, np.ones(len(values))])
+        return np.asarray(self.loss.offsets - margins @ self.loss.slopes.T)
+
     def objectives(self, alpha: NDArray, values: NDArray) -> tuple[float, float]:
         """Return the primal and the dual objective, given alpha's own values."""
-        margins = values * np.column_stack([self.signs, np.ones(len(values))])
-        pieces = self.loss.offsets - margins @ self.loss.slopes.T
-        loss = self.weights @ pieces.max(axis=1, initial=0)
+        loss = self.weights @ self.pieces(values).max(axis=1, initial=0)
         penalty = ((self.coef(alpha) * values) @ (0.5 / self.loss.C)).sum()
         return loss + penalty, (alpha @ self.loss.offsets).sum() - penalty
 
@@ -99,10 +102,19 @@ class Space(Protocol):
     definite: bool
     #: The mean of K's diagonal, or infinity if K would overflow.
     typical_value: float
-    #: How many problems may use it side by side.
-    at_once: int
     #: Whether fetching a row of K is slow enough for small working sets to pay.
     is_dear: bool
+
+    @property
+    def coarseness(self) -> float:
+        """The typical error of the values that sweeps read, or 0 if it is slight."""
+
+    @property
+    def all_from(self) -> float:
+        """The size of a working set from which it is quicker to take all rows."""
+
+    def refine(self) -> None:
+        """Give up coarse values, for good."""
 
     def begin(self) -> None:
         """Note that this thread begins another problem."""

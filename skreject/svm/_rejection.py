@@ -69,7 +69,8 @@ class KernelRejectionSVM(KernelMachine):
     max_iter : int, default=10_000
         The limit on outer steps, each of which is up to 32 sweeps.
     cache_size : float, default=2048
-        The most memory for stored kernel values, in MB.
+        The most memory for stored kernel values, in MB. A fit takes only what it
+        needs, and at most half of what the machine has to spare.
     reject_label : str, number or None, default="auto"
         What `predict` returns for a rejected row. "auto" is "reject" for text
         labels and -1 for others, or a free value if that is a class. None makes

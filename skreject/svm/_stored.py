@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject.svm._jit import compiled
-from skreject.svm._kernels import Pairs
+from skreject.svm._lanes import read
 from skreject.svm._threads import Run
 
 # Kernel values in one task of a thread: enough to pay for handing it over.
@@ -33,11 +33,12 @@ class StoredPairs:
     def product(
         self, rows: NDArray, columns: NDArray, coef: NDArray, run: Run
     ) -> NDArray:
-        """Return ``K[rows, columns] @ coef``. Only `columns` need be stored rows."""
+        """Return ``K[rows, columns] @ coef``."""
         spare = -len(columns) % 4
         columns = np.concatenate([columns, columns[:1].repeat(spare)])
         zeros = np.zeros((spare, coef.shape[1]))
-        coef = np.ascontiguousarray(np.vstack([coef, zeros]), self._K.dtype)
+        dtype = np.promote_types(self._K.dtype, np.float32)
+        coef = np.ascontiguousarray(np.vstack([coef, zeros]), dtype)
         width = self._K.shape[1]
         out = np.zeros((coef.shape[1], width))
 
@@ -48,41 +49,6 @@ class StoredPairs:
 
         run(task, width, _BAND)
         return out.T[rows]
-
-
-class RowCache:
-    """Whole rows of K, stored at their third use until there is no more room.
-
-    Nothing is evicted: sweeps are cyclic, so the row unused for longest is due next.
-    Waiting keeps out the many rows that only the first sweeps touch.
-    """
-
-    def __init__(self, capacity: int, n_rows: int) -> None:
-        self._store = np.empty((capacity, n_rows), np.float32)
-        self._slot = np.full(n_rows, -1)
-        self._uses = np.zeros(n_rows, dtype=np.intp)
-        self._filled = 0
-
-    def product(
-        self,
-        rows: NDArray,
-        columns: NDArray,
-        coef: NDArray,
-        pairs: Pairs | StoredPairs,
-        run: Run,
-    ) -> tuple[NDArray, NDArray]:
-        """Return which columns are stored, and their ``K[rows, columns] @ coef``."""
-        self._uses[columns] += 1
-        new = columns[(self._slot[columns] < 0) & (self._uses[columns] >= 3)]
-        new = new[: len(self._store) - self._filled]
-        start = self._filled
-        self._filled = self._filled + len(new)
-        everyone = np.arange(len(self._slot))
-        pairs.fill(self._store[start : self._filled], new, everyone, run)
-        self._slot[new] = np.arange(start, self._filled)
-        slots = self._slot[columns]
-        hit = slots >= 0
-        return hit, StoredPairs(self._store).product(rows, slots[hit], coef[hit], run)
 
 
 @compiled()
@@ -111,4 +77,9 @@ def _combine(
             wc = coef[i + 2, f]
             wd = coef[i + 3, f]
             for j in range(sums.shape[1]):
-                sums[f, j] += wa * a[j] + wb * b[j] + wc * c[j] + wd * d[j]
+                sums[f, j] += (
+                    wa * read(a[j])
+                    + wb * read(b[j])
+                    + wc * read(c[j])
+                    + wd * read(d[j])
+                )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skreject.svm._jit import compiled
-from skreject.svm._lanes import count_lanes, load, store
+from skreject.svm._lanes import count_lanes, load, prefetch, read, store
 from skreject.svm._records import coef_of, pieces
 
 # The Lehmer generator that C++ calls minstd_rand.
@@ -175,24 +175,29 @@ def sweep_block(
     precision is enough, since its error is relative to a change that tends to zero.
 
     Memory serves four rows of K at once faster than one by one. So up to three rows,
-    p, q and r, wait with their changes until a fourth has moved.
+    p, q and r, wait with their changes until a fourth has moved. Coarse rows are too
+    short to keep memory busy, so the next four are asked for meanwhile.
     """
     p = q = r = n_waiting = np.intp(0)
-    up = uq = ur = wp = wq = wr = zero = K.dtype.type(0)
-    for i in order:
-        kp = K[p, i]
-        kq = K[q, i]
-        kr = K[r, i]
+    up = uq = ur = wp = wq = wr = zero = moved.dtype.type(0)
+    last = len(order) - 1
+    for turn, i in enumerate(order):
+        kp = read(K[p, i])
+        kq = read(K[q, i])
+        kr = read(K[r, i])
         dh = np.float64(moved[0, i] + up * kp + uq * kq + ur * kr)
         dg = np.float64(moved[1, i] + wp * kp + wq * kq + wr * kr)
-        du, dw = step(pace[0], rows[members[i]], np.float64(K[i, i]), dh, dg)
-        u = K.dtype.type(du)
-        w = K.dtype.type(dw)
+        du, dw = step(pace[0], rows[members[i]], np.float64(read(K[i, i])), dh, dg)
+        u = moved.dtype.type(du)
+        w = moved.dtype.type(dw)
         moves = du != 0 or dw != 0
         change[i, 0] = u
         change[i, 1] = w
-        if (moves and n_waiting == 3) or i == order[-1]:
+        if (moves and n_waiting == 3) or turn == last:
             for j in range(0, moved.shape[1], count_lanes(K)):
+                if K.itemsize < moved.itemsize:
+                    for ahead in range(1, 5):
+                        prefetch(K, order[min(turn + ahead, last)], j)
                 a = load(K, p, j)
                 b = load(K, q, j)
                 c = load(K, r, j)

@@ -17,6 +17,7 @@ from skreject.svm._features import FeatureSpace, NystroemSpace
 from skreject.svm._gram import GramSpace
 from skreject.svm._kernels import SCALE_ADVICE, Kernel
 from skreject.svm._landmarks import spread_landmarks
+from skreject.svm._memory import room_for_values
 from skreject.svm._problem import Problem, Solution
 from skreject.svm._progress import gap_bar
 from skreject.svm._threads import AT_ONCE, Workers, threads
@@ -56,7 +57,7 @@ class Options(NamedTuple):
             n_components=machine.n_components,
             tol=machine.tol,
             max_iter=machine.max_iter,
-            cache_bytes=machine.cache_size * 2**20,
+            cache_bytes=room_for_values(machine.cache_size * 2**20),
             n_jobs=machine.n_jobs,
             verbose=bool(machine.verbose),
             seed=seed,
@@ -156,17 +157,13 @@ class Solver:
         starts: Sequence[Solution] = (),
         report: Callable[[int, float], None] = lambda problem, gap: None,
     ) -> list[Solution]:
-        """Solve the problems of all classes, side by side if the space allows."""
-        # Where they share a cache of rows, their order must not depend on their names.
-        order = np.argsort([problem.signs.argmax() for problem in problems]).tolist()
-        solved = self._workers.map(
-            lambda k: self.solve(
-                problems[k], starts[k] if starts else None, partial(report, k)
-            ),
-            order,
-            self.space.at_once,
-        )
-        return [solved[place] for place in np.argsort(order)]
+        """Solve the problems of all classes, side by side."""
+
+        def solve(k: int) -> Solution:
+            start = starts[k] if starts else None
+            return self.solve(problems[k], start, partial(report, k))
+
+        return self._workers.map(solve, range(len(problems)), AT_ONCE)
 
 
 def scaling_advice(X: Any, kernel: Any) -> Callable[[float], None]:

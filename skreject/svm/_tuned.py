@@ -92,6 +92,8 @@ class KernelRejectionSVMCV(Rejector):
     n_components : int, default=None
         Solve on so many Nystroem features, in time linear in the rows. None is the
         exact kernel.
+    cache_size : float, default=2048
+        The most memory for stored kernel values, in MB, which all threads share.
     reject_label : str, number or None, default="auto"
         What `predict` returns for a rejected row. "auto" is "reject" for text
         labels and -1 for others, or a free value if that is a class. None makes
@@ -162,6 +164,7 @@ class KernelRejectionSVMCV(Rejector):
         "kernel": _inputs.check_kernel,
         "class_weight": _inputs.check_class_weight,
         "n_components": optional(params.check_integer, 1),
+        "cache_size": params.check_positive,
         "n_jobs": params.check_n_jobs,
         "verbose": params.check_verbose,
     }
@@ -178,6 +181,7 @@ class KernelRejectionSVMCV(Rejector):
         kernel: str | Callable[..., Any] = "rbf",
         class_weight: dict[Any, float] | str | None = None,
         n_components: int | None = None,
+        cache_size: float = 2048,
         reject_label: Any = "auto",
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -191,6 +195,7 @@ class KernelRejectionSVMCV(Rejector):
         self.kernel = kernel
         self.class_weight = class_weight
         self.n_components = n_components
+        self.cache_size = cache_size
         self.reject_label = reject_label
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -235,6 +240,7 @@ class KernelRejectionSVMCV(Rejector):
             kernel=self.kernel,
             class_weight=self.class_weight,
             n_components=self.n_components,
+            cache_size=self.cache_size,
             reject_label=self.reject_label,
             n_jobs=self.n_jobs,
             verbose=self.verbose,

@@ -7,11 +7,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.spatial.distance import pdist
 from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.utils import gen_batches
+from sklearn.utils.extmath import row_norms
 
 # The median is taken over the pairs of this many rows, which bounds its cost.
 MEDIAN_ROWS = 1000
 # On more columns, a matrix product finds the distances sooner.
 _NARROW = 50
+# Cells that are centred at a time, so that X is not copied.
+_BAND_CELLS = 2**16
 
 
 def resolve_gamma(gamma: float | str, X: Any, weights: NDArray) -> float:
@@ -38,8 +42,9 @@ def _variance(X: Any, weights: NDArray) -> float:
     shares = weights / (weights.sum() * X.shape[1])
     mean = (shares @ X).sum()
     if not sparse.issparse(X):
-        centred = X - mean
-        return float(shares @ np.einsum("ij,ij->i", centred, centred))
+        bands = gen_batches(len(X), _BAND_CELLS // X.shape[1] + 1)
+        squares = [row_norms(X[band] - mean, squared=True) for band in bands]
+        return float(shares @ np.concatenate(squares))
     stored = np.diff(X.indptr)
     zeros = shares @ (X.shape[1] - stored)
     return float(np.repeat(shares, stored) @ (X.data - mean) ** 2 + zeros * mean**2)
