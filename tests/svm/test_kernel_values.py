@@ -184,7 +184,7 @@ def test_a_block_follows_a_changing_working_set_and_fetches_only_new_rows(seed):
 
     rng = np.random.default_rng(seed)
     K = rbf_kernel(rng.normal(size=(400, 3)))
-    pairs, block = Counts(K), Block(330**2, np.float64, 1.0, run_serially)
+    pairs, block = Counts(K), Block(352, np.float64, 0.6, 1.0, run_serially)
     is_active, n_held = rng.random(400) < 0.1, 0
     for _ in range(30):
         is_active ^= rng.random(400) < rng.choice([0, 0.02, 0.1])
