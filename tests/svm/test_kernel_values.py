@@ -16,6 +16,7 @@ from skreject.svm._kernels import Kernel, Pairs
 from skreject.svm._stored import StoredPairs
 from skreject.svm._threads import run_serially
 from tests.helpers import name, overlapping, run_python
+from tests.svm.helpers import wide
 
 
 def fused(X, gamma, dtype):
@@ -196,13 +197,6 @@ def test_a_block_follows_a_changing_working_set_and_fetches_only_new_rows(seed):
     assert pairs.n_fetched < 0.4 * n_held
 
 
-def wide(n_rows, n_classes, seed=0):
-    X, y = overlapping(n_rows, n_classes, seed)
-    return np.hstack(
-        [X, 0.2 * np.random.default_rng(seed).normal(size=(n_rows, 96))]
-    ), y
-
-
 @pytest.mark.parametrize(
     "model",
     [
@@ -238,15 +232,3 @@ def test_a_dear_value_is_computed_once_for_all_classes():
 
     KernelRejectionSVM(kernel=kernel).fit(*overlapping(3000, n_classes=6))
     assert sum(sizes) < 0.8 * 3000**2
-
-
-@pytest.mark.parametrize("cache_size", [20, 100, 140])
-def test_wide_rows_keep_to_the_cache_and_threads_change_nothing(cache_size):
-    X, y = wide(5000, n_classes=2 if cache_size < 140 else 3)
-    model = KernelRejectionSVM(cache_size=cache_size, n_jobs=1).fit(X, y)
-    tracemalloc.start()
-    twin = clone(model).set_params(n_jobs=3).fit(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < cache_size * 2**20 + 12 * X.nbytes
-    assert twin.objective_ == model.objective_

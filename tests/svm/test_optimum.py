@@ -16,7 +16,7 @@ from skreject.svm._problem import Loss, Problem
 from skreject.svm._threads import run_serially
 from skreject.svm._trend import Trend
 from tests.helpers import overlapping
-from tests.svm.helpers import needs_cvxopt
+from tests.svm.helpers import needs_cvxopt, wide
 
 X, y = overlapping(100)
 X = X / 2 + np.random.default_rng(0).normal(size=X.shape) / 2
@@ -152,18 +152,18 @@ def test_alpha_is_feasible_and_the_gap_is_true(seed, n_rows, theta, C, C_gate, w
         (4, {}),
         (4, {"cache_size": 1}),
         (80, {}),
+        (80, {"cache_size": 1}),
         (80, {"cache_size": 8}),
-        (80, {"cache_size": 37}),
-        (80, {"cache_size": 100}),
+        (400, {"gamma": 0.05}),
         (4, {"gamma": 1e-4, "cache_size": 4}),
     ],
     ids=[
         "fused",
         "tiny cache",
-        "whole matrix",
-        "stored rows",
-        "no room for a block",
-        "single precision",
+        "coarse block",
+        "part of a block",
+        "a block that just fits",
+        "all rows in the block",
         "flat",
     ],
 )
@@ -187,3 +187,24 @@ def test_a_large_fit_reports_its_true_objective(n_columns, settings):
         <= model.objective_
         <= tight * 1.0011
     )
+
+
+@pytest.mark.parametrize("machine", [KernelRejectionSVM, DoubleHingeSVM])
+@pytest.mark.parametrize(("n_columns", "C"), [(80, 10), (300, 1), (80, 1e4)])
+@needs_cvxopt
+def test_coarse_values_lead_to_the_optimum_of_cvxopt(machine, n_columns, C):
+    rows, labels = wide(300, n_columns=n_columns)
+    reference = machine(C=C, solver="cvxopt", tol=1e-9).fit(rows, labels)
+    model = machine(C=C, tol=1e-8).fit(rows, labels)
+    assert model.objective_ == pytest.approx(reference.objective_, rel=1e-7)
+    found = model.decision_function(rows)
+    assert_allclose(found, reference.decision_function(rows), atol=2e-3)
+
+
+def test_coarse_values_do_not_prolong_a_fit_at_a_large_C():
+    rows, labels = wide(1500)
+    K = rbf_kernel(rows, gamma=0.02)
+    exact = KernelRejectionSVM(C=1000, kernel="precomputed").fit(K, labels)
+    model = KernelRejectionSVM(C=1000, gamma=0.02).fit(rows, labels)
+    assert model.objective_ == pytest.approx(exact.objective_, rel=1e-3)
+    assert model.n_iter_ <= exact.n_iter_ + 4

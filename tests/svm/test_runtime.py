@@ -147,11 +147,47 @@ def test_without_a_visible_blas_it_follows_joblibs_limit(monkeypatch, limit, n_h
     assert len(started) == n_helpers
 
 
+@pytest.mark.usefixtures("two_blas_threads")
+def test_a_quota_of_cores_holds_although_blas_counts_the_hosts(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    idents = set()
+
+    def kernel(A, B):
+        idents.add(threading.get_ident())
+        return rbf_kernel(A, B)
+
+    KernelRejectionSVM(kernel=kernel).fit(*overlapping(2000))
+    assert idents == {threading.get_ident()}
+
+
 def test_a_missing_cvxopt_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "cvxopt", None)
     assert KernelRejectionSVM().fit(*overlapping()).dual_gap_ <= 1e-3
     with pytest.raises(ImportError, match=r"no wheel.*Use solver='cd'"):
         KernelRejectionSVM(solver="cvxopt").fit(*overlapping())
+
+
+def requirements(name):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    return [r for r in map(Requirement, project["dependencies"]) if r.name == name]
+
+
+@pytest.mark.parametrize(
+    ("name", "last_wheel", "next_release"),
+    [("numba", "0.62.1", "0.63.0"), ("llvmlite", "0.45.1", "0.46.0")],
+)
+@pytest.mark.parametrize("platform", ["darwin", "linux"])
+@pytest.mark.parametrize("machine", ["x86_64", "arm64"])
+def test_an_intel_mac_gets_a_compiler_that_has_a_wheel(
+    name, last_wheel, next_release, platform, machine
+):
+    where = {"sys_platform": platform, "platform_machine": machine}
+    allowed = [last_wheel, next_release]
+    for each in requirements(name):
+        if each.marker is None or each.marker.evaluate(where):
+            allowed = list(each.specifier.filter(allowed))
+    assert last_wheel in allowed
+    assert (next_release in allowed) == ((platform, machine) != ("darwin", "x86_64"))
 
 
 @pytest.mark.parametrize(
@@ -170,8 +206,7 @@ def test_a_missing_cvxopt_is_explained(monkeypatch):
 def test_cvxopt_is_installed_where_it_has_a_wheel(
     platform, machine, release, has_wheel
 ):
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    (cvxopt,) = (Requirement(r) for r in project["dependencies"] if "cvxopt" in r)
+    (cvxopt,) = requirements("cvxopt")
     where = {
         "sys_platform": platform,
         "platform_machine": machine,
