@@ -33,6 +33,7 @@ def run(example):
     [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))],
     ids=lambda page: page.relative_to(ROOT).as_posix(),
 )
+@pytest.mark.filterwarnings("error::FutureWarning")
 def test_code_blocks(page):
     namespace = {"__name__": "manual"}
     for block in BLOCK.findall(page.read_text("utf-8")):

@@ -19,6 +19,8 @@ from numpy.typing import NDArray
 from sentence_transformers import SentenceTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from skreject import NoveltyDetector, RiskThresholdWrapper
 from skreject.metrics import rejection_report
@@ -60,7 +62,8 @@ train, certify, test = (slice(k, None, 3) for k in range(3))
 
 in_scope = y[train] != "other"
 X_train, y_train = X[train][in_scope], y[train][in_scope]
-classifier = LogisticRegression(C=30, max_iter=500).fit(X_train, y_train)
+classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500))
+classifier.fit(X_train, y_train)
 detector = NoveltyDetector(metric="cosine").fit(X_train)
 
 bot = RiskThresholdWrapper(
