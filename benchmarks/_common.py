@@ -1,6 +1,7 @@
 """Data sets, timing and tables for the benchmarks."""
 
 import argparse
+import multiprocessing
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -110,6 +111,12 @@ def seconds(work: Callable[..., Any], *args: Any, repeat: int = 1) -> float:
 def race(works: Sequence[Callable[[], Any]], rounds: int) -> NDArray:
     """Return the median time of each. They take turns, so a busy spell hits all."""
     return np.median([[seconds(work) for work in works] for _ in range(rounds)], axis=0)
+
+
+def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
+    """Return the result of a call in a process that has touched no memory yet."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, args)
 
 
 def run_parts(description: str | None, *parts: Callable[[Path | None], None]) -> None:

@@ -1,19 +1,18 @@
 """The SVMs on awkward problems, and their memory and start-up."""
 
-import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from _common import (
+    in_new_process,
     load,
     peak_megabytes,
     race,
@@ -49,11 +48,6 @@ skreject.KernelRejectionSVM(C=10).fit(X[:3500], X[:3500, 0] > 0)
 print(flush=True)
 skreject.KernelRejectionSVM(C=10).fit(X, X[:, 0] > X[:, 1] * X[:, 2])
 """
-
-
-def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, args)
 
 
 def documents(n_rows: int, n_words: int, n_topics: int) -> tuple[Any, NDArray]:
@@ -116,20 +110,6 @@ def easy_nystroem(folder: Path | None) -> None:
 def exact_peak(folder: Path | None, cache_size: int) -> float:
     KernelRejectionSVM(cache_size=cache_size, C=10).fit(*whole("cod_rna", folder))
     return peak_megabytes()
-
-
-def wide_fit(n_rows: int, cache_size: int) -> tuple[float, float]:
-    X, y = synthetic(n_rows, 128)
-    model = KernelRejectionSVM(cache_size=cache_size, C=10).fit(X[:300], y[:300])
-    before = peak_megabytes()
-    return seconds(model.fit, X, y), peak_megabytes() - before
-
-
-def wide_memory(folder: Path | None) -> None:
-    show("rows of 128 columns", "cache_size MB", "s", "added MB", header=True)
-    for n_rows, cache_size in (2500, 2048), (25_000, 2048), (25_000, 500):
-        time_taken, added = in_new_process(wide_fit, n_rows, cache_size)
-        show(n_rows, cache_size, f"{time_taken:.1f}", f"{added:.0f}")
 
 
 def memory(folder: Path | None) -> None:
@@ -198,4 +178,4 @@ def start_up(folder: Path | None) -> None:
 
 if __name__ == "__main__":
     KernelRejectionSVM(C=10).fit(*synthetic(3500, 20))  # Compiles.
-    run_parts(__doc__, corners, easy_nystroem, memory, wide_memory, nystroem, start_up)
+    run_parts(__doc__, corners, easy_nystroem, memory, nystroem, start_up)

@@ -1,6 +1,5 @@
 """The rejection SVM's time over that of other SVMs, and of a grid search."""
 
-import time
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,14 +8,12 @@ from typing import Any
 import numpy as np
 from _common import load, race, run_parts, seconds, show, synthetic, whole
 from joblib import parallel_config
-from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
-from skreject import KernelRejectionSVM, KernelRejectionSVMCV, RejectOptionClassifier
+from skreject import KernelRejectionSVM, KernelRejectionSVMCV
 
 TWO_CLASSES = "magic", "cod_rna", "synthetic"
 MANY_CLASSES = "letter", "pendigits", "mfeat", "vehicle"
@@ -102,66 +99,6 @@ def many_classes(folder: Path | None) -> None:
         show(name, len(y), y.max() + 1, f"{times[0]:.3f}", *ratios(*times))
 
 
-def embeddings(folder: Path | None, width: int) -> tuple[NDArray, dict[str, NDArray]]:
-    """Return shuffled clinc150 rows of unit variance, and its columns of labels.
-
-    They have 128 columns. Wider ones are random mixtures of those, plus some noise.
-    """
-    rng = np.random.default_rng(0)
-    with np.load(Path(folder or ".", "clinc150_embeddings.npz")) as file:
-        order = rng.permutation(len(file["X"]))
-        X = scale(file["X"].astype(float))[order]
-        labels = {name: file[name][order] for name in ("intent", "domain", "split")}
-    if width > X.shape[1]:
-        mixed = scale(X @ rng.normal(size=(X.shape[1], width)))
-        X = scale(mixed + 0.3 * rng.normal(size=mixed.shape))
-    return X, labels
-
-
-def wide_rows(folder: Path | None) -> None:
-    from sklearnex.svm import SVC as IntelSVC
-
-    show(
-        "two classes", "intelex fit s", "fit", "its predict ms", "predict", header=True
-    )
-    for width in 128, 384, 768:
-        X, labels = embeddings(folder, width)
-        y = np.unique(labels["domain"], return_inverse=True)[1] % 2
-        caches = [IntelSVC(C=10, cache_size=size) for size in (1024, 4096)]
-        models = (
-            KernelRejectionSVM(C=10),
-            min(caches, key=lambda m: seconds(m.fit, X, y)),
-        )
-        fit = race([partial(model.fit, X, y) for model in models], 3)
-        predict = race([partial(model.predict, X[:5000]) for model in models], 7)
-        fits = f"{fit[1]:.2f}", *ratios(*fit)
-        show(X.shape, *fits, f"{1e3 * predict[1]:.0f}", *ratios(*predict))
-
-    show("7,500 rows", "SVC fit s", "fit", header=True)
-    X, labels = embeddings(folder, 128)
-    train = labels["split"] == "train"
-    for name in "domain", "intent":
-        models = KernelRejectionSVM(C=10), SVC(C=10, cache_size=1024)
-        fit = race([partial(m.fit, X[train], labels[name][train]) for m in models], 3)
-        show(name, f"{fit[1]:.2f}", *ratios(*fit))
-
-
-def tuned_on_embeddings(folder: Path | None) -> None:
-    X, labels = embeddings(folder, 384)
-    y = labels["intent"]
-    train = np.flatnonzero(labels["split"] == "train")
-    train = np.sort(np.hstack([train[y[train] == k][:10] for k in np.unique(y[train])]))
-    test = labels["split"] == "test"
-    line = RejectOptionClassifier(LogisticRegression(), calibration="auto")
-    show("150 classes, 1,500 rows", "CPU s", "test R_c", header=True)
-    for model in KernelRejectionSVMCV(), line:
-        start = time.process_time()
-        model.fit(X[train], y[train])
-        used = time.process_time() - start
-        risk = 1 - model.score(X[test], y[test])
-        show(type(model).__name__, f"{used:.1f}", f"{risk:.4f}")
-
-
 def against_grid_search(folder: Path | None) -> None:
     searches = "GridSearchCV(n_jobs=2)", "GridSearchCV", "our test R_c", "theirs"
     show("45 settings, 3,000 rows", "our s", *searches, header=True)
@@ -217,8 +154,6 @@ if __name__ == "__main__":
         against_svc,
         one_row,
         many_classes,
-        wide_rows,
-        tuned_on_embeddings,
         against_grid_search,
         against_cvxopt,
     )
