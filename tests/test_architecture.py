@@ -121,7 +121,7 @@ def test_no_package_reads_the_private_attributes_of_another():
         foreign = {name for name, _ in private(path)} - {n for n, own in names if own}
         # Subclasses extend their base's table. The others are of the standard library.
         allowed = {"_parameter_rules", "_replace", "_asdict", "_getframe"}
-        if path.name == "_jit.py":
+        if path.name == "jit.py":
             allowed.add("_cache")  # numba has no public way to give a function a cache.
         assert foreign <= allowed, path
 

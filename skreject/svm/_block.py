@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from skreject._compiled.jit import compiled
+from skreject._compiled.lanes import MOST_LANES, write
+from skreject._utils.threads import Run, slices
 from skreject.svm._fused import aligned, padded
-from skreject.svm._jit import compiled
 from skreject.svm._kernels import Pairs
-from skreject.svm._lanes import MOST_LANES, write
 from skreject.svm._stored import StoredPairs
-from skreject.svm._threads import Run, slices
 
 # The values that a thread fetches at a time, which stay in its core's cache. The reach
 # is whole lanes, but no power of two, whose columns would share their lines of cache.

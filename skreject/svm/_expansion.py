@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from skreject._compiled import can_compile
 from skreject._utils.inputs import listing
 from skreject._utils.tables import as_array
+from skreject._utils.threads import Run, run_serially, slices, threads
 from skreject.svm._kernels import Kernel, Pairs
-from skreject.svm._threads import Run, run_serially, slices, threads
 
 # Cells of X that are converted at a time.
 _BATCH_CELLS = 2**21
@@ -65,13 +66,10 @@ class Expansion:
             with threads(n_jobs) as run:
                 return self._evaluate(X, kind, run)
 
-        if pays and self.kernel.can_fuse(X):
-            from skreject.svm._jit import can_compile
+        if pays and self.kernel.can_fuse(X) and can_compile():
+            from skreject.svm._fused import FusedPairs
 
-            if can_compile():
-                from skreject.svm._fused import FusedPairs
-
-                return in_threads(FusedPairs)
+            return in_threads(FusedPairs)
         return in_threads(Pairs)
 
     def _evaluate(self, X: Any, kind: type[Pairs], run: Run) -> NDArray:

@@ -8,12 +8,12 @@ from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
 from skreject._utils.tables import as_array
+from skreject._utils.threads import Run, slices
 from skreject.svm._expansion import Expansion
 from skreject.svm._fused import exact_pairs
 from skreject.svm._kernels import Kernel
 from skreject.svm._linear import add_rows, project_rows, sweep_features
 from skreject.svm._sweeps import sweep_with
-from skreject.svm._threads import Run, slices
 
 # Cells handled in one call, which bounds both temporaries and the wait for a Ctrl-C.
 _CHUNK_CELLS = 2**20

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from skreject.svm._jit import compiled
+from skreject._compiled.jit import compiled
+from skreject._compiled.lanes import MOST_LANES, count_lanes, exp2, load, store
+from skreject._utils.threads import Run, run_serially
 from skreject.svm._kernels import FUSED_COLUMNS, Kernel, Pairs, Rows, take
-from skreject.svm._lanes import MOST_LANES, count_lanes, exp2, load, store
 from skreject.svm._stored import StoredPairs
-from skreject.svm._threads import Run, run_serially
 
 # Kernel values in one task of a thread: enough to pay for handing it over.
 _TASK_SIZE = 2**20

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._compiled.lanes import COARSE, COARSE_ERROR
+from skreject._utils.threads import Run, slices
 from skreject.svm._block import Block
 from skreject.svm._expansion import Expansion
 from skreject.svm._fused import aligned, exact_pairs, padded, pairs_among
 from skreject.svm._kernels import Kernel, Pairs
-from skreject.svm._lanes import COARSE, COARSE_ERROR
 from skreject.svm._storage import plan_storage
 from skreject.svm._stored import StoredPairs
 from skreject.svm._sweeps import sweep_block, sweep_stored, sweep_with
-from skreject.svm._threads import Run, slices
 
 # These change the speed and not the solution. They are rules of thumb, whose effect
 # `benchmarks/svm_speed.py` measures.

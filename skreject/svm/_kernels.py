@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms
 
 from skreject._utils.tables import as_array
-from skreject.svm._threads import Run, run_serially, slices
+from skreject._utils.threads import Run, run_serially, slices
 
 #: Positions of rows. Those of a range need not be copied.
 Rows = NDArray | range

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._utils.threads import run_serially, slices
 from skreject.svm._fused import exact_pairs
 from skreject.svm._kernels import Kernel
-from skreject.svm._threads import run_serially, slices
 
 # Landmarks are chosen among a sample of so many rows, which bounds the time.
 _POOL_ROWS = 4000

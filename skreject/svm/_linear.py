@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject.svm._jit import compiled
+from skreject._compiled.jit import compiled
 from skreject.svm._sweeps import step
 
 #: Rows in CSR form, (data, columns, starts), and a last feature that is constant.

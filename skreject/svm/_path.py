@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from skreject._base.gate import Rating
 from skreject._utils.folds import each_out_of_fold
 from skreject._utils.splits import Split
+from skreject._utils.threads import slices, threads
 from skreject._utils.training import TrainingSet
 from skreject.svm._features import FeatureSpace
 from skreject.svm._inputs import one_vs_rest, training_rows
@@ -24,8 +25,7 @@ from skreject.svm._kernels import Kernel
 from skreject.svm._margins import rate_by_margin
 from skreject.svm._problem import Loss, Problem, Solution
 from skreject.svm._progress import count_bar
-from skreject.svm._threads import AT_ONCE, slices, threads
-from skreject.svm._training import Options, Solver, scaling_advice
+from skreject.svm._training import AT_ONCE, Options, Solver, scaling_advice
 
 # A closer solution would change a risk by far less than its sampling error.
 _FOLD_TOL = 0.08

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from skreject._utils.threads import slices
 from skreject.svm._kernels import Kernel, Pairs, take
-from skreject.svm._threads import slices
 from skreject.svm.bandwidth import sample_rows
 
 # Neighbours count as no nearer than this share of the mean distance between rows. A

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject.svm._jit import compiled
+from skreject._compiled.jit import compiled
 
 
 def _record(fields: str) -> np.dtype:

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from skreject._compiled.lanes import COARSE, MOST_LANES
 from skreject.svm._kernels import Kernel
-from skreject.svm._lanes import COARSE, MOST_LANES
 
 # With so few columns, fused values come as fast as those of a block beyond this size.
 _FEW_COLUMNS = 14

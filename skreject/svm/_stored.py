@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject.svm._jit import compiled
-from skreject.svm._lanes import read
-from skreject.svm._threads import Run
+from skreject._compiled.jit import compiled
+from skreject._compiled.lanes import read
+from skreject._utils.threads import Run
 
 # Kernel values in one task of a thread: enough to pay for handing it over.
 _TASK_SIZE = 2**20

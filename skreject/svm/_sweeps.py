@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject.svm._jit import compiled
-from skreject.svm._lanes import count_lanes, load, prefetch, read, store
+from skreject._compiled.jit import compiled
+from skreject._compiled.lanes import count_lanes, load, prefetch, read, store
 from skreject.svm._records import coef_of, pieces
 
 # The Lehmer generator that C++ calls minstd_rand.

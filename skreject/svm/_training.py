@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from skreject._utils.tables import as_array
+from skreject._utils.threads import Workers, threads
 from skreject._utils.warn import warn
 from skreject.svm import _ascent, _reference
 from skreject.svm._expansion import Expansion
@@ -20,9 +21,11 @@ from skreject.svm._landmarks import spread_landmarks
 from skreject.svm._memory import room_for_values
 from skreject.svm._problem import Problem, Solution
 from skreject.svm._progress import gap_bar
-from skreject.svm._threads import AT_ONCE, Workers, threads
 from skreject.svm._trend import Trend
 
+#: The most problems that are solved side by side. Each has its share of the memory,
+#: whatever the number of threads.
+AT_ONCE = 8
 # Beyond this product of C, weight and kernel value, no solver here gets anywhere.
 _HOPELESS_SCALE = 1e11
 # The landmarks' eigendecomposition is cubic: at this size, minutes and 3 GB.

@@ -10,11 +10,11 @@ from sklearn.base import clone
 from sklearn.metrics.pairwise import rbf_kernel
 
 from skreject import DoubleHingeSVM, KernelRejectionSVM, KernelRejectionSVMCV, decide
+from skreject._utils.threads import run_serially
 from skreject.svm._block import Block
 from skreject.svm._fused import FusedPairs
 from skreject.svm._kernels import Kernel, Pairs
 from skreject.svm._stored import StoredPairs
-from skreject.svm._threads import run_serially
 from tests.helpers import name, overlapping, run_python
 from tests.svm.helpers import wide
 

@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 from skreject import DoubleHingeSVM, KernelRejectionSVM
+from skreject._utils.threads import run_serially
 from skreject.svm import _ascent
 from skreject.svm._features import FeatureSpace
 from skreject.svm._problem import Loss, Problem
-from skreject.svm._threads import run_serially
 from skreject.svm._trend import Trend
 from tests.helpers import overlapping
 from tests.svm.helpers import needs_cvxopt, wide

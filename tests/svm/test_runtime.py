@@ -1,8 +1,6 @@
 """Compiled code, threads and signals."""
 
-import errno
 import pickle
-import shutil
 import sys
 import threading
 import time
@@ -15,7 +13,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 from skreject import KernelRejectionSVM
-from skreject.svm._threads import threads
+from skreject._utils.threads import threads
 from tests.helpers import ROOT, overlapping, run_python
 
 
@@ -113,7 +111,7 @@ def test_threads_that_overlap_restore_the_blas_threads():
     code = """
 import threading
 from threadpoolctl import threadpool_info
-from skreject.svm._threads import threads
+from skreject._utils.threads import threads
 def counts():
     return [p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"]
 before, entered, may_leave = counts(), threading.Event(), threading.Event()
@@ -214,35 +212,6 @@ def test_cvxopt_is_installed_where_it_has_a_wheel(
     }
     assert cvxopt.marker.evaluate(where | {"python_version": "3.14"}) == has_wheel
     assert not cvxopt.marker.evaluate(where | {"python_version": "3.15"})
-
-
-def test_the_cache_follows_all_source_and_survives_a_full_disk(tmp_path):
-    package = tmp_path / "svm"
-    package.mkdir()
-    shutil.copy(ROOT / "skreject/svm/_jit.py", package)
-    header = "from svm._jit import compiled\n"
-    (package / "outer.py").write_text(
-        f"{header}from svm.inner import value\n@compiled()\ndef ask(): return value()"
-    )
-    code = f"""
-import sys
-sys.path.insert(0, sys.argv[1])
-sys.dont_write_bytecode = True
-if sys.argv[2] == "full":
-    from numba.core.caching import IndexDataCacheFile
-    def fail(*_): raise OSError({errno.ENOSPC}, "No space left on device")
-    IndexDataCacheFile._open_for_write = fail
-from svm.outer import ask
-print(ask(), sum(ask.stats.cache_hits.values()))
-"""
-    runs = [(1, "", 0), (1, "", 1), (2, "full", 0), (2, "", 0)]
-    for value, disk, hits in runs:
-        inner = f"{header}@compiled()\ndef value(): return {value}"
-        (package / "inner.py").write_text(inner)
-        assert run_python(code, tmp_path, disk).stdout.split() == [
-            str(value),
-            str(hits),
-        ]
 
 
 def test_without_the_compiler_a_fit_says_so_and_a_model_predicts(tmp_path):

@@ -2,25 +2,31 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from hashlib import blake2b
+from inspect import getfile
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
-from numba import config, njit
+from numba import njit
 from numba.core.caching import FunctionCache
+
+from skreject._compiled import can_compile
 
 # Enough to vectorise, without assuming that NaN and infinity never occur.
 _FAST = {"reassoc", "contract", "arcp", "nsz"}
-# Machine code holds the functions that it calls, but numba watches only the caller's
-# own file. So the cache's files are named after the source of this whole package.
-_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
-_DIGEST = blake2b(b"".join(map(Path.read_bytes, _SOURCES)), digest_size=6).hexdigest()
 
 
-def can_compile() -> bool:
-    """Tell whether numba's compiler is switched on."""
-    return not config.DISABLE_JIT
+@cache
+def _digest(package: Path) -> str:
+    """Name the source of a package and of this one, for the files of numba's cache.
+
+    Machine code holds the functions that it calls, but numba watches only the caller's
+    own file.
+    """
+    sources = sorted([*package.glob("*.py"), *Path(__file__).parent.glob("*.py")])
+    return blake2b(b"".join(map(Path.read_bytes, sources)), digest_size=6).hexdigest()
 
 
 def compiled(**extra: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -35,7 +41,7 @@ def compiled(**extra: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
     options |= {"fastmath": _FAST} | extra
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        function.__qualname__ += f"_{_DIGEST}"
+        function.__qualname__ += "_" + _digest(Path(getfile(function)).parent)
         dispatcher = njit(**options)(function)
         # numba raises this if no folder is writable. Each process then compiles anew.
         with suppress(RuntimeError):

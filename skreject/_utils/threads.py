@@ -18,10 +18,6 @@ Run = Callable[[Callable[[slice], None], int, int], None]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-#: The most problems that are solved side by side. Each has its share of the memory,
-#: whatever the number of threads.
-AT_ONCE = 8
-
 
 def slices(n_items: int, size: int) -> list[slice]:
     """Cut so many items into runs of `size`."""
