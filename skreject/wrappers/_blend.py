@@ -1,14 +1,16 @@
 """The default model of `LearnedConfidence`."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.utils import check_array
 
 from skreject._base.scores import are_probabilities
+from skreject._compiled import can_compile
 from skreject._utils.folds import out_of_fold
 from skreject._utils.logistic import fit_logistic
 from skreject._utils.splits import deal_folds
@@ -23,6 +25,8 @@ _MIN_CASES = 20
 _MIN_EVIDENCE = 2.0
 # This bounds the trees' time and size, however many rows there are.
 _MAX_ROWS = 50_000
+# Fewer rows than these are not worth laying the trees out for compiled code.
+_COMPILED_ROWS = 4096
 
 
 class GuardedBlend:
@@ -92,8 +96,17 @@ def _soft_logit(proba: NDArray, margin: float) -> NDArray:
     return logit(margin + (1 - 2 * margin) * proba)
 
 
-def _vote(trees: Any, features: NDArray) -> NDArray:
-    return _soft_logit(trees.predict_proba(features)[:, 1], 5e-3)
+def _vote(forest: Any, features: NDArray) -> NDArray:
+    """Ask the trees directly, since the forest takes milliseconds to hand a row out."""
+    X = check_array(features, dtype=np.float32, ensure_all_finite="allow-nan")
+    trees = [each.tree_ for each in forest.estimators_]
+    if len(X) >= _COMPILED_ROWS and can_compile():
+        from skreject.wrappers._descent import sum_votes
+
+        votes = sum_votes(trees, X)
+    else:
+        votes = reduce(np.add, (tree.predict(X) for tree in trees))[:, 1]
+    return _soft_logit(votes / len(trees), 5e-3)
 
 
 def _fit_blend(

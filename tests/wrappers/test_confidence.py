@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logit
 from scipy.stats import entropy, spearmanr
 from sklearn.datasets import make_moons
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
@@ -134,3 +136,27 @@ def test_a_given_model_is_cloned_and_tunable():
     model.set_params(confidence__model__n_neighbors=2).fit(X, y)
     assert set(model.score_samples(X)) == {0, 0.5, 1}
     assert not hasattr(confidence, "model_")
+
+
+@pytest.mark.parametrize("gaps", ["none", "in new rows", "in all rows"])
+def test_the_trees_vote_as_scikit_learn_would_in_a_batch_of_any_size(gaps, monkeypatch):
+    X, y = make_moons(6000, noise=0.2, random_state=0)
+    X = np.column_stack([X, X.round(1)])
+    is_gap = np.random.default_rng(0).random(X.shape) < 0.1
+    is_gap[: {"none": 6000, "in new rows": 600, "in all rows": 0}[gaps]] = False
+    X[is_gap] = np.nan
+    line = make_pipeline(SimpleImputer(), LogisticRegression())
+    model = RejectOptionClassifier(line, confidence=LearnedConfidence(random_state=0))
+    trees = model.fit(X[:600], y[:600]).confidence_.model_.trees_
+    # Each of these lies on a threshold, to within single precision.
+    thresholds = np.hstack([tree.tree_.threshold for tree in trees.estimators_])
+    X[1000:3000] = thresholds[np.isfinite(thresholds)][:2000, None]
+    large = model.score_samples(X)
+    small = model.score_samples(X[:3000])
+
+    def vote(forest, features):
+        return logit(0.005 + 0.99 * forest.predict_proba(features)[:, 1])
+
+    monkeypatch.setattr("skreject.wrappers._blend._vote", vote)
+    assert_array_equal(large, model.score_samples(X))
+    assert_array_equal(small, model.score_samples(X[:3000]))
