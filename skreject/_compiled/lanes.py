@@ -1,16 +1,19 @@
 """A numba type for as many floats as the processor works on at once.
 
-Compiled code may `load` and `store` such *lanes*, add them, multiply them by a number
-and take `exp2`. They stay in registers, where numba's own vectorised loops go through
-memory at each step of a dot product: that is two to three times slower, and takes ten
-times as long to compile. LLVM maps them to whatever the processor has.
+Compiled code may `load` and `store` such *lanes*, add them, multiply them by a number,
+find the `greatest` and take `exp2`. They stay in registers, where numba's own
+vectorised loops go through memory at each step of a dot product: that is two to three
+times slower, and takes ten times as long to compile. LLVM maps them to whatever the
+processor has.
 
 An array of `COARSE` cells holds numbers from 1 to 2 in half the memory of singles. The
 cell q stands for 1 + q / 2**16. `load` and `read` give that number, and `write` gives
 the cell.
 """
 
+import math
 import operator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -26,6 +29,7 @@ from numba.extending import (
     type_callable,
 )
 from numpy.polynomial import Chebyshev, Polynomial
+from numpy.typing import DTypeLike, NDArray
 
 #: A multiple of the number of lanes, in either precision and on any processor.
 MOST_LANES = 32
@@ -36,6 +40,7 @@ COARSE_ERROR = 2**-16 / 12**0.5
 # Two registers' worth. Wider lanes would spill, and narrower ones wait on each other.
 _FEATURES = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
 _BITS = 1024 if "+avx512f" in _FEATURES else 512
+SINGLE_LANES = _BITS // 32
 # The only liberty that LLVM may take. Without flags, numba would add its own.
 _FUSE = ["contract"]
 # A coarse cell is the first 16 of the 23 bits in the fraction of a single.
@@ -43,6 +48,14 @@ _SPARE_BITS = 7
 _BITS_OF_ONE = 0x3F800000
 # What LLVM takes for a read, into the second cache, of data and not of code.
 _READ_DATA_SOON = 0, 2, 1
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
+    """Return an empty array that starts on a cache line, as lanes load fastest."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.empty(size + 64, np.uint8)
+    start = -spare.__array_interface__["data"][0] % 64
+    return spare[start : start + size].view(dtype).reshape(shape)
 
 
 def _read_as(dtype: Any) -> Any:
@@ -155,6 +168,25 @@ def store(_: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
         builder.store(arguments[-1], address, align=1)
 
     return types.none(array, types.intp, types.intp, Lanes(array.dtype)), build
+
+
+@intrinsic
+def greatest(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Return the greatest number in four lanes, which hold no NaN."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def larger(left: Any, right: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+        lanes = reduce(larger, arguments)
+        while (half := lanes.type.count // 2) > 0:
+            places = ir.VectorType(ir.IntType(32), half)
+            low = builder.shuffle_vector(lanes, lanes, places([*range(half)]))
+            high = places([*range(half, 2 * half)])
+            lanes = larger(low, builder.shuffle_vector(lanes, lanes, high))
+        return builder.extract_element(lanes, ir.IntType(32)(0))
+
+    return a.dtype(a, b, c, d), build
 
 
 def _define(function: Any, instruction: str) -> None:

@@ -5,9 +5,10 @@ code that records and rebuilds their dtypes knows one library from another.
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time
+from itertools import count
 from numbers import Number
 from typing import Any, Literal, NamedTuple
 
@@ -328,10 +329,9 @@ def distinct(column: NDArray) -> tuple[list[Any], NDArray]:
     if column.dtype.kind in "mM":  # Finer units would turn into integers.
         column = column.astype(f"{column.dtype.kind}8[us]")
     if column.dtype.kind == "O":
-        cells = column.tolist()
-        found = {cell: k for k, cell in enumerate(dict.fromkeys(cells))}
+        found: dict[Any, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(found.__getitem__, column.tolist()), int, len(column))
         values = list(found)
-        codes = np.fromiter(map(found.get, cells), int, len(cells))
     else:
         unique, codes = np.unique(column, return_inverse=True)
         values = unique.tolist()

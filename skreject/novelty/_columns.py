@@ -145,8 +145,9 @@ class Numbers(Column):
         axes = [np.isnan(cells.numbers)] * (self.has_gaps or self.has_text)
         if self.spread:
             with np.errstate(over="ignore"):
-                distance = np.nan_to_num((cells.numbers - self.mean) / self.spread)
-            axes.append(distance.clip(-_FARTHEST, _FARTHEST))
+                distance = (cells.numbers - self.mean) / self.spread
+            distance[np.isnan(distance)] = 0
+            axes.append(np.maximum(np.minimum(distance, _FARTHEST), -_FARTHEST))
         return axes
 
     def is_odd(self, cells: Cells) -> NDArray:

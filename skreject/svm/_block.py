@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from skreject._compiled.jit import compiled
-from skreject._compiled.lanes import MOST_LANES, write
+from skreject._compiled.lanes import MOST_LANES, aligned, write
 from skreject._utils.threads import Run, slices
-from skreject.svm._fused import aligned, padded
+from skreject.svm._fused import padded
 from skreject.svm._kernels import Pairs
 from skreject.svm._stored import StoredPairs
 

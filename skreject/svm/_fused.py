@@ -1,13 +1,12 @@
 """RBF values of narrow rows, used where they are computed and never stored."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from skreject._compiled.jit import compiled
-from skreject._compiled.lanes import MOST_LANES, count_lanes, exp2, load, store
+from skreject._compiled.lanes import MOST_LANES, aligned, count_lanes, exp2, load, store
 from skreject._utils.threads import Run, run_serially
 from skreject.svm._kernels import FUSED_COLUMNS, Kernel, Pairs, Rows, take
 from skreject.svm._stored import StoredPairs
@@ -72,14 +71,6 @@ def exact_pairs(kernel: Kernel, X: Any, run: Run = run_serially) -> Pairs | Stor
     if kernel.function == "precomputed":
         return StoredPairs(X.T if X.flags.f_contiguous else X)
     return pairs_among(kernel, X, np.float64, run)
-
-
-def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray:
-    """Return an empty array that starts on a cache line, as lanes load fastest."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    spare = np.empty(size + 64, np.uint8)
-    start = -spare.__array_interface__["data"][0] % 64
-    return spare[start : start + size].view(dtype).reshape(shape)
 
 
 def padded(rows: NDArray) -> NDArray:

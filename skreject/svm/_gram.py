@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skreject._compiled.lanes import COARSE, COARSE_ERROR
+from skreject._compiled.lanes import COARSE, COARSE_ERROR, aligned
 from skreject._utils.threads import Run, slices
 from skreject.svm._block import Block
 from skreject.svm._expansion import Expansion
-from skreject.svm._fused import aligned, exact_pairs, padded, pairs_among
+from skreject.svm._fused import exact_pairs, padded, pairs_among
 from skreject.svm._kernels import Kernel, Pairs
 from skreject.svm._storage import plan_storage
 from skreject.svm._stored import StoredPairs
