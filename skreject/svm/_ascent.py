@@ -108,7 +108,8 @@ def solve(
             is_active[:] = True
         # The misfit falls much as the gap does, which tells when to stop sweeping.
         enough = 0.8 * tol / max(gap, tol)
-        state.advance(is_active, _count_sweeps(step, is_active.sum()), enough)
+        n_sweeps = _count_sweeps(step, is_active.sum(), is_dear=space.is_dear)
+        state.advance(is_active, n_sweeps, enough)
         gap = state.measure_gap()
 
         if gap < 0.95 * best_gap:
@@ -149,7 +150,12 @@ def solve(
     return state.solution(gap, n_iter=step)
 
 
-def _count_sweeps(step: int, n_active: int) -> int:
-    """Sweep little at first, while a working set is soon outdated."""
-    per_step = 2 if n_active > 1000 else 5
-    return min(per_step * step, _MAX_SWEEPS)
+def _count_sweeps(step: int, n_active: int, *, is_dear: bool) -> int:
+    """Sweep little at first, while a working set is soon outdated.
+
+    Dear values make a further step dear, so there the sweeps grow faster.
+    """
+    count = step * (2 if n_active > 1000 else 5)
+    if is_dear:
+        count = max(count, step + step**2 // 2 + 1)
+    return min(count, _MAX_SWEEPS)

@@ -18,7 +18,7 @@ from skreject.svm._stored import StoredPairs
 from skreject.svm._sweeps import sweep_block, sweep_stored, sweep_with
 
 # These change the speed and not the solution. They are rules of thumb, whose effect
-# `benchmarks/svm_speed.py` measures.
+# `benchmarks/svm_embeddings.py` measures.
 
 # Rows stepped on between two updates of a working set that no block holds whole.
 _TILE = 1024

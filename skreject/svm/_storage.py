@@ -7,7 +7,7 @@ Kernel values are held in two ways, and computed whenever neither has them.
 - The whole matrix is kept only if it will be read many times over, or is very dear.
 
 The constants change the speed and the memory, and not the optimum. They are rules of
-thumb, whose effect `benchmarks/svm_speed.py` measures.
+thumb, whose effect `benchmarks/svm_embeddings.py` measures.
 """
 
 import math

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # These change the speed and not the solution. They are rules of thumb, whose effect
-# `benchmarks/svm_speed.py` measures.
+# `benchmarks/svm_embeddings.py` measures.
 
 # From nothing, a first step on so many rows spares most others from ever moving.
 _SAMPLE_ROWS = 1024
