@@ -122,12 +122,12 @@ def test_a_learned_confidence_reads_the_other_columns():
 
 
 def test_in_a_cascade_in_a_guarantee_in_a_plot():
-    both = np.hstack([softmax(LOGITS / 9 + np.roll(X[:, :3], 1, 0), axis=1), LOGITS])
+    both = np.hstack([softmax(LOGITS / 3 + np.roll(X[:, :3], 1, 0), axis=1), LOGITS])
     stages = [
         ("small", PrecomputedClassifier(columns=[0, 1, 2])),
         ("large", PrecomputedClassifier("logits", columns=[3, 4, 5])),
     ]
-    cascade = CascadeClassifier(stages, prices={"large": 0.01})
+    cascade = CascadeClassifier(stages, prices={"large": 0.03})
     assert 0.5 < cascade.fit(both, y).trace(both).stage.mean() < 1
     model = RiskThresholdWrapper(cascade, max_risk=0.2, random_state=0).fit(both, y)
     assert RiskCoverageDisplay.from_estimator(model, both, y).operating_point[1] < 0.2
