@@ -61,7 +61,7 @@ class CutOffs(NamedTuple):
     def _of_many(self, linear: LogitMap, logits: NDArray) -> tuple[NDArray, NDArray]:
         # A class a row, since NumPy reduces along a short last axis slowly.
         if np.ndim(linear.slope):
-            scores = np.transpose(linear.slope) @ logits.T
+            scores = np.transpose(linear.slope) @ linear.soften(logits).T
         else:
             scores = np.multiply(logits.T, linear.slope, order="C")
         scores += linear.offsets[:, None]

@@ -6,6 +6,7 @@ idea.
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,10 +35,23 @@ _MAX_PIECES = 12
 # A matrix has a parameter for each pair of classes, and takes their square in time.
 _MATRIX_MAX_CLASSES = 10
 _MATRIX_MAX_ROWS = 20_000
-# Twice the usual rule of ten cases a parameter.
-_MATRIX_ROWS_A_PARAMETER = 20
 # No slope or rise is less, so that a map never ties rows that the logits rank.
 _LEAST_RISE = LEAST_POSITIVE
+
+
+class _Restraint(NamedTuple):
+    """How far a matrix is held back."""
+
+    #: All rows together are given so many cases of the classes that they rule out.
+    doubt: float
+    #: A parameter's penalty is the number of its kind, to this power.
+    shrinkage: float
+    #: What a degree of freedom counts for, in parameters.
+    price: float
+
+
+# The first mends many small faults from few rows, and the second a few large ones.
+_RESTRAINTS = _Restraint(0.1, shrinkage=1, price=0.5), _Restraint(1e-100, 0, 1)
 
 
 @dataclass(frozen=True)
@@ -54,9 +68,23 @@ class LogitMap:
     offsets: NDArray
     knots: NDArray | None = None
     heights: NDArray | None = None
+    #: What a matrix reads are log-probabilities at this slope, with this much added.
+    softening: tuple[float, float] | None = None
+
+    def soften(self, logits: NDArray) -> NDArray:
+        """Keep a class that is all but ruled out from swaying the others."""
+        if self.softening is None:
+            return logits
+        slope, least = self.softening
+        # A class a row, since NumPy reduces along a short last axis slowly.
+        proba = softmax(np.multiply(logits.T, slope, order="C"), axis=0)
+        return np.log(proba + least).T
+
+    def apply_linear(self, logits: NDArray) -> NDArray:
+        return np.dot(self.soften(logits), self.slope) + self.offsets
 
     def predict_proba(self, logits: NDArray) -> NDArray:
-        logits = np.dot(logits, self.slope) + self.offsets
+        logits = self.apply_linear(logits)
         if self.knots is None or self.heights is None:
             return softmax(logits, axis=1)
         odds, is_top, shares = _split_top(logits)
@@ -98,12 +126,12 @@ def choose_map(
     # Rows that err together hold less evidence, so each parameter must earn more.
     design_effect = sample.design_effect(log_loss(temperature.predict_proba(logits)))
 
-    def price(proba: NDArray, n_parameters: int) -> float:
+    def price(proba: NDArray, n_parameters: float) -> float:
         return _PRICE * design_effect * n_parameters + float(weights @ log_loss(proba))
 
-    offers: list[tuple[float, int, LogitMap | None]] = []
+    offers: list[tuple[float, float, LogitMap | None]] = []
 
-    def offer(candidate: LogitMap, n_parameters: int) -> None:
+    def offer(candidate: LogitMap, n_parameters: float) -> None:
         proba = candidate.predict_proba(logits)
         offers.append((price(proba, n_parameters), n_parameters, candidate))
 
@@ -112,10 +140,11 @@ def choose_map(
     # Offsets would learn that a class without rows never occurs.
     if len(np.unique(codes)) == n_classes:
         offer(offsets, n_classes)
-        n_entries = n_classes * (n_classes - 1)
-        enough = weights.sum() >= _MATRIX_ROWS_A_PARAMETER * n_entries
-        if 2 < n_classes <= _MATRIX_MAX_CLASSES and enough:
-            offer(_fit_matrix(offsets, logits, codes, weights), n_entries)
+        if 2 < n_classes <= _MATRIX_MAX_CLASSES:
+            rows = logits, codes, weights / design_effect
+            for restraint in _RESTRAINTS:
+                matrix, freedom = _fit_matrix(temperature, restraint, *rows)
+                offer(matrix, 1 + restraint.price * freedom)
     _, n_parameters, linear = min(offers, key=lambda entry: entry[:2])
     assert linear is not None
     bent = _fit_monotone(linear, logits, codes, weights)
@@ -209,19 +238,30 @@ def _fit_linear(
 
 
 def _fit_matrix(
-    linear: LogitMap, logits: NDArray, codes: NDArray, weights: NDArray
-) -> LogitMap:
-    """Let every class's logit count for every class, drawn towards the linear map."""
+    temperature: LogitMap,
+    restraint: _Restraint,
+    logits: NDArray,
+    codes: NDArray,
+    weights: NDArray,
+) -> tuple[LogitMap, float]:
+    """Let every logit count for every class. Return that, and its degrees of freedom.
+
+    It is drawn towards the temperature's map. Doing so by the number of offsets, of
+    diagonal entries and of others is structured matrix scaling (Berta et al., 2026).
+    """
     n_classes = logits.shape[1]
     if len(codes) > _MATRIX_MAX_ROWS:
         rows = np.random.default_rng(0).choice(len(codes), _MATRIX_MAX_ROWS, False)
         logits = logits[rows]
         codes = codes[rows]
         weights = weights[rows]
-    centring = linear.slope * (np.eye(n_classes) - 1 / n_classes)
-    # A class a row, since NumPy reduces along a short last axis slowly.
-    design = np.vstack([centring @ logits.T, np.ones(len(codes))])
-    prior = np.vstack([np.eye(n_classes), linear.offsets])
+    least = restraint.doubt / (n_classes * weights.sum())
+    start = replace(temperature, softening=(float(temperature.slope), least))
+    design = np.vstack([start.soften(logits).T, np.ones(len(codes))])
+    prior = np.eye(n_classes + 1, n_classes)
+    n_alike = np.where(prior, n_classes, n_classes * (n_classes - 1.0))
+    n_alike[-1] = n_classes
+    penalty = n_alike.ravel() ** restraint.shrinkage
     trust = _trust(weights)
     targets = trust * np.eye(n_classes)[codes] + (1 - trust) / n_classes
     wanted = (design * weights) @ targets
@@ -235,21 +275,26 @@ def _fit_matrix(
         total = np.exp(p - top, out=p).sum(axis=0)
         p /= total
         shift = x - prior.ravel()
-        value = weights @ (top + np.log(total)) - x @ wanted.ravel() + shift @ shift / 2
+        pull = penalty * shift
+        value = weights @ (top + np.log(total)) - x @ wanted.ravel() + shift @ pull / 2
         terms = (rooted[:, None] * p).reshape(len(x), -1)
         own = (terms @ rooted.T).repeat(n_classes, axis=1) * same_class
-        gradient = terms @ root - wanted.ravel() + shift
-        return value, gradient, own - terms @ terms.T + np.eye(len(x))
+        gradient = terms @ root - wanted.ravel() + pull
+        return value, gradient, own - terms @ terms.T + np.diag(penalty)
 
-    found = minimise(objective, prior.ravel(), slice(0)).reshape(prior.shape)
-    return LogitMap("matrix", centring @ found[:-1], found[-1])
+    found = minimise(objective, prior.ravel(), slice(0))
+    _, _, hessian = objective(found)
+    learned = np.eye(len(found)) - np.linalg.solve(hessian, np.diag(penalty))
+    freedom = np.trace(learned @ learned)
+    matrix, (offsets,) = np.vsplit(found.reshape(prior.shape), [n_classes])
+    return replace(start, method="matrix", slope=matrix, offsets=offsets), freedom
 
 
 def _fit_monotone(
     linear: LogitMap, logits: NDArray, codes: NDArray, weights: NDArray
 ) -> LogitMap:
     """Add the monotone map: a logistic regression on ramps, none of which falls."""
-    logits = np.dot(logits, linear.slope) + linear.offsets
+    logits = linear.apply_linear(logits)
     odds, _, _ = _split_top(logits)
     hits: NDArray = codes.astype(np.float64)
     if logits.shape[1] > 2:

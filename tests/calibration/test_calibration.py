@@ -296,3 +296,15 @@ def test_the_fitted_classifier_is_the_users_own():
     assert type(model.estimator_) is LinearSVC
     assert_allclose(model.estimator_.coef_, LinearSVC().fit(X, y).coef_, atol=1e-6)
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+
+
+def test_a_shrunk_matrix_mends_many_small_leaks_from_few_rows():
+    rng = np.random.default_rng(0)
+    logits, labels = known_truth(10_800, 8)
+    leaky = logits @ (np.eye(8) + 0.15 * rng.normal(size=(8, 8)))
+    truth = softmax(logits[800:], axis=1)
+    misses = {}
+    for method in "auto", "temperature":
+        model = on_logits(leaky[:800], labels[:800], method=method)
+        misses[method] = np.abs(model.predict_proba(leaky[800:]) - truth).mean()
+    assert misses["auto"] < 0.8 * misses["temperature"]
