@@ -2,16 +2,22 @@
 
 import argparse
 import multiprocessing
+import os
+import re
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.datasets import fetch_openml, make_classification
 from sklearn.preprocessing import scale
+
+#: `.ci/run` sets this, to see in a few seconds that a script still works.
+IS_TINY = bool(os.environ.get("TINY_BENCHMARKS"))
+Setting = TypeVar("Setting")
 
 OPENML_IDS = {
     "adult": 1590,
@@ -35,6 +41,18 @@ OPENML_IDS = {
 # These columns say when a row came, and are no features.
 DATES = {"bank_marketing": ["date", "day", "month"], "elec2": ["day"]}
 MFEAT_VIEWS = {"fou": 14, "fac": 12, "kar": 16, "pix": 20, "zer": 22, "mor": 18}
+
+
+def sized(published: Setting, tiny: Setting) -> Setting:
+    """Return the setting of the published figures, unless this is a tiny run."""
+    return tiny if IS_TINY else published
+
+
+def few(items: Any) -> Any:
+    """Return all the items of a sequence or a dict, or in a tiny run the first."""
+    if isinstance(items, dict):
+        return dict(few(list(items.items())))
+    return items[: sized(None, 1)]
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -93,7 +111,7 @@ def synthetic(n_rows: int, n_columns: int) -> tuple[NDArray, NDArray]:
 def whole(name: str, folder: Path | None) -> tuple[NDArray, NDArray]:
     """Return up to 60,000 standardised rows, duplicates included, for timing."""
     if name == "synthetic":
-        return synthetic(30_000, 24)
+        return synthetic(sized(30_000, 600), 24)
     X, y = load(name, folder, keep_duplicates=True)
     return np.ascontiguousarray(scale(X[:60_000])), y[:60_000]
 
@@ -101,7 +119,7 @@ def whole(name: str, folder: Path | None) -> tuple[NDArray, NDArray]:
 def seconds(work: Callable[..., Any], *args: Any, repeat: int = 1) -> float:
     """Return the median time of `work(*args)`."""
     times = []
-    for _ in range(repeat):
+    for _ in few(range(repeat)):
         start = time.perf_counter()
         work(*args)
         times.append(time.perf_counter() - start)
@@ -110,7 +128,8 @@ def seconds(work: Callable[..., Any], *args: Any, repeat: int = 1) -> float:
 
 def race(works: Sequence[Callable[[], Any]], rounds: int) -> NDArray:
     """Return the median time of each. They take turns, so a busy spell hits all."""
-    return np.median([[seconds(work) for work in works] for _ in range(rounds)], axis=0)
+    times = [[seconds(work) for work in works] for _ in few(range(rounds))]
+    return np.median(times, axis=0)
 
 
 def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
@@ -137,9 +156,10 @@ def peak_megabytes() -> float:
 
 
 def show(*cells: Any, header: bool = False) -> None:
-    """Print a row of a Markdown table."""
+    """Print a row of a Markdown table, without the 0 before a decimal point."""
     if header:
         print()
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    line = " | ".join(re.sub(r"(?<![\w.,=])0(?=\.\d)", "", str(cell)) for cell in cells)
+    print(f"| {line} |", flush=True)
     if header:
         print("|" + "---|" * len(cells))

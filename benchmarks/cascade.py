@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import load, parser, show
+from _common import few, load, parser, show, sized
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from skfb.ensemble import ThresholdCascadeClassifier
@@ -20,7 +20,7 @@ from skreject import CascadeClassifier, RejectOptionClassifier
 
 SETS = "adult", "cod_rna", "letter", "magic", "pendigits", "phoneme", "pima"
 SETS += "skin", "spambase", "thyroid_ann"
-PRICE, COST, MOST_ROWS, N_SPLITS = 0.02, 0.2, 5000, 3
+PRICE, COST, MOST_ROWS, N_SPLITS = 0.02, 0.2, sized(5000, 300), sized(3, 1)
 # From stopping every row at the first stage to stopping none.
 THRESHOLDS = np.hstack([np.arange(0, 0.99, 0.01), 1 - np.logspace(-2, -5, 7), 1])
 
@@ -83,7 +83,7 @@ def main(folder: Path | None) -> None:
     columns = "logistic", "boosting", "cascade", "rows that pay", "over the better"
     show("Set", *columns, "scikit-fallback", header=True)
     ratios = []
-    for name in SETS:
+    for name in few(SETS):
         X, y = load(name, folder)
         runs = Parallel(n_jobs=-1)(delayed(one_split)(X, y, s) for s in range(N_SPLITS))
         (ours, pays), alone, peer = (

@@ -3,7 +3,7 @@
 import warnings
 
 import numpy as np
-from _common import load, parser, show
+from _common import few, load, parser, show, sized
 from skfb.estimators import RateFallbackClassifierCV
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -25,12 +25,12 @@ MODELS = {
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--seeds", type=int, default=10)
+    arguments.add_argument("--seeds", type=int, default=sized(10, 1))
     options = arguments.parse_args()
     warnings.filterwarnings("ignore", module="skfb")
     data = [load(name, options.data) for name in SETS]
-    show("mean absolute miss", *SETS, "all three", "scikit-fallback", header=True)
-    for title, classifier in MODELS.items():
+    show("Classifier", *SETS, "all three", "scikit-fallback", header=True)
+    for title, classifier in few(MODELS).items():
         misses = np.empty((2, len(SETS), options.seeds))
         for index, seed in np.ndindex(misses.shape[1:]):
             X, y = data[index]

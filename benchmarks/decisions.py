@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
-from _common import load_frame, race, run_parts, show
+from _common import load_frame, race, run_parts, show, sized
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 
 from skreject import NoveltyDetector, RejectOptionClassifier, decide
 
-N_BROKEN = 3000
-N_ROWS = 1_000_000
+N_BROKEN = sized(3000, 100)
+N_ROWS = sized(1_000_000, 5000)
 
 
 def break_cells(
@@ -39,7 +39,14 @@ def break_cells(
 
 
 def details(folder: Path | None) -> None:
-    show("set", "one cell", "vetoed", "column named", "named first", header=True)
+    show(
+        "Set",
+        "One cell",
+        "Vetoed",
+        "Its column is named",
+        "It is named first",
+        header=True,
+    )
     for name in "adult", "letter", "thyroid_ann":
         frame = load_frame(name, folder).sample(frac=1, random_state=0)
         X, y = frame.drop(columns="target"), frame["target"]

@@ -1,5 +1,5 @@
-"""Each estimator with only the facts of the job, beside the best call that the manual
-ever advised, and beside a few lines of plain scikit-learn.
+"""Each estimator with only the facts of the job, beside other settings of its own,
+and beside a few lines of plain scikit-learn.
 
 No default was chosen on the sets here, but for the learner's. Needs `--data`.
 """
@@ -13,7 +13,7 @@ from typing import Any
 import hidden_class
 import numpy as np
 import priced_tests
-from _common import load, race, run_parts, show, synthetic
+from _common import few, load, race, run_parts, show, sized, synthetic
 from joblib import Parallel, delayed
 from lightgbm import LGBMClassifier
 from numpy.typing import NDArray
@@ -46,7 +46,7 @@ from skreject import (
     decide,
 )
 
-SETS = "banana", "pima", "bank_marketing", "elec2", "noaa_weather"
+SETS = few(("banana", "pima", "bank_marketing", "elec2", "noaa_weather"))
 SVM_SETS = "german", "spambase", "magic", "letter", "cod_rna", "adult", "elec2"
 COSTS = 0.05, 0.1, 0.2
 MODELS = {
@@ -66,8 +66,9 @@ Rows = tuple[NDArray, NDArray]
 def split(name: str, folder: Path | None, seed: int, most: int) -> tuple[Rows, Rows]:
     """Return half of a set but at most so many rows, and up to 10,000 others."""
     warnings.simplefilter("ignore")
-    X, y = synthetic(200_000, 20) if name == "synthetic" else load(name, folder)
-    n_train = min(len(y) // 2, most)
+    is_made = name == "synthetic"
+    X, y = synthetic(sized(200_000, 600), 20) if is_made else load(name, folder)
+    n_train = min(len(y) // 2, sized(most, 300))
     rows = np.random.default_rng(seed).permutation(len(y))[: n_train + 10_000]
     train, test = np.split(rows, [n_train])
     X = StandardScaler().fit(X[train]).transform(X)
@@ -91,7 +92,7 @@ def chow_calls(classifier: Any) -> list[Any]:
 
 
 def chow_cell(kind: str, name: str, folder: Path | None, most: int, seeds: int) -> Any:
-    splits = [split(name, folder, seed, most) for seed in range(seeds)]
+    splits = [split(name, folder, seed, most) for seed in few(range(seeds))]
     calls = chow_calls(MODELS[kind])
     return np.mean(
         [[losses_at_each_cost(c, *s) for c in calls] for s in splits], axis=0
@@ -100,9 +101,9 @@ def chow_cell(kind: str, name: str, folder: Path | None, most: int, seeds: int) 
 
 def chow(folder: Path | None) -> None:
     """The loss over that of five folds, and at worst over that of rejecting all."""
-    columns = "default", "uncalibrated", "scikit-learn", "default over rejecting all"
-    show("Over five folds of auto", *columns, header=True)
-    lines = [(kind, SETS, 2000, 10) for kind in MODELS]
+    columns = "Default", "`calibration=None`", "scikit-learn"
+    show("Classifier", *columns, "Worst over rejecting all", header=True)
+    lines = [(kind, SETS, 2000, 10) for kind in few(MODELS)]
     lines += [(kind, ["synthetic"], 100_000, 3) for kind in ("naive Bayes", "LightGBM")]
     for kind, sets, most, seeds in lines:
         cells = np.array(
@@ -110,29 +111,33 @@ def chow(folder: Path | None) -> None:
         )
         default, _, raw, plain = (cells / cells[:, [1]]).mean(axis=(0, 2))
         figures = default, raw, plain, (cells[:, 0] / COSTS).max()
-        show(f"{kind}, up to {most:,} rows", *(f"{each:.3f}" for each in figures))
+        title = kind if sets is SETS else f"{kind}, {most:,} rows"
+        show(title, *(f"{each:.3f}" for each in figures))
+
+
+def speed_cell(kind: str, n_classes: int) -> list[float]:
+    n_rows = sized(200_000 if kind == "LightGBM" else 1_000_000, 500)
+    X, y = make_classification(
+        n_rows, n_informative=8, n_classes=n_classes, random_state=0
+    )
+    bare = clone(MODELS[kind])
+    model = RejectOptionClassifier(bare)
+    fits = [partial(each.fit, X[:100_000], y[:100_000]) for each in (model, bare)]
+    times = [race(fits, 1 if kind == "LightGBM" else 5)]
+    for rows, rounds in (X[:1], 2000), (X, 3):
+        calls = partial(model.predict, rows), partial(bare.predict_proba, rows)
+        times.append(race(calls, rounds))
+    return [ours / theirs for ours, theirs in times]
 
 
 def speed(folder: Path | None) -> None:
     """Chow's rule over the bare classifier's `fit` and `predict_proba`."""
-    show("Over the bare", "fit, 100,000", "1 row", "1,000,000 rows", header=True)
-    kinds = "logistic regression", "naive Bayes", "LightGBM"
-    for kind, n_classes in product(kinds, (2, 5)):
-        X, y = make_classification(
-            1_000_000, n_informative=8, n_classes=n_classes, random_state=0
-        )
-        if kind == "LightGBM":
-            X = X[:200_000]
-        bare = clone(MODELS[kind])
-        model = RejectOptionClassifier(bare)
-        train = X[:100_000], y[:100_000]
-        fits = [partial(each.fit, *train) for each in (model, bare)]
-        times = [race(fits, 1 if kind == "LightGBM" else 5)]
-        for rows, rounds in (X[:1], 2000), (X, 3):
-            calls = partial(model.predict, rows), partial(bare.predict_proba, rows)
-            times.append(race(calls, rounds))
-        title = f"{kind}, {n_classes} classes, {model.calibration_}"
-        show(title, *(f"{ours / theirs:.2f}" for ours, theirs in times))
+    columns = "`fit`, 100,000 rows", "`predict`, one row"
+    batch = "1,000,000 rows, or 200,000 for LightGBM"
+    show("Classifier", *columns, batch, header=True)
+    for kind in few(("logistic regression", "naive Bayes", "LightGBM")):
+        two, five = speed_cell(kind, 2), speed_cell(kind, 5)
+        show(kind, *map("{:.2f} / {:.2f}".format, two, five))
 
 
 def search_cell(rejector: Any, name: str, folder: Path | None) -> list[float]:
@@ -160,12 +165,13 @@ def search_cell(rejector: Any, name: str, folder: Path | None) -> list[float]:
 
 def search(folder: Path | None) -> None:
     """The test loss at a cost of .2, over that of a grid over theta."""
-    columns = "cost", "cost and theta", "randomised", "halving"
-    show("Search over", *columns, "its estimate over its loss", header=True)
+    columns = "`cost`", "`cost` and `theta`", "randomised", "halving"
+    show("Estimator", *columns, "Estimate", header=True)
     chow = RejectOptionClassifier(GaussianNB())
-    for rejector in chow, KernelRejectionSVM(), DoubleHingeSVM():
+    for rejector in few((chow, KernelRejectionSVM(), DoubleHingeSVM())):
         cells = [search_cell(rejector, name, folder) for name in SETS]
-        show(type(rejector).__name__, *(f"{r:.3f}" for r in np.mean(cells, axis=0)))
+        ratios = (f"{ratio:.3f}" for ratio in np.mean(cells, axis=0))
+        show(f"`{type(rejector).__name__}`", *ratios)
 
 
 def coverage_cell(kind: str, name: str, folder: Path | None, seed: int) -> list[Any]:
@@ -187,9 +193,9 @@ def coverage_cell(kind: str, name: str, folder: Path | None, seed: int) -> list[
 
 def coverage(folder: Path | None) -> None:
     """The selective risk, and the mean miss of a coverage of .8."""
-    show("Risk / miss", "default", "cv=0.25", "five folds by hand", header=True)
-    for kind in MODELS:
-        jobs = product(SETS, range(4))
+    show("Classifier", "Default", "`cv=0.25`", "Five folds by hand", header=True)
+    for kind in few(MODELS):
+        jobs = product(SETS, few(range(4)))
         cells = Parallel(-1)(
             delayed(coverage_cell)(kind, n, folder, s) for n, s in jobs
         )
@@ -213,11 +219,11 @@ def svm_cell(name: str, folder: Path | None, seed: int, cost: float) -> list[flo
 
 def svm(folder: Path | None) -> None:
     """The loss over that of an untuned wrapped SVC, at costs of .1, .2 and .3."""
-    columns = "KernelRejectionSVM", "C=10", "DoubleHingeSVM", "C=10", "tuned"
-    show("Over a wrapped SVC", *columns, header=True)
+    columns = "`KernelRejectionSVM`", "with `C=10`", "`DoubleHingeSVM`", "with `C=10`"
+    show("Set", *columns, "`KernelRejectionSVMCV`", header=True)
     lines = []
-    for name in SVM_SETS:
-        jobs = product(range(2), (0.1, 0.2, 0.3))
+    for name in few(SVM_SETS):
+        jobs = few(list(product(range(2), (0.1, 0.2, 0.3))))
         cells = np.array(
             Parallel(-1)(delayed(svm_cell)(name, folder, *j) for j in jobs)
         )
@@ -248,14 +254,14 @@ def thyroid_cell(task: priced_tests.Task, seed: int) -> list[float]:
 def learner(folder: Path | None) -> None:
     """Dollars a patient on thyroid_ann, and the hidden digits."""
     task = priced_tests.read_task("thyroid_ann", folder)
-    cells = Parallel(-1)(delayed(thyroid_cell)(task, seed) for seed in range(1, 5))
+    cells = Parallel(-1)(delayed(thyroid_cell)(task, seed) for seed in few(range(1, 5)))
     columns = "error_cost", "no error_cost", "a forest as layer", "buying everything"
     show("thyroid_ann", *columns, header=True)
     show("dollars", *(f"{total:.1f}" for total in np.mean(cells, axis=0)))
 
     show("Three-way accuracy", "default", "a fifth, two layers", header=True)
     for name in hidden_class.DRAWS:
-        tasks = list(hidden_class.views_in_turn(name, folder))[:12]
+        tasks = few(list(hidden_class.views_in_turn(name, folder))[:12])
         accuracies = [
             Parallel(-1)(delayed(hidden_class.measure)(*t, **settings) for t in tasks)
             for settings in ({}, {"budget_ratio": 0.2, "max_layers": 2})

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import parser, show
+from _common import few, parser, show, sized
 from hostile_outputs import populations, side
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
@@ -108,18 +108,18 @@ def simulate(
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--runs", type=int, default=100)
+    arguments.add_argument("--runs", type=int, default=sized(100, 1))
     options = arguments.parse_args()
-    cases = list(product(every_population(options.data), MODES, FORECASTS))
+    cases = list(product(few(list(every_population(options.data))), MODES, FORECASTS))
     table = Parallel(-1)(
         delayed(simulate)(*population[1:], mode, forecast, options.runs)
         for population, mode, forecast in cases
     )
-    broken, coverage = np.reshape(table, (-1, len(MODES), len(FORECASTS), 2)).T
-    show("mean and worst population", *FORECASTS, "coverage if right", header=True)
+    broken, _ = np.reshape(table, (-1, len(MODES), len(FORECASTS), 2)).T
+    show("Test", "A right forecast", "A useless one", "A backwards one", header=True)
     for place, mode in enumerate(MODES):
         texts = [f"{own.mean():.1%}, {own.max():.0%}" for own in broken[:, place]]
-        show(mode, *texts, f"{coverage[0, place].mean():.2f}")
+        show(f"`{mode}`", *texts)
     allowed = binom.ppf(0.95 ** (1 / len(cases)), options.runs, 0.1) / options.runs
     print(f"\nAt a true 10%, sampling lets the worst cell reach {allowed:.0%}.")
 

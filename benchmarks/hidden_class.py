@@ -7,11 +7,12 @@ labels are random. 600 rows train and 1,400 test.
 import warnings
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import product, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from _common import MFEAT_VIEWS, load, load_frame, race, run_parts, show
+from _common import MFEAT_VIEWS, few, load, load_frame, race, run_parts, show, sized
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from sklearn.metrics import precision_score, recall_score
@@ -21,8 +22,8 @@ from sklearn.svm import SVC
 
 from skreject import ExploratoryLearner, HiddenClassClassifier
 
-N_TRAIN, N_ROWS = 600, 2000
-DRAWS = {"mfeat": 8, "pendigits": 3}
+N_TRAIN, N_ROWS = sized(600, 200), 2000
+DRAWS = sized({"mfeat": 8, "pendigits": 3}, {"mfeat": 1, "pendigits": 1})
 REAL = "adult", "australian", "banana", "banknote", "cod_rna", "german", "haberman"
 REAL += "magic", "phoneme", "pima", "skin", "spambase"
 # The defaults were chosen on shuffles from 100 up.
@@ -75,7 +76,7 @@ def views_in_turn(name: str, folder: Path | None) -> Iterator[tuple[Task, dict]]
     views = digits(name, folder)[2]
     for draw in range(DRAWS[name]):
         task = shuffle(name, folder, draw)
-        for observed in views:
+        for observed in few(views):
             yield task, {view: c for view, c in views.items() if view != observed}
 
 
@@ -100,32 +101,35 @@ def measure(task: Task, candidates: dict, **settings: Any) -> list[float]:
 def layers(folder: Path | None) -> None:
     """Three-way accuracy: a hidden row is right if it is rejected."""
     methods: dict[str, dict[str, Any]] = {
-        "latent": {"estimator": "latent"},
-        "default": {},
+        '`"latent"`': {"estimator": "latent"},
+        "the default": {},
+        "the paper's procedure": {"selection": "train", "max_layers": 2},
         "uniform allocation": {"strategy": "uniform"},
-        "the paper's procedure": {"selection": "train"},
     }
-    alone = {"max_layers": 1, "accept_accuracy": None}
-    runs = [(f"one layer, {m}", 0.0, methods[m] | alone) for m in ("latent", "default")]
-    runs += [(m, r, s) for m, s in methods.items() for r in (0.1, 0.2, 0.3)]
+
+    def means(name: str, **settings: Any) -> NDArray:
+        tasks = views_in_turn(name, folder)
+        table = Parallel(-1)(delayed(measure)(*task, **settings) for task in tasks)
+        return np.mean(table, axis=0)
+
+    show("Set", "Method", "Budget ratio .1", ".2", ".3", header=True)
+    for name, (method, settings) in product(few(DRAWS), methods.items()):
+        ratios = sized((0.1, 0.2, 0.3), (0.5,))
+        cells = (means(name, budget_ratio=ratio, **settings) for ratio in ratios)
+        show(name, method, *starmap("{:.3f} ({:.2f}, {:.2f}), {:.0%}".format, cells))
+    show("With nothing bought", "latent", "default", header=True)
     for name in DRAWS:
-        columns = "budget ratio", "accuracy", "precision", "recall", "rows that buy"
-        show(name, *columns, header=True)
-        for method, ratio, settings in runs:
-            table = Parallel(-1)(
-                delayed(measure)(*task, budget_ratio=ratio, **settings)
-                for task in views_in_turn(name, folder)
-            )
-            show(method, ratio, *(f"{value:.3f}" for value in np.mean(table, axis=0)))
+        alone = partial(means, name, max_layers=1, accept_accuracy=None)
+        show(name, *(f"{alone(estimator=each)[0]:.3f}" for each in ("latent", None)))
 
 
 def speed(folder: Path | None) -> None:
     """The time of a latent fit over a default one, and its growth with the rows."""
     show("Set", "budget ratio", "latent, s", "over the default", header=True)
-    for name in DRAWS:
+    for name in few(DRAWS):
         tasks = list(views_in_turn(name, folder))[:12]
         fit_learner(*tasks[0])  # Loads the compiled code.
-        for ratio in 0.1, 0.2, 0.3:
+        for ratio in sized((0.1, 0.2, 0.3), (0.5,)):
             fits = [
                 [
                     partial(fit_learner, *task, estimator=layer, budget_ratio=ratio)
@@ -165,19 +169,23 @@ def real(name: str, folder: Path | None, draw: int) -> Task:
 def evidence(folder: Path | None) -> None:
     """How often `found_` is true, with a hidden class and without."""
     kinds: dict[str, dict[str, Any]] = {
-        f"{10 * k}% hidden": {"n_hidden": k} for k in (2, 3, 4)
+        f"{10 * k}%": {"n_hidden": k} for k in (2, 3, 4)
     } | {
         "40%, labelled 80/20": {"lean": 0.8},
         "40%, three known classes": {"n_known": 3},
         "40%, and 5% label noise": {"noise": 0.05},
     }
-    show("Set", "Task", "found", "miss of the share", "accuracy", header=True)
-    for name in DRAWS:
-        for kind, settings in kinds.items():
-            tasks = (shuffle(name, folder, draw, **settings) for draw in range(15))
+    columns = "found", "miss", "accuracy"
+    titles = (f"{name}: {column}" for name in DRAWS for column in columns)
+    show("Hidden rows", *titles, header=True)
+    for kind, settings in few(kinds).items():
+        cells = []
+        for name in DRAWS:
+            tasks = (shuffle(name, folder, draw, **settings) for draw in few(range(15)))
             found, miss, right = np.transpose(Parallel(-1)(map(delayed(weigh), tasks)))
             misses = f"{miss[found > 0].mean():.3f}" if found.any() else ""
-            show(name, kind, f"{found.sum():.0f} of 15", misses, f"{right.mean():.3f}")
+            cells += f"{found.sum():.0f}", misses, f"{right.mean():.3f}"
+        show(kind, *cells)
     controls = {
         f"digits, {noise:.0%} label noise": [
             shuffle(name, folder, draw, n_hidden=0, noise=noise)
@@ -190,7 +198,7 @@ def evidence(folder: Path | None) -> None:
     controls["real sets"] = [real(name, folder, d) for name in REAL for d in range(3)]
     show("No hidden class", "found", header=True)
     for kind, control in controls.items():
-        found = np.transpose(Parallel(-1)(map(delayed(weigh), control)))[0]
+        found = np.transpose(Parallel(-1)(map(delayed(weigh), few(control))))[0]
         show(kind, f"{found.sum():.0f} of {len(found)}")
 
 

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from _common import load, load_frame, run_parts, seconds, show
+from _common import few, load, load_frame, run_parts, seconds, show, sized
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from sklearn.datasets import load_wine
@@ -22,8 +22,8 @@ from skreject import ExploratoryLearner, HiddenClassClassifier
 
 TABLES = "thyroid_ann", "letter", "vehicle", "wine", "cifar10_logits", "adult"
 TWO_CLASSES = "australian", "banknote", "german", "magic", "phoneme", "pima", "spambase"
-FORMS = "as is", "skewed", "20 noise columns", "both"
-N_ROWS, N_DRAWS = 700, 3
+FORMS = "As is", "Skewed", "20 noise columns", "Both"
+N_ROWS, N_DRAWS = sized((700, 3), (150, 1))
 #: The rows, their labels, and a mask of the hidden ones.
 Task = tuple[NDArray, NDArray, NDArray]
 
@@ -44,9 +44,9 @@ def table(name: str, folder: Path | None) -> tuple[NDArray, NDArray]:
 
 
 def spoil(X: NDArray, form: str, rng: np.random.Generator) -> NDArray:
-    if form in ("20 noise columns", "both"):
+    if form in ("20 noise columns", "Both"):
         X = np.hstack([X, rng.normal(size=(len(X), 20))])
-    return np.exp(1.5 * scale(X).clip(-4, 4)) if form in ("skewed", "both") else X
+    return np.exp(1.5 * scale(X).clip(-4, 4)) if form in ("Skewed", "Both") else X
 
 
 def draw_rows(y: NDArray, rng: np.random.Generator) -> NDArray:
@@ -79,22 +79,24 @@ def weigh(X: NDArray, y: NDArray, is_hidden: NDArray) -> list[float]:
 
 
 def planted(folder: Path | None) -> None:
-    columns = *FORMS, "all, standardised only", "AUC", "a forest's", "time over plain"
+    columns = *FORMS, "Of 12, standardised only", "AUC", "A forest's"
     show("Table", *columns, header=True)
-    for name in TABLES:
+    slower = []
+    for name in few(TABLES):
         X, y = table(name, folder)
         tasks = [plant(X, y, form, draw) for form in FORMS for draw in range(N_DRAWS)]
         runs = np.array(Parallel(-1)(delayed(weigh)(*task) for task in tasks))
         finds = runs[:, 0].reshape(len(FORMS), -1).sum(axis=1).astype(int)
         _, _, auc, forest, auto, plain = runs.mean(axis=0)
-        figures = (f"{value:.2f}" for value in (auc, forest, auto / plain))
-        show(name, *finds, int(runs[:, 1].sum()), *figures)
+        slower.append(auto / plain)
+        show(name, *finds, int(runs[:, 1].sum()), f"{auc:.2f}", f"{forest:.2f}")
+    print(f"\nIt takes {min(slower):.1f} to {max(slower):.1f} times as long.")
 
 
 def control_tasks(
     folder: Path | None, noise: float
 ) -> Iterator[tuple[NDArray, NDArray]]:
-    for draw, name in enumerate(TABLES + TWO_CLASSES):
+    for draw, name in enumerate(few(TABLES + TWO_CLASSES)):
         X, y = table(name, folder)
         for place, form in enumerate(FORMS):
             rng = np.random.default_rng([draw, place, int(100 * noise)])
@@ -111,7 +113,7 @@ def alarms(X: NDArray, y: NDArray) -> bool:
 
 def controls(folder: Path | None) -> None:
     show("Labels drawn at random", "false alarms", header=True)
-    for noise in 0, 0.1, 0.3:
+    for noise in few((0, 0.1, 0.3)):
         tasks = control_tasks(folder, noise)
         found = Parallel(-1)(delayed(alarms)(*task) for task in tasks)
         show(f"{noise:.0%}", f"{sum(found)} of {len(found)}")
@@ -120,7 +122,7 @@ def controls(folder: Path | None) -> None:
 def buy(X: NDArray, y: NDArray, names: list[str], draw: int) -> tuple[list, bool]:
     """Hide a class. TSH or FTI is observed, and the other four tests are for sale."""
     warnings.simplefilter("ignore")
-    X, y, _ = plant(X, y, "as is", draw)
+    X, y, _ = plant(X, y, "As is", draw)
     observed = "FTI" if draw % 3 == 2 else "TSH"
     tests = {name: [k] for k, name in enumerate(names) if k > 15 and name != observed}
     learner = ExploratoryLearner(
@@ -133,7 +135,7 @@ def thyroid(folder: Path | None) -> None:
     names = [*load_frame("thyroid_ann", folder).columns[:16], "TSH", "T3", "TT4"]
     names += ["T4U", "FTI"]
     X, y = table("thyroid_ann", folder)
-    runs = Parallel(-1)(delayed(buy)(X, y, names, draw) for draw in range(18))
+    runs = Parallel(-1)(delayed(buy)(X, y, names, draw) for draw in few(range(18)))
     show("Hidden class", "found", "bought first", header=True)
     for secret in range(3):
         own = runs[secret::3]

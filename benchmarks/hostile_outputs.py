@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import load, parser, show
+from _common import load, parser, show, sized
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from scipy.stats import binom
@@ -28,7 +28,7 @@ from skreject import (
 )
 
 N_TRAIN = 1500
-SIZES = 500, 3000
+SIZES = sized((500, 3000), (500,))
 TARGET = 0.8
 MODELS = {
     "full tree": DecisionTreeClassifier(random_state=0),
@@ -49,13 +49,13 @@ def far_out(X: NDArray) -> NDArray:
 BY_CLASS = {0: 0.1, 1: 0.25}
 EVERYTHING = {"max_risk": BY_CLASS, "max_miss": {1: 0.2}, "by": side}
 POLICIES: dict[str, dict[str, Any]] = {
-    "one risk": {"max_risk": 0.12},
-    "by class": {"max_risk": BY_CLASS},
-    "misses": {"max_risk": None, "max_miss": {0: 0.1, 1: 0.05}},
-    "by subgroup": {"max_risk": 0.12, "by": side},
-    "risk and a miss": {"max_risk": 0.12, "max_miss": {1: 0.15}},
-    "all together": EVERYTHING,
-    "all, with a veto": EVERYTHING | {"veto": far_out},
+    "One risk": {"max_risk": 0.12},
+    "By class": {"max_risk": BY_CLASS},
+    "Misses": {"max_risk": None, "max_miss": {0: 0.1, 1: 0.05}},
+    "By subgroup": {"max_risk": 0.12, "by": side},
+    "Risk and a miss": {"max_risk": 0.12, "max_miss": {1: 0.15}},
+    "All together": EVERYTHING,
+    "All, with a veto": EVERYTHING | {"veto": far_out},
 }
 
 
@@ -77,8 +77,8 @@ def populations(folder: Path | None) -> Iterator[tuple[str, Any, NDArray, NDArra
     stated = PrecomputedClassifier("label", classes=[0, 1], columns=[0, 1])
     for title, confidence in {
         "five stated levels": 0.6 + fifth / 10,
-        "times 1e-7": 1e-7 * sure.round(3),
-        "times 1e7": 1e7 * sure.round(3),
+        "times 10⁻⁷": 1e-7 * sure.round(3),
+        "times 10⁷": 1e7 * sure.round(3),
     }.items():
         yield title, stated, np.column_stack([proba.argmax(axis=1), confidence, X]), y
 
@@ -125,9 +125,9 @@ def coverage_miss(estimator: Any, X: NDArray, runs: int) -> float:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--runs", type=int, default=200)
+    arguments.add_argument("--runs", type=int, default=sized(100, 1))
     options = arguments.parse_args()
-    show("worse of two sizes", *POLICIES, "miss of the coverage", header=True)
+    show("Outputs", *POLICIES, "Coverage", header=True)
     for title, estimator, X, y in populations(options.data):
         cells = Parallel(-1)(
             delayed(certify)(estimator, X, y, policy, n_rows, options.runs)
@@ -135,7 +135,7 @@ def main() -> None:
             for n_rows in SIZES
         )
         cells = np.reshape(cells, (len(POLICIES), len(SIZES), 2))
-        texts = [f"{own[:, 0].max():.1%}, {own[-1, 1]:.2f}" for own in cells]
+        texts = [f"{own[:, 0].max():.0%}, {own[-1, 1]:.2f}" for own in cells]
         show(title, *texts, f"{coverage_miss(estimator, X, options.runs):.3f}")
     n_cells = (len(MODELS) + 4) * len(POLICIES) * len(SIZES)
     allowed = binom.ppf(0.95 ** (1 / n_cells), options.runs, 0.1) / options.runs

@@ -12,7 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from _common import load_frame, run_parts, seconds, show
+from _common import few, load_frame, run_parts, seconds, show, sized
 from few_labels import MOST_IN_POOL, RUNS, Pool, stated, the_cells
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
@@ -27,9 +27,9 @@ from skreject import (
     plan_labels,
 )
 
-SIZES = 200, 500, 1000, 2000
+SIZES = sized((200, 500, 1000, 2000), (200, 300))
 # One who wants nearly all that can be had goes on for longer, in these steps.
-STEPS = 200, 350, 500, 750, 1000, 1500, 2000, 3000, 4000
+STEPS = sized((200, 350, 500, 750, 1000, 1500, 2000, 3000, 4000), (200, 300, 400))
 NEARLY_ALL = 0.9
 # Less coverage than this is a few lucky rows, which no number of labels could certify.
 LEAST = 0.01
@@ -71,6 +71,7 @@ def measure(
     runs: int,
 ) -> NDArray:
     """Return an array by result, pool, run and size."""
+    runs = sized(runs, 1)
     table = Parallel(-1)(
         delayed(method)(pool, risk, sizes, seed)
         for pool in some
@@ -83,22 +84,8 @@ def compare(title: str, some: list[Pool], runs: int) -> None:
     for risk in 0.05, 0.02:
         rounds, forecast, _ = measure(in_rounds, some, risk, SIZES, runs).mean((1, 2))
         single, *_ = measure(at_once, some, risk, SIZES, runs).mean((1, 2))
-        cells = map("{:.3f} / {:.3f}, {:.2f}".format, rounds, single, forecast)
+        cells = map("{:.2f} / {:.2f}, {:.2f}".format, rounds, single, forecast)
         show(f"{title}, {risk:.0%}", *cells)
-
-
-def show_header() -> None:
-    show("rounds / one plan, forecast of rounds", *SIZES, header=True)
-
-
-def cells(folder: Path | None) -> None:
-    show_header()
-    compare("the 14 models", the_cells(folder), RUNS)
-
-
-def too_sure(folder: Path | None) -> None:
-    show_header()
-    compare("logits times 3", the_cells(folder, 3), RUNS // 3)
 
 
 def other_pools(folder: Path | None) -> Iterator[tuple[str, Pool]]:
@@ -106,21 +93,26 @@ def other_pools(folder: Path | None) -> Iterator[tuple[str, Pool]]:
     frame = load_frame("toxic_two_models", folder)
     labels = frame.pop("target").to_numpy()
     proba = expit(frame.iloc[:, 0].to_numpy())
-    yield "toxic tweets", (PrecomputedClassifier(classes=[0, 1]), proba, labels)
+    yield (
+        "a tf-idf model of toxic tweets",
+        (PrecomputedClassifier(classes=[0, 1]), proba, labels),
+    )
     frame = load_frame("cifar10_logits", folder)
     labels = frame.pop("target").to_numpy()
     network = PrecomputedClassifier("logits", classes=range(10))
-    yield "CIFAR-10", (network, frame.to_numpy(), labels)
+    yield "a network on CIFAR-10", (network, frame.to_numpy(), labels)
     confidence, was_right = stated("pac_imagenet", folder)
     some = np.random.default_rng(0).permutation(len(confidence))[:MOST_IN_POOL]
     yield (
-        "ImageNet",
+        "a ResNet on ImageNet",
         (PrecomputedClassifier("score"), confidence[some], was_right[some]),
     )
 
 
-def other_sets(folder: Path | None) -> None:
-    show_header()
+def cells(folder: Path | None) -> None:
+    show("Outputs", "200 labels", "500", "1,000", "2,000", header=True)
+    compare("the 14 models", the_cells(folder), RUNS)
+    compare("with logits times 3", the_cells(folder, 3), RUNS // 3)
     for name, pool in other_pools(folder):
         compare(name, [pool], RUNS)
 
@@ -139,8 +131,7 @@ def nearly_all(folder: Path | None) -> None:
     some = [pool for pool in the_cells(folder) if attainable(pool, 0.05) >= LEAST]
     print(f"\n{len(some)} of the models can answer {LEAST:.0%} of their rows or more.")
     aims = NEARLY_ALL * np.array([attainable(pool, 0.05) for pool in some])
-    titles = "labels", "runs that got there"
-    show("to 90% of the attainable coverage", *titles, header=True)
+    show("Labelling", "Mean labels", "Runs that got there", header=True)
     for steps in STEPS[:-1], STEPS:
         coverage, _, n_labels = measure(in_rounds, some, 0.05, steps, RUNS)
         is_reached = coverage >= aims[:, None, None]
@@ -148,15 +139,15 @@ def nearly_all(folder: Path | None) -> None:
         stops = (is_reached | is_last).argmax(axis=2, keepdims=True)
         spent = np.take_along_axis(n_labels, stops, axis=2).mean()
         share = is_reached.any(axis=2).mean()
-        show(f"rounds, up to {steps[-1]}", f"{spent:.0f}", f"{share:.1%}")
-    for size in 1500, 2000:
+        show(f"rounds, giving up at {steps[-1]:,}", f"{spent:,.0f}", f"{share:.0%}")
+    for size in sized((1500, 2000), (300,)):
         coverage, *_ = measure(at_once, some, 0.05, (size,), RUNS)
-        show("one plan", size, f"{(coverage >= aims[:, None, None]).mean():.1%}")
+        show("one plan", f"{size:,}", f"{(coverage >= aims[:, None, None]).mean():.0%}")
 
 
 def large_pool(folder: Path | None) -> None:
     rng = np.random.default_rng(0)
-    X = 3 * rng.normal(size=(10**6, 10))
+    X = 3 * rng.normal(size=(sized(10**6, 10**4), 10))
     y = (X + rng.gumbel(size=X.shape)).argmax(axis=1)
     model = RiskThresholdWrapper(PrecomputedClassifier("logits", classes=range(10)))
 
@@ -165,7 +156,7 @@ def large_pool(folder: Path | None) -> None:
 
     single = seconds(plan_labels, model, X, 300, repeat=3)
     show("seconds", "first plan", "extend", "fit", "first / single plan", header=True)
-    for most in 3000, 20_000:
+    for most in few((3000, 20_000)):
         start = partial(plan_labels, model, X, 300, max_labels=most, random_state=0)
         planning = seconds(start, repeat=3)
         plan = start()
@@ -176,4 +167,4 @@ def large_pool(folder: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, cells, too_sure, other_sets, nearly_all, large_pool)
+    run_parts(__doc__, cells, nearly_all, large_pool)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
-from _common import parser, show
+from _common import parser, show, sized
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from scipy.stats import binom
@@ -103,9 +103,9 @@ def run(world: World, seed: int) -> bool:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--runs", type=int, default=400)
+    arguments.add_argument("--runs", type=int, default=sized(400, 1))
     runs = arguments.parse_args().runs
-    show("world", "ever falsely certified", header=True)
+    show("World", "Ever falsely certified", header=True)
     for name, world in WORLDS.items():
         fooled = Parallel(-1)(delayed(run)(world, seed) for seed in range(runs))
         show(name, f"{np.mean(fooled):.1%}")

@@ -7,7 +7,7 @@ Forests and boosting see at most 5,000 rows of a set, and logistic regression 20
 from pathlib import Path
 
 import numpy as np
-from _common import OPENML_IDS, load, parser, show
+from _common import OPENML_IDS, few, load, parser, show, sized
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
@@ -18,18 +18,22 @@ from sklearn.preprocessing import StandardScaler
 from skreject import LearnedConfidence, RejectOptionClassifier, decide
 from skreject.metrics import aurc
 
+SETS = sorted([*OPENML_IDS, "mfeat"])
 MODELS = {
-    "logistic": make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
-    "forest": RandomForestClassifier(random_state=0),
-    "boosting": HistGradientBoostingClassifier(max_iter=40, random_state=0),
+    "Logistic regression": make_pipeline(
+        StandardScaler(), LogisticRegression(max_iter=1000)
+    ),
+    "Forest": RandomForestClassifier(random_state=0),
+    "Boosting": HistGradientBoostingClassifier(max_iter=40, random_state=0),
 }
 
 
 def areas(name: str, folder: Path | None, kind: str) -> NDArray:
     """Return the mean AURC of the top probability, and of the learned confidence."""
     X, y = load(name, folder)
-    n_rows, results = min(len(y), 20_000 if kind == "logistic" else 5000), []
-    for seed in range(5 if n_rows < 1500 else 1):
+    most = sized(20_000 if kind == "Logistic regression" else 5000, 300)
+    n_rows, results = min(len(y), most), []
+    for seed in few(range(5 if n_rows < 1500 else 1)):
         rows = np.random.default_rng(seed).permutation(len(y))[:n_rows]
         train, test = np.split(rows, [int(0.6 * n_rows)])
         model = RejectOptionClassifier(
@@ -41,11 +45,17 @@ def areas(name: str, folder: Path | None, kind: str) -> NDArray:
     return 100 * np.mean(results, axis=0)
 
 
+def as_cell(pair: NDArray) -> str:
+    """Give both areas, or one if they are equal."""
+    texts = (f"{area:.{2 if area >= 1 else 3}f}" for area in pair)
+    return " → ".join(dict.fromkeys(texts))
+
+
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--sets", nargs="+", default=sorted([*OPENML_IDS, "mfeat"]))
+    arguments.add_argument("--sets", nargs="+", default=few(SETS))
     options = arguments.parse_args()
-    show("AURC in %: top probability, learned", *MODELS, header=True)
+    show("Set", *MODELS, header=True)
     jobs = (
         delayed(areas)(name, options.data, kind)
         for name in options.sets
@@ -54,7 +64,7 @@ def main() -> None:
     results, worst = Parallel(-1, return_as="generator")(jobs), 0.0
     for name in options.sets:
         pairs = [next(results) for _ in MODELS]
-        show(name, *(f"{plain:.3f}, {learned:.3f}" for plain, learned in pairs))
+        show(name, *map(as_cell, pairs))
         worst = max(worst, *(learned / plain for plain, learned in pairs if plain))
     print(f"\nThe worst ratio of learned to top probability is {worst:.3f}.")
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from _common import load, load_frame, parser, show
+from _common import load, load_frame, parser, show, sized
 from _mistakes import MISTAKES, RISK, Mistake, guarantee
 from imblearn.pipeline import make_pipeline
 from joblib import Parallel, delayed
@@ -50,8 +50,8 @@ def make(title: str, rng: np.random.Generator) -> bool:
 
 
 def mistakes(folder: Path | None, runs: int) -> None:
-    allowed = int(binom.ppf(0.99, runs, 0.1))
-    show("Mistake", "Refused", f"Broke, of at most {allowed}", header=True)
+    print(f"\nSampling lets a bound break in {binom.ppf(0.99, runs, 0.1):.0f} runs.")
+    show("Mistake", "Refused", "Broke", header=True)
     for title, (_, unknowable) in MISTAKES.items():
         if not unknowable:
             show(title, *tally(partial(make, title), runs))
@@ -162,7 +162,7 @@ def honest(folder: Path | None, runs: int) -> None:
 def main() -> None:
     parts = {part.__name__: part for part in (mistakes, steps, honest)}
     arguments = parser(__doc__)
-    arguments.add_argument("--runs", type=int, default=100)
+    arguments.add_argument("--runs", type=int, default=sized(100, 1))
     arguments.add_argument("--parts", nargs="+", choices=parts, default=parts)
     options = arguments.parse_args()
     for name in options.parts:

@@ -1,10 +1,9 @@
 """False alarms and delays of RiskMonitor against a bound of 5%, beside MAPIE."""
 
-import argparse
 from typing import Any
 
 import numpy as np
-from _common import show
+from _common import parser, show, sized
 from joblib import Parallel, delayed
 from mapie.exchangeability_testing import RiskMonitoring
 from numpy.typing import NDArray
@@ -38,7 +37,7 @@ def our_delay(wrong: NDArray, n_good: int) -> float:
 def mapie_delay(wrong: NDArray, n_good: int) -> float:
     """It keeps half of its level for a reference set. With none, it gets twice ours."""
     monitor = RiskMonitoring("accuracy", test_level=0.1, threshold=BOUND, warn=False)
-    wrong = wrong[: n_good + 6000]
+    wrong = wrong[: sized(n_good + 6000, 200)]
     bounds = monitor.update(wrong, 0 * wrong).online_risk_lower_bound_sequence_history
     return np.append(np.flatnonzero(bounds > BOUND), np.inf)[0] + 1 - n_good
 
@@ -71,9 +70,9 @@ def by_day(seed: int, evenness: float) -> list[float]:
 
 
 def main() -> None:
-    arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--runs", type=int, default=1000)
-    arguments.add_argument("--peer-runs", type=int, default=15)
+    arguments = parser(__doc__)
+    arguments.add_argument("--runs", type=int, default=sized(1000, 1))
+    arguments.add_argument("--peer-runs", type=int, default=sized(15, 1))
     options, run = arguments.parse_args(), Parallel(-1)
     seeds = range(options.runs)
     show(f"at exactly the bound, {HORIZON:,} answers", "false alarms", header=True)
@@ -82,13 +81,17 @@ def main() -> None:
             max_risk,
             f"{np.mean(run(delayed(false_alarm)(s, max_risk) for s in seeds)):.1%}",
         )
-    columns = "false alarms", "with groups", "misses", "with clusters", "on 30 days"
-    show("correlation within a day", *columns, "days to notice 15%", header=True)
+    columns = "False alarms", "With `groups`", "Days to notice 15%", "Misses"
+    columns += "With `clusters`", "The same on 30 days"
+    show("Correlation within a day", *columns, header=True)
     for evenness in 49, 4, 1:
         found = np.array(run(delayed(by_day)(s, evenness) for s in seeds))
-        shares = (f"{share:.1%}" for share in found[:, :-1].mean(axis=0))
-        show(f"{1 / (1 + evenness):.2f}", *shares, np.median(found[:, -1]))
-    show("median delay", "good answers before", "skreject", "MAPIE", header=True)
+        shares = [f"{share:.1%}" for share in found[:, :-1].mean(axis=0)]
+        n_days = f"{np.median(found[:, -1]):.0f}"
+        show(f"{1 / (1 + evenness):.2f}", *shares[:2], n_days, *shares[2:])
+    show(
+        "The risk rises to", "After good answers", "`RiskMonitor`", "MAPIE", header=True
+    )
     for after, n_good in (0.1, 0), (0.1, 5000), (0.07, 0), (0.07, 5000), (0.25, 5000):
         medians = [
             np.median(
@@ -99,7 +102,8 @@ def main() -> None:
                 (mapie_delay, seeds[: options.peer_runs]),
             )
         ]
-        show(f"4% to {after:.0%}", n_good, *(f"{median:.0f}" for median in medians))
+        delays = (f"{each:,.0f}".replace("inf", "over 6,000") for each in medians)
+        show(f"{after:.0%}", f"{n_good:,}", *delays)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from _common import load, load_frame, run_parts, seconds, show
+from _common import few, load, load_frame, run_parts, seconds, show, sized
 from numpy.typing import NDArray
 from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import LocalOutlierFactor
@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from skreject import NoveltyDetector
 
 SETS = "adult german letter magic mfeat pendigits skin thyroid_ann"
-FALSE_RATE, SEEDS = 0.02, 10
+FALSE_RATE, SEEDS = 0.02, sized(10, 1)
 FORESTS = [
     IsolationForest(n_estimators=200, max_samples=size, random_state=0)
     for size in (256, 1.0)
@@ -35,9 +35,9 @@ def caught(model: Any, train: NDArray, ordinary: NDArray, novel: NDArray) -> flo
 
 
 def unseen_classes(folder: Path | None) -> None:
-    titles = "NoveltyDetector", "isolation forest", "local outlier factor"
-    show("two classes unseen", *titles, header=True)
-    for name in "letter", "pendigits", "mfeat":
+    titles = "`NoveltyDetector`", "isolation forest", "local outlier factor"
+    show("Set", *titles, header=True)
+    for name in few(("letter", "pendigits", "mfeat")):
         (X, y), table = load(name, folder), []
         for seed in range(SEEDS):
             rng = np.random.default_rng(seed)
@@ -46,7 +46,7 @@ def unseen_classes(folder: Path | None) -> None:
             models = NoveltyDetector(random_state=0), *FORESTS, *FACTORS
             table.append([caught(m, train, ordinary, X[is_novel]) for m in models])
         ours, *peers = np.mean(table, axis=0)
-        show(name, *(f"{v:.3f}" for v in (ours, max(peers[:2]), max(peers[2:]))))
+        show(name, *(f"{v:.2f}" for v in (ours, max(peers[:2]), max(peers[2:]))))
 
 
 def garbage(folder: Path | None) -> None:
@@ -55,7 +55,8 @@ def garbage(folder: Path | None) -> None:
         .drop(columns="target")
         .sample(frac=1, random_state=0)
     )
-    train, test = X[:30_000], X[30_000:33_000]
+    n_train = sized(30_000, 1000)
+    train, test = X[:n_train], X[n_train:][:3000]
     model = NoveltyDetector(random_state=0).fit(train)
     faults = {"none": test, "all missing": test.mask(np.ones(test.shape, dtype=bool))}
     for name in X.select_dtypes("number"):
@@ -71,11 +72,11 @@ def garbage(folder: Path | None) -> None:
 
 def false_rate(folder: Path | None) -> None:
     shares = 0.002, 0.01, 0.05
-    show("flagged over contamination", "training rows", *shares, header=True)
-    for name in SETS.split():
+    show("Set", "Training rows", *shares, header=True)
+    for name in few(SETS.split()):
         X = load_frame(name, folder).drop(columns="target")
         n_train, ratios = min(len(X) // 2, 20_000), []
-        for share, seed in product(shares, range(5)):
+        for share, seed in product(shares, few(range(5))):
             rows = X.sample(min(len(X), 40_000), random_state=seed)
             model = NoveltyDetector(contamination=share, random_state=seed)
             flagged = model.fit(rows[:n_train]).predict(rows[n_train:]) == -1
@@ -91,7 +92,7 @@ def size(folder: Path | None) -> None:
     )
     titles = "fit, seconds", "pickle, MB", "10,000 rows, seconds", "one row, ms"
     show("rows", "", *titles, header=True)
-    for kind, n_rows in product(["adult", "100 numbers"], [10_000, 100_000, 1_000_000]):
+    for kind, n_rows in product(["adult", "100 numbers"], sized([10**5, 10**6], [500])):
         X = adult.sample(n_rows, replace=True, random_state=0)
         if kind != "adult":
             X = pd.DataFrame(rng.normal(size=(n_rows, 100)))

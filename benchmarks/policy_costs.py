@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import load_frame, run_parts, show
+from _common import few, load_frame, run_parts, show
 from numpy.typing import NDArray
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
@@ -25,9 +25,9 @@ LOSS_A_UNIT = np.array([[0, 0.1], [0.5, 0]])
 def stored_outputs(folder: Path | None) -> None:
     if folder is None:
         raise SystemExit("These outputs are not on OpenML. Pass --data.")
-    titles = "raw", '`"auto"`', "its worst split", "logistic regression on the outputs"
-    show("R_c", *titles, header=True)
-    for name, (n_labelled, cost) in OUTPUTS.items():
+    titles = "Raw", "Calibrated, as by default", "its worst split", "Peer"
+    show("Outputs", "Labelled rows, c", *titles, header=True)
+    for name, (n_labelled, cost) in few(OUTPUTS).items():
         X, table = load_frame(name, folder), []
         y, logits = X.pop("target").to_numpy(), PrecomputedClassifier("logits")
         tuned = LogisticRegressionCV(
@@ -43,14 +43,15 @@ def stored_outputs(folder: Path | None) -> None:
                 make_pipeline(StandardScaler(), tuned), cost=cost, calibration=None
             ),
         ]
-        for seed in range(10):
+        for seed in few(range(10)):
             order = np.random.default_rng(seed).permutation(len(y))
             a, b = np.split(order, [n_labelled])
             table.append(
                 [1 - m.fit(X.iloc[a], y[a]).score(X.iloc[b], y[b]) for m in models]
             )
         (raw, auto, peer), worst = np.mean(table, axis=0), np.max(table, axis=0)[1]
-        show(name, *(f"{risk:.4f}" for risk in (raw, auto, worst, peer)))
+        risks = (f"{risk:.4f}" for risk in (raw, auto, worst, peer))
+        show(name, f"{n_labelled:,}, {cost}", *risks)
 
 
 def loan_losses(X: Any) -> NDArray:
@@ -68,14 +69,9 @@ def loans(folder: Path | None) -> None:
     )
     linear = make_pipeline(columns, LogisticRegression(C=0.1))
     mean_matrix = X["credit_amount"].mean() * LOSS_A_UNIT
-    titles = (
-        "costs by row",
-        "one fixed cost",
-        "its best theta in hindsight",
-        "refer all",
-    )
-    show("loss on 1,000 loans, fee", *titles, header=True)
-    for fee in 50, 100, 200, 400:
+    folds = list(RepeatedStratifiedKFold(n_repeats=4, random_state=0).split(X, y))
+    show("Fee", "Costs by row", "One fixed cost", "Referring all", header=True)
+    for fee in few((50, 100, 200, 400)):
         models = [RejectOptionClassifier(linear, cost=fee, cost_matrix=loan_losses)] + [
             RejectOptionClassifier(
                 linear, cost=fee, theta=f * fee, cost_matrix=mean_matrix
@@ -92,10 +88,10 @@ def loans(folder: Path | None) -> None:
                 )
                 for model in models
             ]
-            for a, b in RepeatedStratifiedKFold(n_repeats=4, random_state=0).split(X, y)
+            for a, b in few(folds)
         ]
         by_row, *fixed = len(y) * np.mean(losses, axis=0)
-        totals = by_row, fixed[0], min(fixed), len(y) * fee
+        totals = by_row, min(fixed), len(y) * fee
         show(fee, *(f"{round(total, -2):,.0f}" for total in totals))
 
 

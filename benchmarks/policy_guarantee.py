@@ -2,17 +2,17 @@
 
 The population is a finite list of rows with their probabilities, so a fitted model's
 true risks and misses are exact sums over it. Each cell gives the share of runs that
-broke any bound, which the promise holds to 10%, and the mean true coverage.
+broke any bound in the worst world, which may be 10%, and the mean true coverage in the
+first.
 """
 
-import argparse
 import warnings
 from collections.abc import Callable
 from itertools import product
 from typing import Any
 
 import numpy as np
-from _common import show
+from _common import few, parser, show, sized
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
@@ -49,13 +49,17 @@ def far_out(X: NDArray) -> NDArray:
 
 
 POLICIES: dict[str, dict[str, Any]] = {
-    "by class": {"max_risk": BY_CLASS},
-    "misses": {"max_risk": None, "max_miss": BY_CLASS},
-    "by subgroup": {"by": 2},
-    "risk and a miss": {"max_miss": {1: 0.05}},
-    "all together": {"max_risk": BY_CLASS, "max_miss": {1: 0.1}, "by": 2},
-    "one bound, with a veto": {"veto": far_out},
-    "all, with a veto": {
+    "`max_risk` for each class": {"max_risk": BY_CLASS},
+    "`max_miss` for each class": {"max_risk": None, "max_miss": BY_CLASS},
+    "one `max_risk`, in each subgroup": {"by": 2},
+    "one `max_risk`, and a `max_miss`": {"max_miss": {1: 0.05}},
+    "`max_risk` for each class and a `max_miss`, in each subgroup": {
+        "max_risk": BY_CLASS,
+        "max_miss": {1: 0.1},
+        "by": 2,
+    },
+    "one `max_risk`, with a veto": {"veto": far_out},
+    "all of those, with a veto": {
         "max_risk": BY_CLASS,
         "max_miss": {1: 0.1},
         "by": 2,
@@ -102,13 +106,15 @@ def simulate(world: str, policy: str, n_rows: int, runs: int) -> tuple[float, fl
 
 
 def main() -> None:
-    arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--runs", type=int, default=1000)
+    arguments = parser(__doc__)
+    arguments.add_argument("--runs", type=int, default=sized(100, 1))
     runs = arguments.parse_args().runs
-    show("bounds", "world", *(f"{n:,} rows" for n in SIZES), header=True)
-    for policy, world in product(POLICIES, WORLDS):
-        cells = Parallel(-1)(delayed(simulate)(world, policy, n, runs) for n in SIZES)
-        show(policy, world, *(f"{broken:.1%}, {share:.2f}" for broken, share in cells))
+    show("Bounds", *(f"{n:,} rows" for n in SIZES), header=True)
+    for policy in POLICIES:
+        jobs = product(SIZES, few(WORLDS))
+        found = Parallel(-1)(delayed(simulate)(w, policy, n, runs) for n, w in jobs)
+        cells = np.reshape(found, (len(SIZES), -1, 2))
+        show(policy, *(f"{own[:, 0].max():.0%}, {own[0, 1]:.2f}" for own in cells))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import load, parser, show
+from _common import few, load, parser, show, sized
 from joblib import Parallel, delayed
 from mapie.risk_control import (
     BinaryClassificationController,
@@ -24,12 +24,12 @@ from risk_peers import MODELS
 
 from skreject import PrecomputedClassifier, RiskThresholdWrapper
 
-SETS = "spambase phoneme magic adult banana cod_rna"
+SETS = few(("spambase", "phoneme", "magic", "adult", "banana", "cod_rna"))
 # The bounds on answers of the commoner class and of the rarer one.
-BOUNDS = (0.05, 0.05), (0.05, 0.15), (0.1, 0.1), (0.1, 0.2)
+BOUNDS = few(((0.05, 0.05), (0.05, 0.15), (0.1, 0.1), (0.1, 0.2)))
 LEVEL = 0.9
 # Steps of the grid on each side, and the share of the rows that learns an order.
-MAPIE_SETTINGS = list(product([5, 10, 20], [0.0, 0.15, 0.3, 0.5]))
+MAPIE_SETTINGS = list(product(few([5, 10, 20]), [0.0, 0.15, 0.3, 0.5]))
 # The strictest threshold, from which a controller for one class starts.
 STARTS = 0.8, 0.9, 0.95, 0.99
 STAND_IN = PrecomputedClassifier(classes=[0, 1])
@@ -120,32 +120,28 @@ def coverages(name: str, folder: Path | None, kind: str, seeds: int) -> NDArray:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--seeds", type=int, default=10)
+    arguments.add_argument("--seeds", type=int, default=sized(10, 1))
     options = arguments.parse_args()
     table = Parallel(-1)(
         delayed(coverages)(name, options.data, kind, options.seeds)
-        for name, kind in product(SETS.split(), MODELS)
+        for name, kind in product(SETS, MODELS)
     )
-    table = np.reshape(table, (len(SETS.split()), len(MODELS), len(BOUNDS), -1))
+    table = np.reshape(table, (len(SETS), len(MODELS), len(BOUNDS), -1))
     both, pairs = np.split(table[..., 2:], [len(MAPIE_SETTINGS)], axis=-1)
     best, start = (peers.mean(axis=(0, 1, 2)).argmax() for peers in (both, pairs))
     columns = {
         "skreject": table[..., 0],
         "two of our wrappers": table[..., 1],
-        f"MAPIE at {MAPIE_SETTINGS[best]}": both[..., best],
-        "MAPIE, best in the cell": both.max(axis=-1),
-        f"two MAPIE controllers, from {STARTS[start]}": pairs[..., start],
-        "those, best in the cell": pairs.max(axis=-1),
+        "MAPIE, two thresholds": both[..., best],
+        "two MAPIE controllers": pairs[..., start],
     }
     table = np.stack(list(columns.values()), axis=-1)
-    show("", *columns, header=True)
-    for name, cells in zip(SETS.split(), table.mean(axis=(1, 2)), strict=True):
+    show("Set", *columns, header=True)
+    for name, cells in zip(SETS, table.mean(axis=(1, 2)), strict=True):
         show(name, *(f"{c:.3f}" for c in cells))
-    for bounds, cells in zip(BOUNDS, table.mean(axis=(0, 1)), strict=True):
-        show(f"bounds {bounds}", *(f"{c:.3f}" for c in cells))
     show("mean", *(f"{c:.3f}" for c in table.mean(axis=(0, 1, 2))))
-    ahead = (table > table[..., :1] + 0.005).sum(axis=(0, 1, 2))
-    show(f"of {table[..., 0].size} cells, ahead of us by .005", "", *ahead[1:])
+    picked = (f"{peers.max(axis=-1).mean():.3f}" for peers in (both, pairs))
+    print("\nA setting for each cell gives MAPIE", " and ".join(picked))
 
 
 if __name__ == "__main__":

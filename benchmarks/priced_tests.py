@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from _common import load_frame, run_parts, show
+from _common import few, load_frame, run_parts, show
 from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
@@ -153,22 +153,23 @@ def totals(folder: Path | None) -> None:
         "greedy",
         "learner",
         "over greedy",
-        "budget_ratio=.2",
+        "`budget_ratio=.2`",
         header=True,
     )
     ratios = []
-    for name, (classifier, n_splits, cells) in TASKS.items():
+    for name, (classifier, n_splits, cells) in few(TASKS).items():
         task = read_task(name, folder)
-        for dollars in cells:
+        for dollars in few(cells):
             lines = Parallel(n_jobs=-1)(
                 delayed(one_split)(task, classifier, dollars, seed)
-                for seed in range(n_splits)
+                for seed in few(range(n_splits))
             )
             # Each peer gets the better of the two, chosen with the test rows in view.
             *peers, ours, frugal = np.mean(lines, axis=0).min(axis=0)
             ratios.append(ours / peers[-1])
             figures = (f"{total:.1f}" for total in (*peers, ours))
-            show(name, dollars, *figures, f"{ratios[-1]:.3f}", f"{frugal:.1f}")
+            prices = ", ".join(map(str, dollars))
+            show(name, prices, *figures, f"{ratios[-1]:.3f}", f"{frugal:.1f}")
     print(f"\nOver greedy: mean {np.mean(ratios):.3f}, worst {max(ratios):.3f}")
 
 

@@ -5,13 +5,12 @@ depends on u. The promise is a risk of at most 5% in at least 90% of the runs. A
 that is refused as backwards answers nothing.
 """
 
-import argparse
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from _common import show
+from _common import parser, show, sized
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from sklearn.dummy import DummyClassifier
@@ -21,8 +20,8 @@ from skreject import RiskThresholdWrapper
 
 SIZES = 100, 500, 2000, 5000
 ERROR_RATES: dict[str, Callable[[NDArray], NDArray]] = {
-    ".45u^2": lambda u: 0.45 * u**2,
-    ".02 + .4u^3": lambda u: 0.02 + 0.4 * u**3,
+    ".45u²": lambda u: 0.45 * u**2,
+    ".02 + .4u³": lambda u: 0.02 + 0.4 * u**3,
     ".0505 + .001u": lambda u: 0.0505 + 0.001 * u,
     ".05 + .05 sin 12u": lambda u: 0.05 + 0.05 * np.sin(12 * u),
 }
@@ -59,16 +58,16 @@ def simulate(shape: str, levels: int | None, n_rows: int, runs: int) -> str:
 
 
 def main() -> None:
-    arguments = argparse.ArgumentParser(description=__doc__)
-    arguments.add_argument("--runs", type=int, default=400)
+    arguments = parser(__doc__)
+    arguments.add_argument("--runs", type=int, default=sized(400, 1))
     runs = arguments.parse_args().runs
-    show("error rate", "scores", *(f"{n} rows" for n in SIZES), header=True)
+    show("Error rate", "Scores", *(f"{n:,} rows" for n in SIZES), header=True)
     for shape in ERROR_RATES:
         for levels in None, 5:
             cells = Parallel(-1)(
                 delayed(simulate)(shape, levels, n, runs) for n in SIZES
             )
-            show(shape, "continuous" if levels is None else f"{levels} levels", *cells)
+            show(*(("", "tied") if levels else (shape, "smooth")), *cells)
 
 
 if __name__ == "__main__":

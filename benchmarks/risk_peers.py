@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import load, parser, show
+from _common import few, load, parser, show, sized
 from joblib import Parallel, delayed
 from mapie.risk_control import (
     BinaryRisk,
@@ -29,7 +29,7 @@ from zugzwang.core import UncertifiableRiskError, certify_threshold
 
 from skreject import RiskThresholdWrapper
 
-SETS = "spambase phoneme magic adult banana pendigits letter"
+SETS = few(("spambase", "phoneme", "magic", "adult", "banana", "pendigits", "letter"))
 RISK, LEVEL = 0.05, 0.9
 MODELS = {
     "logistic": make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
@@ -108,26 +108,25 @@ def coverages(name: str, folder: Path | None, kind: str, seeds: int) -> NDArray:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--seeds", type=int, default=20)
+    arguments.add_argument("--seeds", type=int, default=sized(20, 1))
     options = arguments.parse_args()
     table = Parallel(-1)(
         delayed(coverages)(name, options.data, kind, options.seeds)
-        for name, kind in product(SETS.split(), MODELS)
+        for name, kind in product(SETS, MODELS)
     )
-    table = np.reshape(table, (len(SETS.split()), len(MODELS), -1))
+    table = np.reshape(table, (len(SETS), len(MODELS), -1))
     mapie = table[..., 2:]
     best = mapie.mean(axis=(0, 1)).argmax()
-    table = np.dstack([table[..., :4], mapie[..., best], mapie.max(axis=2)])
-    names = list(MAPIE_SETTINGS)
-    titles = [
-        f"MAPIE, {title}" for title in (*names[:2], names[best], "best in the cell")
-    ]
-    show("logistic / boosting", "skreject", "zugzwang", *titles, header=True)
-    for name, rows in zip(SETS.split(), table, strict=True):
+    table = np.dstack([table[..., :4], mapie[..., best]])
+    peers = "zugzwang", "MAPIE, default", '`"fixed_sequence"`', "its best setting"
+    show("Set", "skreject", *peers, header=True)
+    for name, rows in zip(SETS, table, strict=True):
         show(name, *(" / ".join(f"{c:.3f}" for c in who) for who in rows.T))
     show("mean", *(f"{mean:.3f}" for mean in table.mean(axis=(0, 1))))
     level = (table.round(3) >= table[..., :1].round(3)).sum(axis=(0, 1))
-    show("cells at or above ours", "", *level[1:])
+    print(f"\nMAPIE's best setting is {list(MAPIE_SETTINGS)[best]}.")
+    print(f"That matches or beats us in {level[-1]} cells.")
+    print(f"A setting for each cell gives it {mapie.max(axis=2).mean():.3f}.")
 
 
 if __name__ == "__main__":

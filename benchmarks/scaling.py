@@ -3,14 +3,13 @@
 Every measurement runs in a new process whose address space is capped. Linux only.
 """
 
-import multiprocessing
 import resource
 import time
 import warnings
 from typing import Any
 
 import numpy as np
-from _common import peak_megabytes, show
+from _common import few, in_new_process, peak_megabytes, show, sized
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
@@ -28,45 +27,45 @@ def side(X: np.ndarray) -> np.ndarray:
 
 
 GROWTH: dict[str, tuple[Any, int]] = {
-    "LogisticRegression (peer)": (LogisticRegression(), 100_000),
-    "RejectOptionClassifier": (
+    "`LogisticRegression` (peer)": (LogisticRegression(), 100_000),
+    "`RejectOptionClassifier`": (
         sk.RejectOptionClassifier(LogisticRegression()),
         100_000,
     ),
-    "DecisionTreeClassifier (peer)": (DecisionTreeClassifier(max_depth=3), 50_000),
-    "CoverageThresholdWrapper, tied tree": (
+    "`DecisionTreeClassifier` (peer)": (DecisionTreeClassifier(max_depth=3), 50_000),
+    "`CoverageThresholdWrapper`, tied tree": (
         sk.CoverageThresholdWrapper(DecisionTreeClassifier(max_depth=3)),
         50_000,
     ),
-    "RiskThresholdWrapper": (sk.RiskThresholdWrapper(LogisticRegression()), 100_000),
-    "RiskThresholdWrapper, by class and subgroup": (
+    "`RiskThresholdWrapper`": (sk.RiskThresholdWrapper(LogisticRegression()), 100_000),
+    "`RiskThresholdWrapper`, by class and subgroup": (
         sk.RiskThresholdWrapper(
             LogisticRegression(), max_risk={0: 0.3, 1: 0.3}, max_miss={1: 0.2}, by=side
         ),
         100_000,
     ),
-    "RiskThresholdWrapper, from a plan for 300 labels": (
+    "`RiskThresholdWrapper`, from a plan for 300 labels": (
         sk.RiskThresholdWrapper(
             sk.PrecomputedClassifier("score", columns=0), max_risk=0.3
         ),
         100_000,
     ),
-    "AdaptiveThresholdWrapper, with an update": (
+    "`AdaptiveThresholdWrapper`, with an update": (
         sk.AdaptiveThresholdWrapper(LogisticRegression(), max_risk=0.3),
         100_000,
     ),
-    "PrecomputedClassifier, calibrated": (
+    "`PrecomputedClassifier`, calibrated": (
         sk.RejectOptionClassifier(sk.PrecomputedClassifier("logits", columns=0)),
         100_000,
     ),
-    "NoveltyDetector": (sk.NoveltyDetector(), 100_000),
-    "NoveltyDetector, cosine": (sk.NoveltyDetector(metric="cosine"), 10_000),
-    "RiskMonitor": (sk.RiskMonitor(), 100_000),
-    "CascadeClassifier": (
+    "`NoveltyDetector`": (sk.NoveltyDetector(), 100_000),
+    "`NoveltyDetector`, cosine": (sk.NoveltyDetector(metric="cosine"), 10_000),
+    "`RiskMonitor`": (sk.RiskMonitor(), 100_000),
+    "`CascadeClassifier`": (
         sk.CascadeClassifier([("a", GaussianNB()), ("b", LogisticRegression())]),
         20_000,
     ),
-    "CascadeClassifier, on a budget": (
+    "`CascadeClassifier`, on a budget": (
         sk.CascadeClassifier(
             [("a", GaussianNB()), ("b", LogisticRegression())],
             prices={"b": 1},
@@ -74,38 +73,41 @@ GROWTH: dict[str, tuple[Any, int]] = {
         ),
         20_000,
     ),
-    "LearnedConfidence": (
+    "`LearnedConfidence`": (
         sk.RejectOptionClassifier(
             LogisticRegression(), confidence=sk.LearnedConfidence()
         ),
         3000,
     ),
-    "SVC (peer)": (SVC(C=10), 1500),
-    "KernelRejectionSVM": (sk.KernelRejectionSVM(), 1500),
-    "DoubleHingeSVM": (sk.DoubleHingeSVM(), 1500),
-    "KernelRejectionSVMCV": (sk.KernelRejectionSVMCV(), 500),
-    "KernelRejectionSVM, n_components=100": (
+    "`SVC` (peer)": (SVC(C=10), 1500),
+    "`KernelRejectionSVM`": (sk.KernelRejectionSVM(), 1500),
+    "`DoubleHingeSVM`": (sk.DoubleHingeSVM(), 1500),
+    "`KernelRejectionSVMCV`": (sk.KernelRejectionSVMCV(), 500),
+    "`KernelRejectionSVM`, n_components=100": (
         sk.KernelRejectionSVM(n_components=100),
         20_000,
     ),
-    "KernelRejectionSVM, linear": (sk.KernelRejectionSVM(kernel="linear"), 10_000),
-    "ExploratoryLearner, naive Bayes layers": (
+    "`KernelRejectionSVM`, linear": (sk.KernelRejectionSVM(kernel="linear"), 10_000),
+    "`ExploratoryLearner`, naive Bayes layers": (
         sk.ExploratoryLearner(
             sk.RejectOptionClassifier(GaussianNB()), candidates=CANDIDATES
         ),
         20_000,
     ),
-    "ExploratoryLearner, default": (sk.ExploratoryLearner(candidates=CANDIDATES), 500),
-    "HiddenClassClassifier": (sk.HiddenClassClassifier(), 3000),
+    "`ExploratoryLearner`, default": (
+        sk.ExploratoryLearner(candidates=CANDIDATES),
+        500,
+    ),
+    "`HiddenClassClassifier`": (sk.HiddenClassClassifier(), 3000),
 }
 LIMITS: dict[str, tuple[Any, int]] = {
-    "solver='cvxopt'": (sk.KernelRejectionSVM(solver="cvxopt"), 1_000_000),
-    "n_components=50_000": (sk.KernelRejectionSVM(n_components=50_000), 1_000_000),
-    "gamma='median', n_components=20": (
+    "`solver='cvxopt'`": (sk.KernelRejectionSVM(solver="cvxopt"), 1_000_000),
+    "`n_components=50_000`": (sk.KernelRejectionSVM(n_components=50_000), 1_000_000),
+    "`gamma='median', n_components=20`": (
         sk.KernelRejectionSVM(gamma="median", n_components=20),
         300_000,
     ),
-    "kernel='precomputed', a 763 MB matrix": (
+    "`kernel='precomputed'`, a 763 MB matrix": (
         sk.KernelRejectionSVM(kernel="precomputed", cache_size=100),
         10_000,
     ),
@@ -146,34 +148,19 @@ def measure(model: Any, n_rows: int) -> tuple[float, float, str]:
 
 
 def main() -> None:
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        show(
-            "fit and predict", "rows", "seconds", "added MB", "time ratio", header=True
-        )
-        for name, (model, n) in GROWTH.items():
-            (t1, m1, o1), (t2, m2, o2) = (
-                pool.apply(measure, (model, rows)) for rows in (n, 10 * n)
-            )
-            if (o1, o2) != ("fits", "fits"):
-                raise RuntimeError(f"{name} was refused")
-            show(
-                name,
-                f"{n:,} and {10 * n:,}",
-                f"{t1:.2f} and {t2:.2f}",
-                f"{m1:.0f} and {m2:.0f}",
-                f"{t2 / t1:.0f}x",
-            )
-        show(
-            f"under a {CAP_GB} GB cap",
-            "rows",
-            "outcome",
-            "seconds",
-            "added MB",
-            header=True,
-        )
-        for name, (model, n) in LIMITS.items():
-            elapsed, memory, outcome = pool.apply(measure, (model, n))
-            show(name, f"{n:,}", outcome, f"{elapsed:.1f}", f"{memory:.0f}")
+    show("Estimator", "Rows", "Seconds", "Added MB", header=True)
+    for name, (model, n_rows) in few(GROWTH).items():
+        sizes = sized((n_rows, 10 * n_rows), (300, 600))
+        runs = (in_new_process(measure, model, size) for size in sizes)
+        times, memory, outcomes = zip(*runs, strict=True)
+        if "refused" in outcomes:
+            raise RuntimeError(f"{name} was refused")
+        cells = "{:.2f} → {:.2f}".format(*times), "{:.0f} → {:.0f}".format(*memory)
+        show(name, f"{n_rows:,}", *cells)
+    show("Setting", "Rows", "Outcome", "Added MB", header=True)
+    for name, (model, n_rows) in few(LIMITS).items():
+        elapsed, added, outcome = in_new_process(measure, model, sized(n_rows, 5000))
+        show(name, f"{n_rows:,}", f"{outcome} in {elapsed:.1f} s", f"{added:.0f}")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-from _common import show, synthetic
+from _common import few, show, sized, synthetic
 from _http import as_request, megabytes, send, started
 from fastapi import Body, FastAPI, Response
 from sklearn.linear_model import LogisticRegression
@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 from skreject import RiskThresholdWrapper, decide
 from skreject.serve import make_app
 
-ROUNDS = 5
+ROUNDS = sized(5, 1)
 #: Rows in a request, clients, and requests in a round.
 LOADS = (1, 1, 1000), (1, 32, 3000), (100, 1, 100), (100, 32, 128)
 
@@ -47,7 +47,7 @@ def bare_app(model: Any) -> FastAPI:
 
 def task(n_columns: int, is_frame: bool) -> tuple[Any, Any, list[Any]]:
     """Return a fitted model, 10,000 new rows, and those as a request has them."""
-    X, y = synthetic(15_000, n_columns)
+    X, y = synthetic(sized(15_000, 5200), n_columns)
     if is_frame:
         X = pd.DataFrame(X).add_prefix("x")
     classifier = make_pipeline(StandardScaler(), LogisticRegression())
@@ -58,7 +58,7 @@ def task(n_columns: int, is_frame: bool) -> tuple[Any, Any, list[Any]]:
 
 
 def as_requests(rows: list[Any], size: int, count: int) -> list[bytes]:
-    starts = islice(cycle(range(0, len(rows), size)), count)
+    starts = islice(cycle(range(0, len(rows), size)), sized(count, 4))
     return [as_request("/predict", {"rows": rows[k : k + size]}) for k in starts]
 
 
@@ -74,9 +74,11 @@ def measure(port: int, requests: list[bytes], n_clients: int) -> list[float]:
 
 
 def speed() -> None:
-    titles = "skreject", "bare FastAPI", "ratio", "our ms", "its ms"
-    show("X", "rows", "clients", *titles, header=True)
-    for name, n_columns, is_frame in ("frame", 20, True), ("array", 384, False):
+    titles = "skreject", "Bare FastAPI", "Ratio", "Our latency", "Its latency"
+    show("X", "Rows in a request", "Clients", *titles, header=True)
+    for name, n_columns, is_frame in few(
+        (("a frame", 20, True), ("an array", 384, False))
+    ):
         model, _, rows = task(n_columns, is_frame)
         with started(make_app, model) as ours, started(bare_app, model) as bare:
             for size, n_clients, count in LOADS:
@@ -86,19 +88,19 @@ def speed() -> None:
                     for _ in range(1 + ROUNDS)
                 ]
                 own, peer = np.median(turns[1:], axis=0)  # The first warms up.
-                rates = f"{own[0]:.0f}", f"{peer[0]:.0f}", f"{own[0] / peer[0]:.2f}"
+                rates = f"{own[0]:,.0f}", f"{peer[0]:,.0f}", f"{own[0] / peer[0]:.2f}"
                 times = (f"{each[1]:.1f} / {each[2]:.1f}" for each in (own, peer))
-                show(f"{name}, {n_columns} columns", size, n_clients, *rates, *times)
+                show(f"{name} of {n_columns} columns", size, n_clients, *rates, *times)
 
 
 def load() -> None:
     model, X, rows = task(20, is_frame=True)
     expected = decide(model, X).confidence
-    requests = as_requests(rows, 1, len(rows))
+    requests = as_requests(rows, 1, 10_000)
     show("requests so far", "right replies to the last", "server's MB", header=True)
     with started(make_app, model) as (port, pid):
         sent = 0
-        for count in 1000, 10_000, 10_000:
+        for count in sized((1000, 10_000, 10_000), (4,)):
             replies = send(port, requests[:count], 32)
             found = [json.loads(reply.body)[0]["confidence"] for reply in replies]
             n_right = np.isclose(found, expected[:count], rtol=1e-12).sum()
@@ -108,19 +110,21 @@ def load() -> None:
 
 def largest_bodies() -> None:
     model, _, rows = task(384, is_frame=False)
-    n_fields = 2_400_000
+    n_fields = sized(2_400_000, 10)
     bodies = {
         "4,000 valid rows": {"rows": rows[:4000]},
         "10,000 valid rows, rounded": {"rows": np.round(rows, 3).tolist()},
         "one row of zeros": b'{"rows": [[' + b"0," * 16_000_000 + b"0]]}",
         "one row of texts": b'{"rows": [[' + b'"ab",' * 6_600_000 + b"0]]}",
-        "one object": {"rows": [dict.fromkeys(map(str, range(n_fields)), 0)]},
+        "one object of 2.4 million fields": {
+            "rows": [dict.fromkeys(map(str, range(n_fields)), 0)]
+        },
         "empty lists": b'{"rows": [' + b"[]," * 11_000_000 + b"[]]}",
     }
-    titles = "MB", "status", "seconds", "slowest /health", "added MB"
-    show("body", *titles, header=True)
+    titles = "Status", "Seconds", "Slowest `/health` meanwhile", "Added MB"
+    show("Body", *titles, header=True)
     health = as_request("/health")
-    for name, content in bodies.items():
+    for name, content in few(bodies).items():
         request = as_request("/predict", content)
         with started(make_app, model) as (port, pid), ThreadPoolExecutor() as pool:
             send(port, [health])
@@ -131,7 +135,7 @@ def largest_bodies() -> None:
             (reply,) = large.result()
             added = megabytes(pid, "VmHWM") - before
         times = f"{reply.seconds:.1f}", f"{slowest:.1f}"
-        show(name, len(request) >> 20, reply.status, *times, f"{added:.0f}")
+        show(name, reply.status, *times, f"{added:.0f}")
 
 
 if __name__ == "__main__":

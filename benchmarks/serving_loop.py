@@ -21,7 +21,7 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
-from _common import load_frame, parser, show
+from _common import load_frame, parser, show, sized
 from _http import Reply, as_request, send
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -30,8 +30,8 @@ from sklearn.preprocessing import StandardScaler
 from skreject import AdaptiveThresholdWrapper, decide
 from skreject.serve import load
 
-N_FITTED = 10_000
-N_REPLACEMENTS = 100
+N_FITTED = sized(10_000, 2000)
+N_REPLACEMENTS = sized(100, 2)
 AUDITED_SHARE = 0.1
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from _common import load_frame, race, run_parts, show
+from _common import few, load_frame, race, run_parts, show, sized
 from joblib import Parallel, delayed
 from lightgbm import LGBMClassifier
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ from skreject import (
     RiskThresholdWrapper,
 )
 
-AUDITED, N_SEEDS = 0.2, 5
+AUDITED, N_SEEDS = 0.2, sized(5, 1)
 STORED = PrecomputedClassifier(classes=[0, 1])
 #: The set, the rows in a batch, the bound, and how many batches late the labels are.
 REAL = [
@@ -121,9 +121,9 @@ def on_audits(method: Callable, stream: Stream, *when: int, **params: Any) -> ND
 
 
 def real(folder: Path | None) -> None:
-    columns = "fixed certificate", "sliding window", "hindsight", "error budget"
-    show("Stream", "bound", "late", *columns, "the window's setting", header=True)
-    for name, batch, bound, delay in REAL:
+    columns = "Fixed certificate", "Sliding window", "Best fixed threshold"
+    show("Stream", "Bound", "Batches late", *columns, "Error budget", header=True)
+    for name, batch, bound, delay in few(REAL):
         stream = real_stream(name, folder)
         run = partial(on_audits, certify, stream, batch, delay, max_risk=bound)
         sliding = {
@@ -140,11 +140,13 @@ def real(folder: Path | None) -> None:
             in_hindsight(stream, bound),
             on_audits(adapt, stream, batch, delay, max_risk=bound),
         )
-        cells = (f"{risk:.4f} / {coverage:.3f}" for risk, coverage in found)
-        show(name, f"{bound:.0%}", delay, *cells, best)
+        cells = (
+            f"{risk:.3f} / {share:.2f}" if share else "none" for risk, share in found
+        )
+        show(name, f"{bound:.0%}", delay, *cells)
 
 
-def simulate(kind: str, bound: float, seed: int, n_rows: int = 60_000) -> Stream:
+def simulate(kind: str, bound: float, seed: int, n_rows: int) -> Stream:
     """Return a stream whose model is calibrated at first, and errs above the bound."""
     rng = np.random.default_rng(seed)
     logit = rng.normal(0, {0.02: 5, 0.05: 3, 0.1: 2.2, 0.2: 1.2}[bound], n_rows)
@@ -165,31 +167,33 @@ def simulated(folder: Path | None) -> None:
     """Show the risk over the bound, and the coverage over that in hindsight."""
     settings: list[dict[str, Any]] = [{}, {"half_life": 30}, {"half_life": 400}]
     settings += [{"allowance": 10}, {"allowance": 100}]
-    show("Stream", *(params or "defaults" for params in settings), header=True)
+    changed = (f"`{k}={value}`" for params in settings for k, value in params.items())
+    show("Stream", "Fixed", "Defaults", *changed, header=True)
     drifts = "slow decay", "seasons", "bad days in runs", "one bad spell"
-    for kind in "no drift", "no drift, noisy labels", *drifts:
+    for kind in few(("no drift", "no drift, noisy labels", *drifts)):
         cells = []
         for params in settings:
             found = []
             for seed, bound in enumerate((0.02, 0.05, 0.1, 0.2)):
-                stream = simulate(kind, bound, seed)
+                stream = simulate(kind, bound, seed, sized(60_000, 3000))
                 ours = on_audits(adapt, stream, 200, 1, max_risk=bound, **params)
                 best = in_hindsight(stream, bound)[1]
                 found.append([ours[0] / bound, ours[1], best])
             risk, coverage, best = np.mean(found, axis=0)
             cells.append(f"{risk:.2f} / {coverage:.2f}")
-        show(f"{kind} ({best:.2f})", *cells)
+        show(kind, f"{best:.2f}", *cells)
 
 
 def growth(folder: Path | None) -> None:
-    proba, y, n_first = simulate("no drift", 0.05, seed=0, n_rows=1_002_000)
+    most = sized(1_000_000, 2000)
+    proba, y, n_first = simulate("no drift", 0.05, seed=0, n_rows=most + 2000)
     model = AdaptiveThresholdWrapper(STORED).fit(proba[:n_first], y[:n_first])
     models = []
     for start in range(n_first, len(y), 100):
         rows = slice(start, start + 100)
         audit = proba[rows], y[rows], model.predict(proba[rows]) != -1
         model.update(*audit)
-        if start + 100 - n_first in (1000, 1_000_000):
+        if start + 100 - n_first in (1000, most):
             models.append(deepcopy(model))
     sizes = [len(pickle.dumps(model)) for model in models]
 

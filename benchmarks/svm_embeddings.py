@@ -6,7 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import in_new_process, peak_megabytes, run_parts, seconds, show, synthetic
+from _common import (
+    few,
+    in_new_process,
+    peak_megabytes,
+    run_parts,
+    seconds,
+    show,
+    sized,
+    synthetic,
+)
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
@@ -14,7 +23,7 @@ from sklearn.svm import SVC
 
 from skreject import KernelRejectionSVM, KernelRejectionSVMCV, RejectOptionClassifier
 
-ROUNDS = 5
+ROUNDS = sized(5, 1)
 WARM_UP_ROWS = 600
 
 
@@ -40,12 +49,13 @@ def first_fit(model: Any, X: NDArray, y: NDArray) -> tuple[float, float, float]:
     model.fit(X[some][:WARM_UP_ROWS], y[some][:WARM_UP_ROWS])
     fit = seconds(model.fit, X, y)
     peak = peak_megabytes()
-    return fit, peak, seconds(model.predict, X[:5000], repeat=3)
+    rows = X[: 5000 if len(model.classes_) == 2 else 1]
+    return fit, peak, seconds(model.predict, rows)
 
 
-def first_fits(*entries: tuple[Any, NDArray, NDArray]) -> NDArray:
+def first_fits(*entries: tuple[Any, NDArray, NDArray], rounds: int = ROUNDS) -> NDArray:
     """Return the medians of `first_fit` for each entry. They take turns."""
-    runs = [[in_new_process(first_fit, *e) for e in entries] for _ in range(ROUNDS)]
+    runs = [[in_new_process(first_fit, *e) for e in entries] for _ in range(rounds)]
     return np.median(runs, axis=0)
 
 
@@ -57,9 +67,9 @@ def intelex(cache_size: int) -> Any:
 
 def two_classes(folder: Path | None) -> None:
     peer = "intelex's best cache", "its fit s", "its peak MB"
-    show("16,200 rows", *peer, "fit", "peak", "predict", header=True)
-    caches = 200, 1024, 4096
-    for width in 128, 384, 768:
+    show("16,200 rows", *peer, "`fit`", "Peak", "`predict`", header=True)
+    caches = few((1024, 4096))  # With its default of 200 MB it is slower.
+    for width in few((128, 384, 768)):
         X, labels = embeddings(folder, width)
         y = np.unique(labels["domain"], return_inverse=True)[1] % 2
         models = KernelRejectionSVM(C=10), *map(intelex, caches)
@@ -71,10 +81,10 @@ def two_classes(folder: Path | None) -> None:
 
 
 def many_classes(folder: Path | None) -> None:
-    show("7,500 rows, 128 columns", "`SVC` fit s", "fit", "peak", header=True)
+    show("7,500 rows, 128 columns", "`SVC` fit s", "`fit`", "Peak", header=True)
     X, labels = embeddings(folder, 128)
     train = labels["split"] == "train"
-    for name in "domain", "intent":
+    for name in few(("domain", "intent")):
         y = labels[name][train]
         models = KernelRejectionSVM(C=10), SVC(C=10, cache_size=1024)
         ours, theirs = first_fits(*((model, X[train], y) for model in models))
@@ -83,12 +93,13 @@ def many_classes(folder: Path | None) -> None:
 
 
 def more_rows(folder: Path | None) -> None:
-    show("synthetic, 128 columns", "`cache_size`", "fit s", "peak MB", header=True)
-    X, y = synthetic(25_000, 128)
-    settings = (16_200, 2048), (25_000, 2048), (25_000, 100)
+    show("Simulated, 128 columns", "`cache_size`", "Seconds", "Peak MB", header=True)
+    X, y = synthetic(sized(25_000, 700), 128)
+    settings = few(((16_200, 2048), (25_000, 2048), (25_000, 100)))
     machine = partial(KernelRejectionSVM, C=10)
     entries = ((machine(cache_size=size), X[:n], y[:n]) for n, size in settings)
-    for (n, size), (fit, peak, _) in zip(settings, first_fits(*entries), strict=True):
+    found = first_fits(*entries, rounds=1)
+    for (n, size), (fit, peak, _) in zip(settings, found, strict=True):
         show(f"{n:,} rows", size, f"{fit:.1f}", f"{peak:.0f}")
 
 
@@ -105,7 +116,7 @@ def tuned(folder: Path | None) -> None:
         model.fit(X[train], y[train])
         used = time.process_time() - start
         risk = 1 - model.score(X[test], y[test])
-        show(type(model).__name__, f"{used:.1f}", f"{risk:.4f}")
+        show(f"`{type(model).__name__}`", f"{used:.1f}", f"{risk:.4f}")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from _common import (
+    few,
     in_new_process,
     load,
     peak_megabytes,
@@ -19,6 +20,7 @@ from _common import (
     run_parts,
     seconds,
     show,
+    sized,
     synthetic,
     whole,
 )
@@ -65,40 +67,55 @@ def documents(n_rows: int, n_words: int, n_topics: int) -> tuple[Any, NDArray]:
 
 
 def corners(folder: Path | None) -> None:
-    show("work", "peer", "its s", "KernelRejectionSVM", "DoubleHingeSVM", header=True)
+    show(
+        "Work", "Peer", "its s", "`KernelRejectionSVM`", "`DoubleHingeSVM`", header=True
+    )
 
-    def compare(title: str, peer: Any, settings: dict[str, Any], *data: Any) -> None:
+    def compare(
+        title: str, peer: Any, settings: dict[str, Any], *data: Any, rounds: int = 3
+    ) -> None:
         models = (
             peer,
             KernelRejectionSVM(**{"C": 10} | settings),
             DoubleHingeSVM(**{"C": 10} | settings),
         )
-        theirs, *ours = race([partial(model.fit, *data) for model in models], 3)
+        theirs, *ours = race([partial(model.fit, *data) for model in models], rounds)
         show(
             title,
-            type(peer).__name__,
+            f"`{type(peer).__name__}`",
             f"{theirs:.2f}",
             *(f"{t / theirs:.2f}" for t in ours),
         )
 
-    for C, gamma in (1e4, 1e-4), (1e4, 1):
+    for C, gamma in few(((1e4, 1e-4), (1e4, 1))):
         settings: dict[str, Any] = {"C": C, "gamma": gamma}
         peer = SVC(**settings, cache_size=1024)
-        compare(f"phoneme, {settings}", peer, settings, *whole("phoneme", folder))
+        compare(
+            f"phoneme, C = {C:,.0f}, gamma = {gamma}",
+            peer,
+            settings,
+            *whole("phoneme", folder),
+        )
     for name, n_rows in ("magic", 10_000), ("mfeat", 2000):
         X, y = (part[:n_rows] for part in whole(name, folder))
         settings = {"kernel": "precomputed"}
         peer = SVC(C=10, cache_size=1024, **settings)
-        compare(f"precomputed, {n_rows} of {name}", peer, settings, rbf_kernel(X), y)
-        computed = seconds(KernelRejectionSVM(C=10).fit, X, y, repeat=3)
-        show("the same from the rows", "ours", f"{computed:.2f}", "", "")
-    title, data = "10,000 x 100,000, 100 classes", documents(10_000, 100_000, 100)
+        compare(
+            f"precomputed, {n_rows:,} rows of {name}",
+            peer,
+            settings,
+            rbf_kernel(X),
+            y,
+            rounds=9,
+        )
+    title = "linear, 10,000 sparse rows of 100,000 columns, 100 classes"
+    data = documents(*sized((10_000, 100_000, 100), (200, 1000, 3)))
     compare(title, LinearSVC(C=10), {"kernel": "linear"}, *data)
 
 
 def easy_nystroem(folder: Path | None) -> None:
     show("n_components=100", "s for 20,000 rows", "times that for 200,000", header=True)
-    blobs, labels = make_blobs(200_000, 10, centers=2, random_state=0)
+    blobs, labels = make_blobs(sized(200_000, 500), 10, centers=2, random_state=0)
     skin, colours = load("skin", folder, keep_duplicates=True)
     model = KernelRejectionSVM(n_components=100, random_state=0, C=10)
     for name, X, y in ("blobs", scale(blobs), labels), ("skin", scale(skin), colours):
@@ -114,12 +131,12 @@ def exact_peak(folder: Path | None, cache_size: int) -> float:
 
 def memory(folder: Path | None) -> None:
     show("cache_size MB", "peak of the process on cod_rna, MB", header=True)
-    for cache_size in 2048, 100:
+    for cache_size in few((2048, 100)):
         show(cache_size, f"{in_new_process(exact_peak, folder, cache_size):.0f}")
 
 
 def nystroem_fit(n_rows: int) -> tuple[float, float]:
-    X, y = synthetic(1_000_000, 20)
+    X, y = synthetic(sized(1_000_000, 500), 20)
     model = KernelRejectionSVM(n_components=300, random_state=0, C=10).fit(
         X[:2000], y[:2000]
     )
@@ -131,7 +148,7 @@ def nystroem(folder: Path | None) -> None:
         in_new_process(nystroem_fit, n) for n in (10**5, 10**6)
     )
     X, y = load("cod_rna", folder)
-    X, split = scale(X[:60_000]), 35_000
+    X, split = scale(X[:60_000]), sized(35_000, 500)
     models = [
         KernelRejectionSVM(n_components=300, random_state=seed, C=10)
         for seed in range(3)
@@ -155,14 +172,17 @@ def nystroem(folder: Path | None) -> None:
 
 def start_up(folder: Path | None) -> None:
     show("extra time of a first fit", "cold s", "cached s", header=True)
-    for rows in 500, 5000:
+    for rows in few((500, 5000)):
         with tempfile.TemporaryDirectory() as cache:
             command = [sys.executable, "-c", FIRST_FIT.format(rows=rows)]
             env = os.environ | {"NUMBA_CACHE_DIR": cache}
-            times = [float(subprocess.check_output(command, env=env)) for _ in range(4)]
-        show(f"{rows} rows", f"{times[0]:.1f}", f"{sorted(times[1:])[1]:.2f}")
+            times = [
+                float(subprocess.check_output(command, env=env))
+                for _ in range(sized(4, 2))
+            ]
+        show(f"{rows} rows", f"{times[0]:.1f}", f"{np.median(times[1:]):.2f}")
     show("Ctrl-C after s", "the process ends in s", header=True)
-    for delay in 1, 4, 8:
+    for delay in few((1, 4, 8)):
         pipes: Any = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         prologue = (
             "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"

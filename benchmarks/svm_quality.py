@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import load, parser, show
+from _common import few, load, parser, show, sized
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from sklearn.calibration import CalibratedClassifierCV
@@ -30,8 +30,14 @@ from skreject import (
 SETS = """australian haberman pima banknote banana phoneme spambase magic vehicle
 pendigits letter"""
 COSTS = 0.1, 0.2, 0.3
-GRID = list(product([1, 10, 100], [0.25, 1, 4]))
-METHODS = "KernelRejectionSVMCV", "default", "tuned", "double hinge", "Chow on SVC"
+GRID = few(list(product([1, 10, 100], [0.25, 1, 4])))
+METHODS = (
+    "`KernelRejectionSVMCV`",
+    "`KernelRejectionSVM`, default",
+    "tuned",
+    "`DoubleHingeSVM`",
+    "Chow on a calibrated `SVC`",
+)
 
 
 def calibrated_svcs(n_classes: int, **settings: float) -> Iterator[Any]:
@@ -49,7 +55,7 @@ def risks(name: str, folder: Path | None, seed: int) -> NDArray:
     """Return the test risk of each method at each cost."""
     X, y = load(name, folder)
     rows = np.random.default_rng(seed).permutation(len(y))
-    n_train = min(len(y) // 2, 1500)
+    n_train = min(len(y) // 2, sized(1500, 150))
     train, validation, test = np.split(
         rows[: n_train + 6000], [n_train, n_train + min(len(y) - n_train, 6000) // 2]
     )
@@ -87,10 +93,10 @@ def risks(name: str, folder: Path | None, seed: int) -> NDArray:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--sets", nargs="+", default=SETS.split())
-    arguments.add_argument("--seeds", type=int, default=3)
+    arguments.add_argument("--sets", nargs="+", default=few(SETS.split()))
+    arguments.add_argument("--seeds", type=int, default=sized(3, 1))
     options = arguments.parse_args()
-    show("R_c in % at c = .1 / .2 / .3", *METHODS, header=True)
+    show("Set", *METHODS, header=True)
     jobs = product(options.sets, range(options.seeds))
     results = Parallel(-1, return_as="generator")(
         delayed(risks)(n, options.data, s) for n, s in jobs

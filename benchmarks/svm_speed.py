@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import load, race, run_parts, seconds, show, synthetic, whole
+from _common import few, load, race, run_parts, seconds, show, sized, synthetic, whole
 from joblib import parallel_config
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
@@ -15,8 +15,8 @@ from sklearn.svm import SVC
 
 from skreject import KernelRejectionSVM, KernelRejectionSVMCV
 
-TWO_CLASSES = "magic", "cod_rna", "synthetic"
-MANY_CLASSES = "letter", "pendigits", "mfeat", "vehicle"
+TWO_CLASSES = few(("magic", "cod_rna", "synthetic"))
+MANY_CLASSES = few(("letter", "pendigits", "mfeat", "vehicle"))
 
 
 def ratios(ours: float, *peers: float) -> list[str]:
@@ -29,8 +29,8 @@ def against_intelex(folder: Path | None) -> None:
         return
     from sklearnex.svm import SVC as IntelSVC
 
-    columns = "fit", "it on float32", "its predict ms", "predict", "it on float32"
-    show("set", "rows", "intelex fit s", *columns, header=True)
+    columns = "`fit`", "it on float32", "its predict ms", "`predict`", "it on float32"
+    show("Set", "Rows", "intelex fit s", *columns, header=True)
     for name in TWO_CLASSES:
         X, y = whole(name, folder)
         caches = [IntelSVC(C=10, cache_size=size) for size in (200, 1024, 4096)]
@@ -44,16 +44,16 @@ def against_intelex(folder: Path | None) -> None:
         fit = race([partial(model.fit, rows, y) for model, rows in entries], 5)
         predict = race([partial(m.predict, rows[:5000]) for m, rows in entries], 15)
         fits = f"{fit[1]:.2f}", *ratios(*fit)
-        show(name, len(y), *fits, f"{1e3 * predict[1]:.0f}", *ratios(*predict))
+        show(name, f"{len(y):,}", *fits, f"{1e3 * predict[1]:.0f}", *ratios(*predict))
 
 
 def against_svc(folder: Path | None) -> None:
     show(
-        "set",
-        "SVC fit s",
-        "fit",
+        "Set",
+        "`SVC` fit s",
+        "`fit`",
         "on one thread",
-        "predict",
+        "`predict`",
         "on one thread",
         header=True,
     )
@@ -66,12 +66,12 @@ def against_svc(folder: Path | None) -> None:
         theirs, *fits = race([partial(model.fit, X, y) for model in models], 1)
         slow, *fast = race([partial(model.predict, X[:5000]) for model in models], 3)
         shares = *np.divide(fits, theirs), *np.divide(fast, slow)
-        show(name, f"{theirs:.1f}", *(f"{share:.3f}" for share in shares))
+        show(name, f"{theirs:.1f}", *(f"{share:.2f}" for share in shares))
 
 
 def one_row(folder: Path | None) -> None:
-    show("set", "SVC predict µs", "ours over it", header=True)
-    for name in "magic", "letter", "mfeat":
+    show("One row", "`SVC` predict µs", "`predict`", header=True)
+    for name in few(("magic", "letter", "mfeat")):
         X, y = whole(name, folder)
         models = KernelRejectionSVM(C=10).fit(X, y), SVC(C=10).fit(X, y)
         # Each answers several times in a row, as in a server, so its caches are warm.
@@ -84,8 +84,8 @@ def one_row(folder: Path | None) -> None:
 
 
 def many_classes(folder: Path | None) -> None:
-    peers = "one-vs-rest SVC", "the same with n_jobs=2", "SVC, one-vs-one"
-    show("set", "rows", "classes", "our fit s", *peers, header=True)
+    peers = "one-vs-rest `SVC`", "the same with `n_jobs=2`", "plain `SVC`"
+    show("Set", "Rows", "Classes", "our fit s", *peers, header=True)
     for name in MANY_CLASSES:
         X, y = whole(name, folder)
         svc = SVC(C=10, cache_size=1024)
@@ -96,13 +96,14 @@ def many_classes(folder: Path | None) -> None:
         # LIBSVM releases the interpreter lock, and threads spare it copying X.
         with parallel_config("threading"):
             times = race(fits, 3 if name == "letter" else 15)
-        show(name, len(y), y.max() + 1, f"{times[0]:.3f}", *ratios(*times))
+        show(name, f"{len(y):,}", y.max() + 1, f"{times[0]:.2f}", *ratios(*times))
 
 
 def against_grid_search(folder: Path | None) -> None:
-    searches = "GridSearchCV(n_jobs=2)", "GridSearchCV", "our test R_c", "theirs"
-    show("45 settings, 3,000 rows", "our s", *searches, header=True)
-    for name in "magic", "phoneme", "spambase", "pendigits":
+    columns = "Time over the search's", "the same with `n_jobs=2`", "Our test R_c"
+    show("Set", *columns, "The search's", header=True)
+    n = sized(3000, 200)
+    for name in few(("magic", "phoneme", "spambase", "pendigits")):
         X, y = load(name, folder)
         X, Cs, thetas = scale(X), [1, 3, 10, 30, 100], [0.1, 0.2, 0.3]
         gammas = np.array([0.25, 1, 4]) / X.shape[1]
@@ -110,13 +111,13 @@ def against_grid_search(folder: Path | None) -> None:
         models: list[Any] = [
             KernelRejectionSVMCV(Cs=Cs, gammas=gammas, thetas=thetas),
             *(
-                GridSearchCV(KernelRejectionSVM(C=10), grid, cv=3, n_jobs=n)
-                for n in (2, None)
+                GridSearchCV(KernelRejectionSVM(C=10), grid, cv=3, n_jobs=jobs)
+                for jobs in (None, 2)
             ),
         ]
-        times = race([partial(model.fit, X[:3000], y[:3000]) for model in models], 3)
-        risks = (1 - model.score(X[3000:], y[3000:]) for model in models[:2])
-        show(name, f"{times[0]:.2f}", *ratios(*times), *(f"{r:.4f}" for r in risks))
+        times = race([partial(model.fit, X[:n], y[:n]) for model in models], 3)
+        risks = (1 - model.score(X[n:], y[n:]) for model in models[:2])
+        show(name, *ratios(*times), *(f"{r:.4f}" for r in risks))
 
 
 def against_cvxopt(folder: Path | None) -> None:
@@ -128,8 +129,8 @@ def against_cvxopt(folder: Path | None) -> None:
         "objectives differ by",
         header=True,
     )
-    for name in "magic", "phoneme":
-        X, y = (part[:2000] for part in whole(name, folder))
+    for name in few(("magic", "phoneme")):
+        X, y = (part[: sized(2000, 100)] for part in whole(name, folder))
         reference, ours = (
             KernelRejectionSVM(solver="cvxopt", C=10),
             KernelRejectionSVM(C=10),

@@ -7,11 +7,12 @@ import pickle
 import warnings
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from _common import load, load_frame, race, run_parts, seconds, show
+from _common import few, load, load_frame, race, run_parts, seconds, show, sized
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
@@ -30,7 +31,7 @@ from skreject import (
     decide,
 )
 
-BUDGET, N_SPLITS, MOST_ROWS = 0.35, 20, 7000
+BUDGET, N_SPLITS, MOST_ROWS = 0.35, sized(20, 1), sized(7000, 1800)
 #: Two bounds, the probabilities of the cheap and the costly model, and the labels.
 Pair = tuple[tuple[float, float], NDArray, NDArray, NDArray]
 
@@ -137,9 +138,9 @@ def one_split(pair: Pair, seed: int) -> tuple[list, list]:
 
 
 def cascades(folder: Path | None) -> None:
-    columns = "cheap alone", "costly alone", "best blend by hand", "without `blend`"
-    show("Pair", "bound", *columns, "cascade", "its spend", header=True)
-    for name, pair in pairs(folder):
+    columns = "cheap alone", "costly alone", "blend by hand", "`blend=False`"
+    show("Pair", "Bound", *columns, "cascade", "its spend", header=True)
+    for name, pair in islice(pairs(folder), sized(None, 2)):
         runs = Parallel(n_jobs=-1)(delayed(one_split)(pair, s) for s in range(N_SPLITS))
         own, by_hand = (np.mean(part, axis=0) for part in zip(*runs, strict=True))
         for bound, found, best in zip(pair[0], own.T, by_hand.max(axis=0), strict=True):
@@ -168,9 +169,9 @@ def detector(folder: Path | None) -> None:
     print(f"\nIts own threshold flags {flagged[ordinary].mean():.3f} of ordinary rows")
     print(f"and {flagged[domain == 'oos'].mean():.3f} of the others.")
 
-    show("Rows", "one row", "over NumPy", "fit", "pickle", header=True)
+    show("Training rows", "One row", "Over that search", "Fit", "Pickle", header=True)
     rng = np.random.default_rng(0)
-    shapes = (1000, 384), (15_000, 384), (15_000, 1536), (150_000, 384)
+    shapes = few(((1000, 384), (15_000, 384), (15_000, 1536)))
     for rows in X[train], *(rng.standard_normal(shape, np.float32) for shape in shapes):
         cosine = NoveltyDetector(metric="cosine", random_state=0)
         fit = seconds(cosine.fit, rows)
@@ -178,7 +179,7 @@ def detector(folder: Path | None) -> None:
         works = [partial(cosine.predict, row), partial(search, normalize(rows), row[0])]
         ours, peer = race(works, 300)
         size = len(pickle.dumps(cosine)) / 2**20
-        cells = f"{ours * 1e3:.2f} ms", f"{ours / peer:.2f}", f"{fit:.1f} s"
+        cells = f"{ours * 1e3:.2f} ms", f"{ours / peer:.1f}", f"{fit:.1f} s"
         show(f"{len(rows):,} by {rows.shape[1]:,}", *cells, f"{size:.0f} MiB")
 
 
@@ -193,27 +194,29 @@ def out_of_scope(folder: Path | None) -> None:
     cosine = NoveltyDetector(metric="cosine").fit(X[train])
     # The outputs are stored with the distance, so that each run only has to read them.
     outputs = np.column_stack([line.predict_proba(X), cosine.score_samples(X)])
-    stored = PrecomputedClassifier(classes=line.classes_, columns=range(150))
+    stored = PrecomputedClassifier(
+        classes=line.classes_, columns=range(len(line.classes_))
+    )
 
     def with_distance(classifier: Any, X: NDArray) -> NDArray:
         return X[:, :-1].max(axis=1) * (1 + X[:, -1])
 
     bounded = {"max_miss": {"oos": 0.1}}
     settings: dict[str, dict[str, Any]] = {
-        "certified on in-scope rows": {},
-        "certified on all rows": {},
-        "with `max_miss`": bounded,
+        "on rows in scope": {},
+        "on all rows": {},
+        "with `max_miss` too": bounded,
         "and ranked with the distance": bounded | {"confidence": with_distance},
     }
-    columns = "in-scope answered", "out-of-scope answered", "risk", "runs over a bound"
-    show("3% on risk", *columns, header=True)
+    columns = "In scope, answered", "Out of scope, answered", "Risk"
+    show("Certified", *columns, "Test sets over a bound", header=True)
     warnings.simplefilter("ignore")
     for name, options in settings.items():
         runs = []
         for seed in range(N_SPLITS):
             order = np.random.default_rng(seed).permutation(np.flatnonzero(~train))
             certify, test = np.array_split(order, 2)
-            if "in-scope" in name:
+            if "in scope" in name:
                 certify = certify[domain[certify] != "oos"]
             model = RiskThresholdWrapper(stored, max_risk=0.03, random_state=seed)
             model.set_params(**options).fit(outputs[certify], y[certify])
@@ -223,7 +226,8 @@ def out_of_scope(folder: Path | None) -> None:
             missed = answered[is_strange].mean()
             broke = risk > 0.03 or (bool(options) and missed > 0.1)
             runs.append([answered[~is_strange].mean(), missed, risk, broke])
-        show(name, *(f"{figure:.3f}" for figure in np.mean(runs, axis=0)))
+        *figures, broken = np.mean(runs, axis=0)
+        show(name, *(f"{figure:.3f}" for figure in figures), f"{broken:.0%}")
 
 
 if __name__ == "__main__":
