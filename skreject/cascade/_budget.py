@@ -1,4 +1,8 @@
-"""The stopping rule under a budget: the least sure rows go on, as far as it reaches."""
+"""The stopping rule under a budget: the least sure rows go on, as far as it reaches.
+
+A stage is kept if it clearly lowers the loss by 2% on the rows that it sees. That loss
+is averaged over all costs of a rejection.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,9 @@
-"""The search and the cascade of latent layers."""
+"""The search and the cascade of latent layers.
+
+A layer is kept if it foretells the labels better than the one before, on the rows that
+reach it. Once it has shown which rows are hidden, the first layer is fitted again on
+that.
+"""
 
 from dataclasses import dataclass, field, replace
 from fractions import Fraction

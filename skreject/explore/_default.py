@@ -1,4 +1,11 @@
-"""The default layer: a scaled kernel machine that picks its own C, or a forest."""
+"""The default layer: a scaled kernel machine that picks its own C, or a forest.
+
+The observed columns and each bought candidate get the same total variance. Candidates
+are ranked at one C, and a layer that is kept moves it as long as that clearly helps out
+of fold. A forest replaces the machine if it is better by two standard errors. If it
+wins with bought columns it ranks the next candidates too, and once it has lost with
+them it is not tried again.
+"""
 
 import warnings
 from dataclasses import dataclass, replace

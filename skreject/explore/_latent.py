@@ -1,4 +1,8 @@
-"""Layers that model the hidden class."""
+"""Layers that model the hidden class.
+
+A layer with few bought rows borrows others at a tenth of the weight. Their values of
+the candidate are estimated from the observed columns, so nothing is read or paid.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any

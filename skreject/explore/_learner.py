@@ -207,6 +207,22 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
     HiddenClassClassifier : Reject the rows of a class that nobody labelled.
     CascadeClassifier : Pay for a costly model only where that helps.
 
+    Notes
+    -----
+    Every price must be above 0, so a value that comes free with a test belongs among
+    that test's columns. The first round needs three rows of each class for every
+    candidate, and a smaller budget is refused. A wrapper may fit several copies of a
+    learner, each with its own budget, and they buy nothing twice.
+
+    With "latent" layers, `theta` and `cost_matrix` are refused. No layer may have a
+    veto, a guarantee or a function for `cost`. A row's confidence is how far it lies
+    above the threshold of the layer that decides it, and -1e6 for a failed result.
+
+    Text that spells a number is that number, unless its column has a categorical dtype.
+    Without one, a column is text if it is mostly words, or if its only numbers are
+    single digits, as in "1", "2" and "3+". `fit` refuses other mixes of words and
+    numbers, and text such as ">100", which may be a value.
+
     References
     ----------
     - P. Zhao, Y.-J. Zhang and Z.-H. Zhou, "Exploratory machine learning with unknown

@@ -3,6 +3,11 @@
 At a look of n rows with e errors, the stream *crosses* if BinomCDF(e; n, level) is at
 most c times that look's weight. Its p-value is the exact chance that a stream whose
 risk is `level` ever crosses, for the least c at which this one has done so.
+
+The weights affect only the coverage. If the first round gives a stream m rows, the last
+look up to m weighs 1, earlier ones 0, and later ones about m / 2n. So the first round
+is nearly as strong as a single plan. Below the first cut-off, m is the number of rows
+that the test expected, and the looks up to m weigh (n / m)**2 / 2.
 """
 
 from functools import lru_cache

@@ -1,4 +1,15 @@
-"""Recognising rows that a `RiskThresholdWrapper` has used before."""
+"""Recognising rows that a `RiskThresholdWrapper` has used before.
+
+`fit` keeps the 4,096 least hashes of its training rows, which are a random part of them
+with all their copies. Take the values in that part which occur just twice among old and
+new rows. If all come from one source, and a share s of them are old, such a pair has
+one of each with a chance of 2s(1 - s). Rows that are passed again make too many of
+those pairs, and a binomial test refuses them at a level of 1e-5. If one side has no
+copies at all, they may have been dropped. Its rows must then also be found on the other
+side more often than a row there has a copy.
+
+The same test finds tuning rows that come back with labels, which then no longer tune.
+"""
 
 from typing import Any, TypedDict
 

@@ -206,6 +206,21 @@ class RiskThresholdWrapper(Wrapper):
     AdaptiveThresholdWrapper : Keep an error budget as the data drifts.
     CoverageThresholdWrapper : Answer a chosen share of the rows.
 
+    Notes
+    -----
+    Of the rows that are held out, a twentieth as many as certify place the thresholds,
+    up to 1,000. In a small sample it is a tenth as many, up to 15. A `groups` argument
+    leaves one random row of each group to certify.
+
+    Rows that were trained on are recognised by a sample of 4,096 hashes. After 100,000
+    training rows that can miss an overlap of a few hundred, and it is blind where every
+    row has many copies. To train with weights, fit the classifier yourself and freeze
+    it.
+
+    If a threshold lies so close to 1 that float32 cannot show it, a probability that
+    arrives as a float32 1 is rejected, with a warning. Each stage of a cascade has its
+    own certified range of outputs.
+
     References
     ----------
     - A. N. Angelopoulos, S. Bates, E. J. Candès, M. I. Jordan and L. Lei, "Learn then

@@ -105,6 +105,15 @@ class HiddenClassClassifier(Rejector):
     ExploratoryLearner : Buy features for the rows that need them.
     NoveltyDetector : Veto the rows that are unlike those of training.
 
+    Notes
+    -----
+    Up to 2,000 rows a fit is exact. Beyond that the kernel is approximated with 800
+    random rows, and time and memory grow linearly. With k classes, the limit is
+    5,000,000 / (k + 1) rows.
+
+    The scaling tests one column at a time, so it can drop two that matter only
+    together. A sparse X of over 10 million cells is only standardised.
+
     References
     ----------
     - P. Zhao, Y.-J. Zhang and Z.-H. Zhou, "Exploratory machine learning with unknown

@@ -1,4 +1,12 @@
-"""Choosing the scale of the columns on which held-out labels are likeliest."""
+"""Choosing the scale of the columns on which held-out labels are likeliest.
+
+There are up to three. The first standardises. The second takes the normal scores of
+each column's ranks, drops the columns that cannot be linked to the labels, and weighs
+the rest by their link. The third also keeps those that say where the labels are hard to
+foretell. Ranks must win by two standard errors. The columns are chosen with all labels
+in view, so the rivals get the chosen scale too, or another that clearly suits them
+better.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace

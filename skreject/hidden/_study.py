@@ -1,4 +1,8 @@
-"""Choosing the kernel and the penalty, for a hidden class and for its rivals."""
+"""Choosing the kernel and the penalty, for a hidden class and for its rivals.
+
+The standard error of the evidence can be tiny by chance, so the evidence is capped at
+the square root of the whole gain in log-likelihood.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -4,6 +4,9 @@ It is the wealth of a gambler who starts with 1. She splits it among several hig
 rates, and among all the answers at which the rise might begin. While the bound holds no
 bet is favourable, so by Ville's inequality she ever reaches w with a chance of at most
 1 / w. `docs/methods/time.md` has the formula.
+
+A group carries more information than a row, so she bets more boldly on it, by the size
+of the group before it.
 """
 
 from dataclasses import dataclass, field

@@ -84,6 +84,14 @@ class RiskMonitor(Stored, BaseEstimator):
     RiskThresholdWrapper : Certify a bound on the errors.
     AdaptiveThresholdWrapper : Keep an error budget as the data drifts.
 
+    Notes
+    -----
+    The ids 7, 7.0 and "7" are one. Ids that do not name one case each are refused. That
+    shows when one comes back with both another label and another answer, when over 5%
+    come back with other labels, or when a batch has two versions of one. The last
+    100,000 are kept as hashes, which take 1.2 MB in a pickle, and a longer log that is
+    sent again is refused. :class:`AdaptiveThresholdWrapper` treats its ids alike.
+
     References
     ----------
     - A. Podkopaev and A. Ramdas, "Tracking the risk of a deployed model and detecting

@@ -1,4 +1,11 @@
-"""The latest audited rows, and the threshold that they suggest."""
+"""The latest audited rows, and the threshold that they suggest.
+
+That is the most lenient one whose recent error rate is within the debt's aim. A
+threshold that is chosen on noisy audits errs above its aim, which is why the budget
+steers towards a credit. So that a model can earn one, it always answers the surest
+quarter of the rows that steering towards no debt would answer. After a large batch it
+changes more gently, so that it does not swing.
+"""
 
 from dataclasses import dataclass
 from typing import Self

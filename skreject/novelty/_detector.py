@@ -88,6 +88,14 @@ class NoveltyDetector(SelfExplaining, Stored, OutlierMixin, BaseEstimator):
     RejectOptionClassifier : Reject where an answer is expected to cost more.
     HiddenClassClassifier : Reject the rows of a class that nobody labelled.
 
+    Notes
+    -----
+    Two different categories are about one standard deviation apart. Numbers count as
+    codes if they have a categorical dtype, or are text of digits that recurs. A row
+    that makes up over 2% of the table, and occurs more than ten times, keeps its
+    copies. On a few columns that each take a few values, the flagged share can be far
+    from `contamination`. With the default metric, a pickle has under 10 MB.
+
     References
     ----------
     - F. Angiulli and C. Pizzuti, "Fast outlier detection in high dimensional spaces",

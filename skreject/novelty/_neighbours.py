@@ -1,4 +1,9 @@
-"""How far a point is from some rows, given how far apart they are where it lies."""
+"""How far a point is from some rows, given how far apart they are where it lies.
+
+A point's mean distance to its three nearest rows is divided by 1 + s, where s is how
+far those are from their own neighbours, relative to the average row. That gives sparse
+regions more room.
+"""
 
 from dataclasses import dataclass, fields
 from functools import cached_property

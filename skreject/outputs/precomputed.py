@@ -88,6 +88,16 @@ class PrecomputedClassifier(StandIn, Stored, ClassifierMixin, BaseEstimator):
     RejectOptionClassifier : Reject where an answer is expected to cost more.
     CascadeClassifier : Pay for a costly model only where that helps.
 
+    Notes
+    -----
+    Each row of probabilities must add up to 1. Rounding to two decimals is allowed for,
+    and so is a value up to 0.001 outside [0, 1].
+
+    Given a few hundred labelled rows, a fit refuses columns that are in another order
+    than the classes, and a confidence that is higher for wrong answers, as an entropy
+    is. It only warns of one odd column among listed `classes`, of outputs that predict
+    the labels no better than chance, and of a confidence that says nothing.
+
     References
     ----------
     - D. Hendrycks and K. Gimpel, "A baseline for detecting misclassified and

@@ -89,6 +89,23 @@ class CachedOracle(Stored):
     --------
     ExploratoryLearner : Buy features for the rows that need them.
 
+    Notes
+    -----
+    Ids may be whole numbers, text or dates, and must keep their type, since 7 and "7"
+    differ. A time is the same id in any unit or zone, and one without a zone is UTC.
+
+    An oracle's answer is matched by id if it is a pandas table whose index has a name,
+    or holds the ids. An array, a list, or a table whose index counts from 0 or is all
+    zeros, is matched by position. Any other index is refused. Ids that count from 0 are
+    ordered in that order, so that both readings agree. A frame's column names must
+    match those in `candidates`, unless there is one column or they are given by
+    position.
+
+    If the file cannot be written, :class:`PurchaseError` is raised before the oracle is
+    called. If the disk fills up during a purchase, the error holds the results. An
+    answer is ordered again if the process dies before it is saved. An oracle must not
+    call the store that wraps it.
+
     Examples
     --------
     >>> import pathlib, tempfile

@@ -64,6 +64,17 @@ def make_app(model: Any, example: Any = None) -> FastAPI:
     --------
     load : Open a stored model.
 
+    Notes
+    -----
+    Bytes, structs, complex numbers, dateutil's time zones, over 10,000 categories and a
+    column with two kinds of gap cannot be rebuilt. Digits below a time column's unit
+    are dropped. A null, a fraction or too large a number makes a column of integers one
+    of floats, for that row alone.
+
+    Requests of up to 64 kB that arrive while the model is busy share its next call,
+    unless a call can cost money. A bad one does not fail the others. Larger requests
+    are read one at a time, and the largest takes some 500 MB.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

@@ -1,4 +1,8 @@
-"""Scoring the settings of a grid, and sparing those that are not worth a fit."""
+"""Scoring the settings of a grid, and sparing those that are not worth a fit.
+
+Rows near a setting's threshold count as partly answered, since another fit would move
+them. That keeps a few lucky rows from choosing the setting.
+"""
 
 from collections.abc import Callable, Iterable
 from itertools import product

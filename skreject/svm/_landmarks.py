@@ -1,4 +1,7 @@
-"""Choosing the rows that Nystroem features are built on."""
+"""Choosing the rows that Nystroem features are built on.
+
+Each is drawn in proportion to how badly the earlier ones represent it.
+"""
 
 from typing import Any
 

@@ -1,4 +1,9 @@
-"""The gate of least rejection risk on margins, which are at least 0."""
+"""The gate of least rejection risk on margins, which are at least 0.
+
+A logistic curve gives the chance that a label is right, and the threshold is where that
+is 1 - cost. The threshold that does best on these very rows is noisier, and is used
+only if it beats the curve's by three standard errors.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

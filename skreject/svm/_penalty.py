@@ -3,6 +3,12 @@
 A row can move its own value away from its neighbour's by about C times their squared
 distance. Where that is large, the machine learns each noisy label by heart and rejects
 too little. Where it is small, it cannot bend. So C is set to hold it constant.
+
+With d the mean squared distance to the nearest row that is no copy, and D that to any
+row, C is the machine's reach over max(D / 10, d / sqrt(classes - 1)). The root gives
+room to a class that stands against many. Rows that share little, such as short texts,
+would get a C that rejects them all. So d counts as at most 0.9 if less than a share
+theta of the rows lie nearer to another class than to their own.
 """
 
 import math

@@ -117,6 +117,12 @@ class KernelRejectionSVM(KernelMachine):
     DoubleHingeSVM : An SVM that rejects a band round its boundary.
     RejectOptionClassifier : Reject where an answer is expected to cost more.
 
+    Notes
+    -----
+    A fit is refused if C times the kernel's values is above 1e11. A sigmoid or
+    home-made kernel can make the problem non-convex. The check for that reads 200 rows,
+    so it can miss a mild case. Sparse X works with every kernel but a precomputed one.
+
     References
     ----------
     - C. Cortes, G. DeSalvo and M. Mohri, "Learning with rejection", Algorithmic

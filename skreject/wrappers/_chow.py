@@ -136,6 +136,17 @@ class RejectOptionClassifier(Wrapper):
     LearnedConfidence : Learn where a classifier is wrong.
     decide : Get each row's best guess, confidence and reason.
 
+    Notes
+    -----
+    A named calibration needs `cv` rows of each class, and does not shuffle its folds.
+    With many classes "sigmoid" is too timid for a small `cost`. A `predict_proba` that
+    goes outside [0, 1] is refused.
+
+    In any wrapper, a classifier that takes no weights is refused them. So is
+    ``OneVsRestClassifier`` without metadata routing, and ``AdaBoostClassifier`` with
+    it. With routing, each step of a Pipeline gets them if it asks. If it says nothing,
+    a classifier gets them, and from scikit-learn 1.10 a transformer too.
+
     References
     ----------
     - C. K. Chow, "On optimum recognition error and reject tradeoff", IEEE Transactions

@@ -3,6 +3,17 @@
 The planner sees the policy, the tuning rows and the `Counts` of the certifying rows,
 and nothing else. So whatever it does, the proofs in `docs/methods/guarantee.md` hold,
 as long as the budgets sum to delta. It aims for the most answered rows in a forecast.
+
+A start should lie where the risk is well below the bound, but where enough rows are
+accepted to show that. So four parts of a test's budget move to the starts that answer
+most rows in the forecast's worlds, with some preference for a safe result. In case no
+world is like the real one, a sixty-fourth also starts at each of up to ten fixed
+coverages.
+
+Among several bounds, delta is first split by kind, in proportion to how many of each
+are set. Within a kind a quarter is split evenly, and the rest goes piece by piece to
+the test that would answer most further rows for it. A test that could not pass gets
+nothing. A part with under five tuning rows borrows those of the others.
 """
 
 import heapq
