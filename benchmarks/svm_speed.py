@@ -50,8 +50,7 @@ def against_intelex(folder: Path | None) -> None:
 def against_svc(folder: Path | None) -> None:
     show(
         "Set",
-        "`SVC` fit s",
-        "`fit`",
+        "`fit` over `SVC`'s",
         "on one thread",
         "`predict`",
         "on one thread",
@@ -66,7 +65,7 @@ def against_svc(folder: Path | None) -> None:
         theirs, *fits = race([partial(model.fit, X, y) for model in models], 1)
         slow, *fast = race([partial(model.predict, X[:5000]) for model in models], 3)
         shares = *np.divide(fits, theirs), *np.divide(fast, slow)
-        show(name, f"{theirs:.1f}", *(f"{share:.2f}" for share in shares))
+        show(name, *(f"{share:.2f}" for share in shares))
 
 
 def one_row(folder: Path | None) -> None:
