@@ -12,7 +12,7 @@ from skreject.guarantee._design import Design, Looks
 from skreject.guarantee._queue import Queue
 from skreject.guarantee._ranking import Ranking
 from skreject.guarantee.planning.forecast import Tuning
-from skreject.guarantee.planning.next_round import Outlook
+from skreject.guarantee.planning.next_round import FirstRound, Outlook
 from skreject.guarantee.planning.planner import Parts
 
 # These fields of a `Rating` give a row's score, its answer and its label.
@@ -100,7 +100,9 @@ class Rounds(NamedTuple):
             rows.truth[turns] = counted.truth
             rows.is_labelled[turns] = True
             thresholds = self.counted["thresholds"]
-        return Outlook(self.designs, parts, rows, thresholds, first_cut_off)
+        is_first = np.isin(np.arange(len(self.rows)), self.queue.drawn[: self.n_first])
+        first = FirstRound(self.looks, first_cut_off, is_first)
+        return Outlook(self.designs, parts, rows, thresholds, first)
 
     def line_up(
         self, ranking: Ranking, rating: Rating, prints: NDArray, full_prints: NDArray

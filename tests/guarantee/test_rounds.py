@@ -246,6 +246,18 @@ def test_the_cut_off_rises_for_a_model_that_is_far_too_sure():
     assert 0.12 < model.coverage_ < 0.18
 
 
+@pytest.mark.parametrize("seed", [15, 34])
+def test_rounds_stay_with_a_candidate_that_narrowly_fails_until_it_passes(seed):
+    """In these draws one does, above many that would pass. Half of the pool is safe."""
+    rng = np.random.default_rng(0)
+    place = rng.random(20_000)
+    y = rng.random(20_000) > np.where(place < 0.5, 0.07, 0.3)
+    model = RiskThresholdWrapper(SCORE, max_risk=0.1)
+    *_, last = in_rounds(model, [200, *[300] * 6], 1 - 0.3 * place, y, seed=seed)
+    assert model.coverage_ > 0.5
+    assert last.coverage == pytest.approx(model.coverage_, abs=0.05)
+
+
 def test_the_cut_off_falls_for_a_model_that_is_too_modest():
     X = np.random.default_rng(0).uniform(0.8, 1, 20_000)
     model = RiskThresholdWrapper(SCORE)

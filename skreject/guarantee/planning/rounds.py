@@ -23,9 +23,9 @@ _GROWTH = 1.03
 # The look after the first round's weighs this much. Later ones weigh less in proportion
 # as the stream grows.
 _LATER_WEIGHT = 0.5
-#: Below the first cut-off, a stream that is shorter than the first round has looks too,
-#: or it would stop the sequence. Their weights rise as this power of its length.
-RISE = 2
+# Below the first cut-off, a stream that is shorter than the first round has looks too,
+# or it would stop the sequence. Their weights rise as this power of its length.
+_RISE = 2
 #: The looks together make a p-value about so many times that of one test, in the first
 #: round and in a later one.
 FIRST_PRICE = 1.6
@@ -134,5 +134,5 @@ def _place_looks(n_first: int, max_labels: int) -> Looks:
     sizes = sorted({*between(1, n_first), *between(n_first, max_labels)})
     ratios = _GROWTH ** np.arange(len(sizes))
     later = _LATER_WEIGHT / ratios
-    earlier = _LATER_WEIGHT / (_GROWTH * ratios) ** RISE
+    earlier = _LATER_WEIGHT / (_GROWTH * ratios) ** _RISE
     return Looks(tuple(sizes), later, earlier)
