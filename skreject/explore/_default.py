@@ -26,8 +26,9 @@ from sklearn.utils.validation import validate_data
 from skreject._base.fitting import fit_clone
 from skreject._base.gate import Verdict
 from skreject._base.scores import widen
+from skreject._utils.inputs import listing
 from skreject._utils.stored import Stored
-from skreject._utils.tables import as_array
+from skreject._utils.tables import as_array, as_numbers, column_names
 from skreject._utils.training import TrainingSet
 from skreject.explore._trial import Evaluator
 from skreject.svm import KernelRejectionSVM
@@ -95,9 +96,9 @@ class BlockScaler(Stored, TransformerMixin, BaseEstimator):
             )
         except ValueError as error:
             raise ValueError(
-                f"{error}\nThe default layer reads only finite numbers, as a latent "
-                "one does. For text or missing values, pass a Pipeline with "
-                "preprocessing as estimator."
+                f"{self._describe_gaps(X) or error}\nThe default layer reads only "
+                "finite numbers, as a latent one does. For text or missing values, "
+                "pass a Pipeline with preprocessing as estimator."
             ) from error
         if reset:
             self._means = None
@@ -110,6 +111,21 @@ class BlockScaler(Stored, TransformerMixin, BaseEstimator):
         X = X.copy()
         X.data = np.where(np.isnan(X.data), self._means[X.indices], X.data)
         return X
+
+    def _describe_gaps(self, X: Any) -> str:
+        """Name the observed columns that have gaps, if X names its columns."""
+        names = column_names(X)
+        if not names or len(self.blocks) > 1:
+            return ""
+        values, is_other = as_numbers(X)
+        has_gaps = (np.isnan(values) & ~is_other).any(axis=0)
+        if not has_gaps.any():
+            return ""
+        return (
+            f"X has NaN in {listing(np.array(names)[has_gaps])}. Every row needs the "
+            "columns that are not in candidates. If one is a test, or comes with a "
+            "test, list it there. Otherwise fill it in, or drop it from X."
+        )
 
 
 def _column_means(X: Any) -> NDArray:

@@ -247,6 +247,21 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
     >>> right = model.predict(data.data[600:]) == data.true_target[600:]
     >>> print(f"{right.mean():.1f}")
     0.9
+
+    For lab tests, give their prices and what an error costs. A new patient's results
+    are NaN, and `required_features` says which test each needs next.
+
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> is_ill = rng.random(400) < 0.3
+    >>> X = rng.normal(np.outer(is_ill, [2, 0, 4]))
+    >>> tests = {"sodium": [1], "scan": [2]}
+    >>> model = ExploratoryLearner(
+    ...     candidates=tests, prices={"sodium": 3, "scan": 40}, error_cost=1000
+    ... )
+    >>> model = model.set_params(random_state=0).fit(X, is_ill.astype(int))
+    >>> list(model.required_features([[-2, np.nan, np.nan], [1, np.nan, np.nan]]))
+    [None, 'scan']
     """
 
     __metadata_request__fit = {"sample_weight": True, "groups": True}  # noqa: RUF012

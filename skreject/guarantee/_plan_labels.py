@@ -101,12 +101,12 @@ def plan_labels(
     >>> model.fit(pool[plan.rows], was_right, plan=plan).certified_
     True
 
-    In rounds, the labels are added until enough is answered.
+    In rounds, the labels are added until enough is answered, or none are left.
 
     >>> plan = plan_labels(model, pool, 200, max_labels=3000, random_state=0)
     >>> was_right = rng.random(10_000) < pool
     >>> model = model.fit(pool[plan.rows], was_right[plan.rows], plan=plan)
-    >>> while model.coverage_ < 0.7:
+    >>> while model.coverage_ < 0.7 and len(plan.rows) < 3000:
     ...     plan = plan.extend(model, 200)
     ...     model = model.fit(pool[plan.rows], was_right[plan.rows], plan=plan)
     >>> len(plan.rows) <= 1000
@@ -232,9 +232,10 @@ def _ready_to_rate(model: RiskThresholdWrapper, X: Any) -> RiskThresholdWrapper:
         if is_fitted:
             return model
         raise NotFittedError(
-            "This model cannot rate a pool yet. Fit it first, or give it a "
-            "FrozenEstimator or a PrecomputedClassifier, and no confidence or veto "
-            "that has to be fitted."
+            "This model cannot rate a pool yet. If your classifier is trained, write "
+            "RiskThresholdWrapper(FrozenEstimator(classifier)), with no confidence or "
+            "veto that has to be fitted. For stored outputs use a "
+            "PrecomputedClassifier. Fit it on other rows first in any other case."
         )
     copy = clone(model)
     if is_fitted and isinstance(model.estimator, PrecomputedClassifier):

@@ -11,10 +11,14 @@ from numpy.typing import NDArray
 
 from skreject._utils import tables
 from skreject._utils.labels import as_labels
-from skreject._utils.params import check_positive, refuse
+from skreject._utils.params import check_real, refuse
 from skreject._utils.tables import is_missing, plain
 
 ON_MISSING_HINT = "If results can fail, set on_missing to 'pass' or 'reject'."
+_IF_FREE = (
+    "A value that comes free with a test belongs among that candidate's columns, as in "
+    "candidates={'lipids': ['hdl', 'ldl']}. One that every row has is no candidate."
+)
 
 
 class PurchaseError(RuntimeError, ValueError):
@@ -77,7 +81,10 @@ def check_prices(prices: Any) -> dict[Any, float]:
         prices = prices.to_dict()
     if not isinstance(prices, Mapping):
         raise refuse("prices", "None or a dict from candidate to price", prices)
-    return {plain(k): check_positive(f"prices[{k!r}]", v) for k, v in prices.items()}
+    return {
+        plain(name): check_real(f"prices[{name!r}]", price, 0, ends="()", hint=_IF_FREE)
+        for name, price in prices.items()
+    }
 
 
 def check_ids(ids: Any) -> NDArray:

@@ -15,6 +15,7 @@ import uvicorn
 from skreject.serve._app import app_for
 from skreject.serve._faults import LOG
 from skreject.serve._files import load
+from skreject.serve._requests import BODY
 from skreject.serve._service import Service
 from skreject.serve._watch import stamp_of, watch
 
@@ -41,7 +42,10 @@ def _example(text: str) -> Any:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="python -m skreject.serve", description="Serve a fitted model over HTTP."
+        prog="python -m skreject.serve",
+        description=f"Serve a fitted model over HTTP. POST {BODY} to /predict. A row "
+        "is an object if the model was fitted on named columns, and else a list. In "
+        "the reply, a rejected row's label is null. GET /model lists the columns.",
     )
     parser.add_argument(
         "model",

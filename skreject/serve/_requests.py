@@ -11,6 +11,7 @@ from skreject.serve._forms import Rows
 from skreject.serve._frames import closed_object
 from skreject.serve._replies import Complaint, Refusal
 
+BODY = '{"rows": [row, ...]}'
 MOST_ROWS = 10_000
 MOST_BYTES = 32 * 2**20
 # An empty list takes three bytes of a body, and twenty times that of memory.
@@ -85,5 +86,7 @@ def _problems_in(error: ValidationError, form: Rows) -> list[Complaint]:
         message = found["msg"]
         if isinstance(found["input"], float) and math.isnan(found["input"]):
             message = "JSON has no NaN. Send null for a missing value."
+        if not place and found["type"] == "dict_type":
+            message = f"The body must be an object such as {BODY}."
         problems.setdefault(place, Complaint(["body", *place], message))
     return list(problems.values())

@@ -41,6 +41,14 @@ def three_steps(n_rows, seed):
     return rows, np.array(["a", "b", "c"])[labels]
 
 
+def test_a_gap_in_an_observed_column_is_named():
+    rows, labels = three_steps(150, 0)
+    frame = pd.DataFrame(rows, columns=["age", "pulse", "scan", "ratio"])
+    model = ExploratoryLearner(candidates=["scan"], error_cost=100, random_state=0)
+    with pytest.raises(ValueError, match=r"NaN in 'ratio'\. .* not in candidates"):
+        model.fit(frame, labels).predict(frame.assign(scan=np.nan, ratio=np.nan))
+
+
 def test_it_finds_the_hidden_class(default):
     single = KernelRejectionSVM(cost=0.3).fit(X[:, :2], y).predict(X_NEW[:, :2])
     assert DATA.angles[default.selected_[0]] >= 50
@@ -294,6 +302,7 @@ def test_a_pipeline_layer_gets_a_frame_with_text_and_bought_columns():
         ({"id_column": 10}, "also in candidates"),
         ({"prices": {"typo": 2}}, "prices lists 'typo'"),
         ({"prices": {"angle_10": 0}}, "above 0"),
+        ({"prices": {"angle_10": np.nan}}, "comes free with a test"),
         ({"oracle": max}, "id_column must be set"),
         ({"estimator": LogisticRegression()}, "must be a rejector"),
         (

@@ -69,6 +69,12 @@ def test_a_bad_request_names_the_field(post, rows, where):
     assert (status, reply["detail"][0]["loc"]) == (422, ["body", "rows", *where])
 
 
+def test_a_bare_list_of_rows_is_shown_the_form_of_a_body(post):
+    status, reply = post(body=json.dumps([ROW]))
+    assert status == 422
+    assert '{"rows": [' in reply["detail"][0]["msg"]
+
+
 def test_a_setting_that_would_be_ignored_is_refused(post):
     status, reply = post([ROW], theta=0.5)
     assert (status, reply["detail"][0]["loc"]) == (422, ["body", "theta"])
