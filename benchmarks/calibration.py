@@ -128,12 +128,9 @@ def main() -> None:
     ratios = np.hstack([ours, *best])
 
     lines = {kind: kinds == kind for kind in dict.fromkeys(kinds)}
-    lines["logistic regression, over two classes"] = (n_classes > 2) & (
-        kinds == "logistic regression"
-    )
-    lines["the same on pendigits"] = (names == "pendigits") & (
-        kinds == "logistic regression"
-    )
+    is_linear = lines["logistic regression"]
+    lines["logistic regression, three classes or more"] = is_linear & (n_classes > 2)
+    lines["the same on pendigits"] = is_linear & (names == "pendigits")
     titles = (f"`{method!r}`".replace("'", '"') for method in METHODS)
     show("R_c over the best", *titles, "Venn-Abers", "probmetrics", header=True)
     for title, own in lines.items():

@@ -246,7 +246,7 @@ def test_the_cut_off_rises_for_a_model_that_is_far_too_sure():
     assert 0.12 < model.coverage_ < 0.18
 
 
-@pytest.mark.parametrize("seed", [15, 34])
+@pytest.mark.parametrize("seed", [12, 34])
 def test_rounds_stay_with_a_candidate_that_narrowly_fails_until_it_passes(seed):
     """In these draws one does, above many that would pass. Half of the pool is safe."""
     rng = np.random.default_rng(0)
