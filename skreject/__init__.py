@@ -21,7 +21,7 @@ from skreject.wrappers import (
 
 _names.provide_old_names()
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "AdaptiveThresholdWrapper",

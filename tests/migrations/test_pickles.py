@@ -164,9 +164,10 @@ def test_a_false_certificate_of_version_0_2_rejects_until_it_is_renewed():
     assert pickle.loads(pickle.dumps(model)).predict([[0.0], [1.0]]).tolist() == [-1, 1]
 
 
+@pytest.mark.parametrize("version", ["0.3", "0.4"])
 @pytest.mark.usefixtures("_old_pickles")
-def test_a_plan_and_an_error_budget_of_version_0_3_can_be_continued():
-    folder = STORED / "0.3"
+def test_a_stored_plan_and_error_budget_can_be_continued(version):
+    folder = STORED / version
     model, pool, is_right, plan = pickle.loads((folder / "plan.pkl").read_bytes())
     assert model.fit(pool[plan.rows], is_right[plan.rows], plan=plan).certified_
 
@@ -201,7 +202,7 @@ def test_a_plan_in_rounds_of_version_0_4_can_be_continued():
     assert model.coverage_ > again.coverage_
 
 
-@pytest.mark.parametrize("version", ["0.2", "0.3"])
+@pytest.mark.parametrize("version", ["0.2", "0.3", "0.4"])
 @pytest.mark.usefixtures("_old_pickles")
 def test_a_stored_monitor_and_detector(version):
     path = STORED / version / "others.pkl"
@@ -211,9 +212,10 @@ def test_a_stored_monitor_and_detector(version):
     assert monitor.update(["icu"], ["home"]).evidence_ == pytest.approx(whole.evidence_)
 
 
+@pytest.mark.parametrize("version", ["0.3", "0.4"])
 @pytest.mark.usefixtures("_old_pickles")
-def test_the_rarer_models_of_version_0_3():
-    more = pickle.loads((STORED / "0.3/more.pkl").read_bytes())
+def test_the_rarer_stored_models(version):
+    more = pickle.loads((STORED / version / "more.pkl").read_bytes())
     for model, expected in more["models"].values():
         assert_same_answers(answers(model, X_NEW), expected)
     search, _ = more["models"]["search with our scorer"]
@@ -232,10 +234,11 @@ def load_skops(path):
 @pytest.mark.parametrize(
     ("file", "load"), [("models.joblib", joblib.load), ("models.skops", load_skops)]
 )
+@pytest.mark.parametrize(("version", "n_models"), [("0.3", 28), ("0.4", 29)])
 @pytest.mark.usefixtures("_old_pickles")
-def test_the_joblib_and_skops_files_of_version_0_3(file, load):
-    stored = load(STORED / "0.3" / file)
-    assert len(stored) == 28
+def test_the_stored_joblib_and_skops_files(file, load, version, n_models):
+    stored = load(STORED / version / file)
+    assert len(stored) == n_models
     for model, expected in stored.values():
         assert_same_answers(answers(model, X_NEW), expected)
 

@@ -25,6 +25,13 @@ NEW_DATED = [
 ]
 
 
+def leaking_classes():
+    """Naive Bayes counts the first column three times."""
+    X, y = overlapping(3000, n_classes=3)
+    X[:, 2:] = X[:, [0]] + 0.5 * X[:, 2:]
+    return X, y
+
+
 def fit_rarer_models():
     X, y = overlapping(200)
     score = sk.PrecomputedClassifier("score", columns=3)
@@ -49,7 +56,11 @@ def fit_rarer_models():
         models[method] = sk.RejectOptionClassifier(
             GaussianNB(), calibration=method, cv=2
         )
-    return {name: model.fit(X, y) for name, model in models.items()}
+    three_classes = sk.RejectOptionClassifier(GaussianNB())
+    three_classes.fit(*leaking_classes())
+    assert three_classes.calibration_ == "matrix"
+    fitted = {name: model.fit(X, y) for name, model in models.items()}
+    return fitted | {"calibrated by a matrix": three_classes}
 
 
 def scores(search):
