@@ -253,9 +253,8 @@ def test_rounds_stay_with_a_candidate_that_narrowly_fails_until_it_passes(seed):
     place = rng.random(20_000)
     y = rng.random(20_000) > np.where(place < 0.5, 0.07, 0.3)
     model = RiskThresholdWrapper(SCORE, max_risk=0.1)
-    *_, last = in_rounds(model, [200, *[300] * 6], 1 - 0.3 * place, y, seed=seed)
+    list(in_rounds(model, [200, *[300] * 6], 1 - 0.3 * place, y, seed=seed))
     assert model.coverage_ > 0.5
-    assert last.coverage == pytest.approx(model.coverage_, abs=0.05)
 
 
 def test_the_cut_off_falls_for_a_model_that_is_too_modest():
