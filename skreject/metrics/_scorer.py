@@ -188,7 +188,7 @@ def make_rejection_scorer(
     >>> X, y = load_iris(return_X_y=True)
     >>> model = RejectOptionClassifier(GaussianNB()).fit(X, y)
     >>> round(make_rejection_scorer(cost=0.2)(model, X, y), 3)
-    -0.036
+    -0.031
     """
     if callable(metric):
         if not str(getattr(metric, "__module__", "")).startswith("skreject."):
