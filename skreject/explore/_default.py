@@ -26,9 +26,10 @@ from sklearn.utils.validation import validate_data
 from skreject._base.fitting import fit_clone
 from skreject._base.gate import Verdict
 from skreject._base.scores import widen
+from skreject._utils.gaps import find_gaps
 from skreject._utils.inputs import listing
 from skreject._utils.stored import Stored
-from skreject._utils.tables import as_array, as_numbers, column_names
+from skreject._utils.tables import as_array, column_names
 from skreject._utils.training import TrainingSet
 from skreject.explore._trial import Evaluator
 from skreject.svm import KernelRejectionSVM
@@ -115,16 +116,13 @@ class BlockScaler(Stored, TransformerMixin, BaseEstimator):
     def _describe_gaps(self, X: Any) -> str:
         """Name the observed columns that have gaps, if X names its columns."""
         names = column_names(X)
-        if not names or len(self.blocks) > 1:
+        if not names or len(self.blocks) > 1 or (gaps := find_gaps(X)) is None:
             return ""
-        values, is_other = as_numbers(X)
-        has_gaps = (np.isnan(values) & ~is_other).any(axis=0)
-        if not has_gaps.any():
-            return ""
+        with_gaps = np.array(names)[gaps.any(axis=0)]
         return (
-            f"X has NaN in {listing(np.array(names)[has_gaps])}. Every row needs the "
-            "columns that are not in candidates. If one is a test, or comes with a "
-            "test, list it there. Otherwise fill it in, or drop it from X."
+            f"X has NaN in {listing(with_gaps)}. Every row needs the columns that are "
+            "not in candidates. If one is a test, or comes with a test, list it there. "
+            "Otherwise fill it in, or drop it from X."
         )
 
 

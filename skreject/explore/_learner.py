@@ -255,11 +255,12 @@ class ExploratoryLearner(Buyer, MetaEstimatorMixin, Rejector):
     >>> rng = np.random.default_rng(0)
     >>> is_ill = rng.random(400) < 0.3
     >>> X = rng.normal(np.outer(is_ill, [2, 0, 4]))
-    >>> tests = {"sodium": [1], "scan": [2]}
     >>> model = ExploratoryLearner(
-    ...     candidates=tests, prices={"sodium": 3, "scan": 40}, error_cost=1000
-    ... )
-    >>> model = model.set_params(random_state=0).fit(X, is_ill.astype(int))
+    ...     candidates={"sodium": [1], "scan": [2]},
+    ...     prices={"sodium": 3, "scan": 40},
+    ...     error_cost=1000,
+    ...     random_state=0,
+    ... ).fit(X, is_ill.astype(int))
     >>> list(model.required_features([[-2, np.nan, np.nan], [1, np.nan, np.nan]]))
     [None, 'scan']
     """
